@@ -1,0 +1,1 @@
+"""scikit-learn estimators for noise in bits."""
