@@ -1,0 +1,89 @@
+"""The packed layout of a bit matrix: one array row a column, 64 table rows a word.
+
+Bit ``i % 64`` of ``packed[j, i // 64]`` is ``bits[i, j]``. Padding bits are 0.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_noisy._jit import kernel
+
+_TILE = 4096  # Columns packed together, so that their words stay in the cache.
+_SLAB = 1 << 18  # Cells that numpy compares at a time, for the same reason.
+
+
+def count_words(n_rows: int) -> int:
+    """Return the number of words that hold one bit for each of `n_rows` rows."""
+    return -(-n_rows // 64)
+
+
+def pack_columns(bits: NDArray) -> NDArray[np.uint64]:
+    """Pack an (n_rows, n_columns) array of 0/1 bytes into (n_columns, n_words) words."""
+    return pack_matches(bits.view(np.uint8), 1)[0]
+
+
+def unpack_columns(packed: NDArray[np.uint64], n_rows: int) -> NDArray[np.uint8]:
+    """Undo `pack_columns`. The result is in Fortran order."""
+    octets = np.ascontiguousarray(packed).view(np.uint8)
+    return np.unpackbits(octets, axis=1, count=n_rows, bitorder="little").T
+
+
+def pack_matches(cells: NDArray[np.uint8], value: int) -> tuple[NDArray[np.uint64], bool]:
+    """Pack ``cells == value``, and tell from the same pass whether every cell is 0 or 1."""
+    n_rows, n_columns = cells.shape
+    if abs(cells.strides[0]) <= abs(cells.strides[1]) or n_columns == 1:
+        return _pack_column_major(cells.T, value)
+    # Always C-ordered and read-only, so that the kernel is compiled once.
+    cells = np.ascontiguousarray(cells).view()
+    cells.flags.writeable = False
+    packed = np.empty((n_columns, count_words(n_rows)), np.uint64)
+    octets = np.empty((8, min(n_columns, _TILE)), np.uint8)
+    union = _pack_row_major(cells, np.uint8(value), octets, packed)
+    if n_rows % 64:
+        packed[:, -1] &= np.uint64((1 << n_rows % 64) - 1)
+    return packed, union <= 1
+
+
+def _pack_column_major(columns: NDArray[np.uint8], value: int) -> tuple[NDArray[np.uint64], bool]:
+    n_columns, n_rows = columns.shape
+    packed = np.zeros((n_columns, count_words(n_rows)), np.uint64)
+    octets = packed.view(np.uint8)[:, : -(-n_rows // 8)]
+    step = 1 + _SLAB // max(n_rows, 1)
+    binary = True
+    for start in range(0, n_columns, step):
+        slab = columns[start : start + step]
+        binary = binary and bool(slab.max(initial=0) <= 1)
+        matches = slab if binary and value == 1 else slab == value
+        octets[start : start + step] = np.packbits(matches, axis=1, bitorder="little")
+    return packed, binary
+
+
+@kernel
+def _pack_row_major(
+    cells: NDArray[np.uint8], value: np.uint8, octets: NDArray[np.uint8], packed: NDArray[np.uint64]
+) -> np.uint8:
+    """Fill `packed`, with the last row repeated as padding, and return the OR of all cells.
+
+    Eight rows fold into a byte a column, then eight bytes into a word. Both loops run along the
+    rows of `cells`, with unsigned indices and byte-wide values, so that they vectorise.
+    """
+    n_rows, n_columns = cells.shape
+    union = np.uint8(0)
+    for start in range(0, n_columns, _TILE):
+        width = min(_TILE, n_columns - start)
+        for word in range(packed.shape[1]):
+            for group in range(8):
+                first = 64 * word + 8 * group
+                for j in range(width):
+                    octet = np.uint8(0)
+                    for k in range(8):
+                        cell = cells[np.uint64(min(first + k, n_rows - 1)), np.uint64(start + j)]
+                        union = np.uint8(union | cell)
+                        octet = np.uint8(octet | np.uint8(cell == value) << k)
+                    octets[group, j] = octet
+            for j in range(width):
+                bits = np.uint64(0)
+                for group in range(8):
+                    bits |= np.uint64(octets[group, j]) << np.uint64(8 * group)
+                packed[np.uint64(start + j), word] = bits
+    return union
