@@ -5,6 +5,7 @@ Bit ``i % 64`` of ``packed[j, i // 64]`` is ``bits[i, j]``. Padding bits are 0.
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from sklearn_noisy._jit import kernel
 
@@ -26,6 +27,17 @@ def unpack_columns(packed: NDArray[np.uint64], n_rows: int) -> NDArray[np.uint8]
     """Undo `pack_columns`. The result is in Fortran order."""
     octets = np.ascontiguousarray(packed).view(np.uint8)
     return np.unpackbits(octets, axis=1, count=n_rows, bitorder="little").T
+
+
+def unpack_sparse(packed: NDArray[np.uint64], n_rows: int) -> sparse.csr_array:
+    """Undo `pack_columns` into a sparse matrix, unpacking only the bytes that hold a 1."""
+    octets = np.ascontiguousarray(packed).view(np.uint8)
+    column, octet = np.nonzero(octets)
+    ones = np.flatnonzero(np.unpackbits(octets[column, octet], bitorder="little"))
+    places = 8 * octet[ones >> 3] + (ones & 7), column[ones >> 3]
+    # Unlike csr_array, csr_matrix narrows its indices to the 32 bits that many estimators need.
+    bits = sparse.csr_matrix((np.ones(len(ones), np.uint8), places), shape=(n_rows, len(packed)))
+    return sparse.csr_array(bits)
 
 
 def pack_matches(cells: NDArray[np.uint8], value: int) -> tuple[NDArray[np.uint64], bool]:

@@ -1,0 +1,290 @@
+"""Any table to named bits."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sklearn_noisy._packing import unpack_columns, unpack_sparse
+from sklearn_noisy._sklearn_private import (
+    Interval,
+    check_feature_names_in,
+    check_sample_weight,
+    fit_context,
+)
+from sklearn_noisy.encoding._codebook import apply_codebook, fit_codebook
+from sklearn_noisy.encoding._rules import Rules
+from sklearn_noisy.encoding._tables import check_table
+from sklearn_noisy.encoding._wording import describe_cells, name_bit
+
+
+class BitEncoder(TransformerMixin, BaseEstimator):
+    """Encode every column of a table as a few named bits.
+
+    A two-valued column is one bit. A numeric column with few values gets a step at each, one with
+    many is cut at quantiles, and text gets a bit a category. A column with missing cells (NaN,
+    None, ``pandas.NA`` or the empty string) gets one more bit, and its other bits are 0 there.
+    The labels are never used, so that significance tests on the bits stay valid.
+
+    Parameters
+    ----------
+    max_bits : int, default=8
+        The most bits for the values of one column, not counting the bit for missing cells. Numeric
+        columns with up to ``max_bits + 1`` values lose nothing. Text with more than `max_bits`
+        categories keeps the commonest.
+    n_cuts : int, default=3
+        The number of cuts, up to `max_bits`, in a numeric column with more values than that: the
+        median, then the quartiles, then the octiles, and so on.
+
+    Attributes
+    ----------
+    bit_columns_ : ndarray of shape (n_bits,)
+        The input column of each bit. It is non-decreasing, and every column appears.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns, if they were all strings.
+
+    Examples
+    --------
+    >>> from sklearn_noisy.encoding import BitEncoder
+    >>> X = [[0, "y", 0], [1, "n", 2], [1, "y", 1]]
+    >>> encoder = BitEncoder().fit(X)
+    >>> encoder.get_feature_names_out(["flag", "vote", "snp"]).tolist()
+    ['flag', 'vote=y', 'snp>=1', 'snp>=2', 'snp=1']
+    >>> encoder.transform(X)
+    array([[0, 1, 0, 0, 0],
+           [1, 0, 1, 1, 0],
+           [1, 1, 1, 0, 1]], dtype=uint8)
+    >>> encoder.describe(2, [1, 1, 0])
+    'x2=2'
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        "max_bits": [Interval(Integral, 1, None, closed="left")],
+        "n_cuts": [Interval(Integral, 1, None, closed="left")],
+    }
+
+    def __init__(self, max_bits: int = 8, *, n_cuts: int = 3) -> None:
+        self.max_bits = max_bits
+        self.n_cuts = n_cuts
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Choose the bits of each column.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            The table. Each column holds numbers or text.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights. Whole numbers act as repeated rows.
+
+        Returns
+        -------
+        self : BitEncoder
+            The fitted encoder.
+        """
+        self.fit_packed(X, sample_weight)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
+        """Choose the bits and encode the table, reading it once.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            The table.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights, as in :meth:`fit`.
+
+        Returns
+        -------
+        bits : {ndarray, CSR matrix} of shape (n_samples, n_bits)
+            As from :meth:`transform`.
+        """
+        return _unpack_like(X, *self.fit_packed(X, sample_weight))
+
+    def transform(self, X: Any) -> Any:
+        """Encode a table.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            A table with the columns seen at fit.
+
+        Returns
+        -------
+        bits : {ndarray, CSR matrix} of shape (n_samples, n_bits)
+            Zeros and ones as uint8, sparse if `X` is.
+        """
+        return _unpack_like(X, *self.transform_packed(X))
+
+    @fit_context(prefer_skip_nested_validation=True)
+    def fit_packed(
+        self, X: Any, sample_weight: ArrayLike | None = None
+    ) -> tuple[NDArray[np.uint64], int]:
+        """Choose the bits and encode the table into 64-bit words.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            The table.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights, as in :meth:`fit`. Rows of weight 0 are encoded too.
+
+        Returns
+        -------
+        packed : ndarray of shape (n_bits, ceil(n_samples / 64))
+            Bit ``i % 64`` of ``packed[j, i // 64]`` is bit j of row i. Padding bits are 0.
+        n_rows : int
+            The number of rows.
+        """
+        table = self._check_table(X, reset=True)
+        n_rows = table.shape[0]
+        weights = None if sample_weight is None else _whole_weights(sample_weight, n_rows)
+        self._codebook, packed = fit_codebook(table, weights, self.max_bits, self.n_cuts)
+        self.bit_columns_ = self._codebook.rules.column
+        return packed, n_rows
+
+    def transform_packed(
+        self, X: Any, bits: ArrayLike | None = None
+    ) -> tuple[NDArray[np.uint64], int]:
+        """Encode some bits into 64-bit words, reading only the columns behind them.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            A table with the columns seen at fit.
+        bits : array-like of int, default=None
+            The bits to compute, in any order. By default, all.
+
+        Returns
+        -------
+        packed : ndarray of shape (len(bits), ceil(n_samples / 64))
+            In the layout of :meth:`fit_packed`.
+        n_rows : int
+            The number of rows.
+        """
+        check_is_fitted(self, "bit_columns_")
+        table = self._check_table(X, reset=False)
+        codebook, order = self._codebook, None
+        if bits is not None:
+            distinct, order = np.unique(np.asarray(bits, np.intp), return_inverse=True)
+            codebook = codebook._replace(rules=self._rules_of(distinct))
+        packed = apply_codebook(codebook, table, self.max_bits, self._column_name)
+        return packed if order is None else packed[order], table.shape[0]
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
+        """Name all bits, as in ``flag``, ``vote=y``, ``snp>=1``, ``age>41.5``.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Column names. By default, those seen at fit, or else ``x0``, ``x1`` and so on.
+
+        Returns
+        -------
+        names : ndarray of str objects
+            One name a bit.
+        """
+        check_is_fitted(self, "bit_columns_")
+        names = check_feature_names_in(self, input_features)[self.bit_columns_]
+        return np.array(self._name_rules(self._codebook.rules, names.tolist()), dtype=object)
+
+    def bit_names(self, bits: ArrayLike) -> list[str]:
+        """Name only the given bits.
+
+        Parameters
+        ----------
+        bits : array-like of int
+            Indices of bits.
+
+        Returns
+        -------
+        names : list of str
+            As in :meth:`get_feature_names_out`.
+        """
+        check_is_fitted(self, "bit_columns_")
+        rules = self._rules_of(bits)
+        return self._name_rules(rules, [self._column_name(column) for column in rules.column])
+
+    def describe(self, column: int, bit_values: ArrayLike) -> str:
+        """Say which cells of a column give certain bits, as in ``snp=1`` or ``3.2<age<=5``.
+
+        Parameters
+        ----------
+        column : int
+            The index of an input column.
+        bit_values : array-like of int
+            For each bit of that column, in order: 0, 1, or -1 for either.
+
+        Returns
+        -------
+        text : str
+            A condition on the column.
+        """
+        check_is_fitted(self, "bit_columns_")
+        rules = self._rules_of(range(*np.searchsorted(self.bit_columns_, [column, column + 1])))
+        pattern = np.asarray(bit_values, np.intp)
+        if pattern.shape != rules.column.shape or not len(pattern):
+            raise ValueError(
+                f"Column {column} has {len(rules.column)} bits, but bit_values={bit_values!r}."
+            )
+        name = self._column_name(column)
+        return describe_cells(name, rules, self._codebook.categories.get(column), pattern)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def _check_table(self, X: Any, reset: bool) -> Any:
+        table = check_table(X, self)
+        return validate_data(self, table, reset=reset, skip_check_array=True)
+
+    def _rules_of(self, bits: ArrayLike) -> Rules:
+        bits = np.asarray(bits, np.intp)
+        if ((bits < 0) | (bits >= len(self.bit_columns_))).any():
+            raise IndexError(f"bits must lie between 0 and {len(self.bit_columns_) - 1}: {bits}.")
+        return self._codebook.rules.take(bits)
+
+    def _column_name(self, column: int) -> str:
+        names = getattr(self, "feature_names_in_", None)
+        return f"x{column}" if names is None else names[column]
+
+    def _name_rules(self, rules: Rules, column_names: list[str]) -> list[str]:
+        fields = rules.column.tolist(), rules.kind.tolist(), rules.value.tolist()
+        return [
+            name_bit(name, kind, value, self._codebook.categories.get(column))
+            for name, column, kind, value in zip(column_names, *fields, strict=True)
+        ]
+
+
+def _whole_weights(sample_weight: ArrayLike, n_rows: int) -> NDArray[np.float64]:
+    """Check row weights and make them whole, so that their sums are exact in any order."""
+    weights = check_sample_weight(
+        sample_weight, np.empty((n_rows, 0)), dtype=np.float64, ensure_non_negative=True
+    )
+    if not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    if weights.max() <= 2**32 and (weights == np.round(weights)).all():
+        return weights
+    return np.ceil(weights / weights.max() * 2**24)
+
+
+def _unpack_like(X: Any, packed: NDArray[np.uint64], n_rows: int) -> Any:
+    if not sparse.issparse(X):
+        return unpack_columns(packed, n_rows)
+    bits = unpack_sparse(packed, n_rows)
+    return bits if isinstance(X, sparse.sparray) else sparse.csr_matrix(bits)

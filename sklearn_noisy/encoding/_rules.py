@@ -1,0 +1,210 @@
+"""What each bit tests, and how the tests are chosen from a column's histogram."""
+
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+RARE_SHARE = 0.01  # Among too many categories, a rarer one gets no bit.
+
+
+class Kind(IntEnum):
+    """What a bit says about a cell."""
+
+    FLAG = 0  # AT_LEAST 1, on a 0/1 or -1/+1 column: the bit takes the column's own name.
+    AT_LEAST = 1
+    ABOVE = 2
+    EQUAL = 3
+    MISSING = 4
+
+
+class Rules(NamedTuple):
+    """One entry a bit, which is 1 where ``low < cell <= high`` or, for MISSING, where it is NaN.
+
+    Text is tested through the indices of its categories.
+    """
+
+    column: NDArray[np.intp]
+    kind: NDArray[np.uint8]
+    value: NDArray[np.float64]  # The number in the bit's name.
+    below: NDArray[np.float64]  # For FLAG and AT_LEAST, the column's next lower value.
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+
+    @classmethod
+    def of(
+        cls,
+        column: NDArray[np.intp],
+        kind: ArrayLike,
+        *,
+        value: ArrayLike = np.nan,
+        below: ArrayLike = np.nan,
+        low: ArrayLike = np.nan,
+        high: ArrayLike = np.inf,
+    ) -> Self:
+        """Make rules from arrays, or from scalars that they all share."""
+        numbers = (np.full(len(column), field, np.float64) for field in (value, below, low, high))
+        return cls(column, np.full(len(column), kind, np.uint8), *numbers)
+
+    @classmethod
+    def concatenate(cls, parts: list[Self]) -> Self:
+        """Join rules, in the order given."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, index: NDArray | slice) -> Self:
+        """Select rules."""
+        return type(self)(*(np.asarray(field)[index] for field in self))
+
+    def recode(self, codes: NDArray) -> Self:
+        """Restate the rules of one text column, whose category i is now category ``codes[i]``."""
+        value, equal = self.value.copy(), self.kind == Kind.EQUAL
+        value[equal] = codes[value[equal].astype(np.intp)]
+        return self._replace(value=value, low=value - 0.5, high=value + 0.5)
+
+    def hold(self, cells: NDArray) -> NDArray[np.bool_]:
+        """Test row i of the 2-D `cells` (or its only row) by rule i."""
+        passed = cells > self.low[:, None]
+        if (self.high < np.inf).any():
+            passed &= cells <= self.high[:, None]
+        if (missing := self.kind == Kind.MISSING).any():
+            passed |= np.isnan(cells) & missing[:, None]
+        return passed
+
+
+class Histogram(NamedTuple):
+    """The distinct values of some columns, sorted by column and then by value.
+
+    NaN stands for missing cells. Every column has an entry, and weights are positive whole numbers.
+    """
+
+    column: NDArray[np.intp]
+    value: NDArray[np.float64]
+    weight: NDArray[np.float64]
+
+    def take(self, index: NDArray) -> Self:
+        """Select entries."""
+        return type(self)(*(np.asarray(field)[index] for field in self))
+
+
+def flag_rules(n_columns: int) -> Rules:
+    """Return what `choose_rules` gives for columns that hold nothing but 0 and 1."""
+    return Rules.of(np.arange(n_columns), Kind.FLAG, value=1, below=0, low=0.5)
+
+
+def choose_rules(histogram: Histogram, is_text: bool, max_bits: int, n_cuts: int) -> Rules:
+    """Give every column of the histogram at least one rule; the result is sorted by column."""
+    n_columns = histogram.column[-1] + 1
+    missing = np.isnan(histogram.value)
+    incomplete = histogram.column[missing]
+    if len(incomplete):
+        histogram = histogram.take(~missing)
+    bounds = np.searchsorted(histogram.column, np.arange(n_columns + 1))
+    n_levels = np.diff(bounds)
+    # One value beside missing cells makes a two-valued column, and so one bit.
+    n_levels[incomplete[n_levels[incomplete] == 1]] = 0
+
+    if is_text:
+        parts = [_category_rules(histogram, n_levels[0], max_bits)]
+    else:
+        many = n_levels > max_bits + 1
+        parts = _level_rules(histogram, bounds[:-1], np.where(many, 0, n_levels), max_bits)
+        if many.any():
+            parts.append(_cut_rules(histogram, bounds, np.flatnonzero(many), min(n_cuts, max_bits)))
+    rules = Rules.concatenate([*parts, Rules.of(incomplete, Kind.MISSING)])
+    return rules.take(np.argsort(rules.column, kind="stable"))
+
+
+def _level_rules(
+    histogram: Histogram, first: NDArray[np.intp], n_levels: NDArray[np.intp], max_bits: int
+) -> list[Rules]:
+    """Put a step at every value but the lowest, and single out the middle one of three."""
+    column, value, _ = histogram
+    constant = first[n_levels == 1]
+    upper = concatenate_ranges(first + 1, np.maximum(n_levels - 1, 0))
+    middle = first[(n_levels == 3) & (max_bits >= 3)] + 1
+    # A constant 0, 1 or -1 is read as the bit column that it would be with more rows.
+    only = value[constant]
+    is_bit = np.isin(only, (-1, 0, 1))
+    below_only = np.where(is_bit, np.minimum(only, 0), -np.inf)
+    return [
+        _step_rules(column[constant], below_only, np.where(is_bit, 1, only), True),
+        _step_rules(column[upper], value[upper - 1], value[upper], n_levels[column[upper]] == 2),
+        Rules.of(
+            column[middle],
+            Kind.EQUAL,
+            value=value[middle],
+            low=_midpoint(value[middle - 1], value[middle]),
+            high=_midpoint(value[middle], value[middle + 1]),
+        ),
+    ]
+
+
+def _step_rules(column: NDArray, below: NDArray, value: NDArray, alone: NDArray | bool) -> Rules:
+    is_flag = alone & (value == 1) & ((below == 0) | (below == -1))
+    kind = np.where(is_flag, Kind.FLAG, Kind.AT_LEAST)
+    return Rules.of(column, kind, value=value, below=below, low=_midpoint(below, value))
+
+
+def _midpoint(low: NDArray, high: NDArray) -> NDArray[np.float64]:
+    """Part two values halfway, so that a number unseen at fit reads as the nearer one."""
+    middle = low / 2 + high / 2
+    return np.where(middle < high, middle, low)
+
+
+def _cut_rules(
+    histogram: Histogram, bounds: NDArray[np.intp], columns: NDArray[np.intp], n_cuts: int
+) -> Rules:
+    """Cut `columns` in the gaps nearest to the quantiles 1/2, 1/4, 3/4, 1/8, 3/8 and so on."""
+    rank = np.arange(1, n_cuts + 1)
+    power = 2 ** np.floor(np.log2(rank))
+    quantiles = (rank + 0.5) / power - 1
+
+    weight_before = np.concatenate([[0], np.cumsum(histogram.weight)])
+    start, stop = bounds[columns, None], bounds[columns + 1, None]
+    target = weight_before[start] + quantiles * (weight_before[stop] - weight_before[start])
+    # Gap g lies between entries g - 1 and g.
+    gap = np.searchsorted(weight_before, target)
+    gap -= target - weight_before[gap - 1] < weight_before[gap] - target
+    gap = np.clip(gap, start + 1, stop - 1).ravel()
+    gap = gap[np.sort(np.unique(gap, return_index=True)[1])]
+    cut = _short_decimal_between(histogram.value[gap - 1], histogram.value[gap])
+    return Rules.of(histogram.column[gap], Kind.ABOVE, value=cut, low=cut)
+
+
+def _short_decimal_between(low: NDArray, high: NDArray) -> NDArray[np.float64]:
+    """Round the midpoints to few digits, so that a bit's name is both short and exact."""
+    with np.errstate(all="ignore"):  # Extreme gaps overflow or vanish, and are cut at `low`.
+        middle, slack = _midpoint(low, high), high / 4 - low / 4
+        cut = low.copy()
+        finest = np.floor(np.log10(slack))
+        for exponent in finest, finest + 1, finest + 2:
+            scale = 10.0 ** np.abs(exponent)
+            rounded = np.where(
+                exponent < 0, np.round(middle * scale) / scale, np.round(middle / scale) * scale
+            )
+            fits = (np.abs(rounded - middle) < slack) & (rounded < high)
+            cut[fits] = rounded[fits]
+    return cut
+
+
+def _category_rules(histogram: Histogram, n_levels: int, max_bits: int) -> Rules:
+    """Give a bit to each category of one column, or to the commonest if there are too many."""
+    if n_levels <= 2:
+        chosen = np.arange(n_levels)[-1:]
+    elif n_levels <= max_bits:
+        chosen = np.arange(n_levels)
+    else:
+        commonest = np.argsort(-histogram.weight, kind="stable")[:max_bits]
+        common = histogram.weight[commonest] >= RARE_SHARE * histogram.weight.sum()
+        chosen = np.sort(commonest[: max(common.sum(), 1)])
+    column, code, _ = histogram.take(chosen)
+    return Rules.of(column, Kind.EQUAL, value=code, low=code - 0.5, high=code + 0.5)
+
+
+def concatenate_ranges(starts: NDArray[np.intp], lengths: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Join ``range(start, start + length)`` for every pair."""
+    offsets = np.cumsum(lengths) - lengths
+    return np.arange(lengths.sum()) + np.repeat(starts - offsets, lengths)

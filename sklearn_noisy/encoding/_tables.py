@@ -1,0 +1,149 @@
+"""Reading arrays, sparse matrices and data frames as blocks of columns."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+
+from sklearn_noisy.encoding._blocks import Block, Dense, dense_blocks, sparse_blocks
+
+_NUMERIC_KINDS = "biuf"
+
+
+def check_table(X: Any, estimator: BaseEstimator) -> Any:
+    """Return a non-empty array, CSR or CSC matrix or data frame, without reading its cells."""
+    if _is_frame(X):
+        if 0 not in X.shape:
+            return X
+        X = np.empty(X.shape)
+    elif np.ma.isMaskedArray(X):
+        X = np.where(X.mask, np.nan, X.data if _is_numeric(X.dtype) else X.data.astype(object))
+    elif isinstance(X, list | tuple):
+        # Left to itself, numpy would turn the numbers that stand beside text into text.
+        array = np.asarray(X)
+        X = np.array(X, dtype=object) if array.dtype.kind in "SU" else array
+    return check_array(
+        X,
+        accept_sparse=("csr", "csc"),
+        dtype=None,
+        ensure_all_finite=False,
+        estimator=estimator,
+        input_name="X",
+    )
+
+
+def read_blocks(table: Any, columns: NDArray[np.intp], max_levels: int) -> Iterator[Block]:
+    """Read only the given, increasing columns of a checked table, in blocks of any order."""
+    if len(columns) < table.shape[1]:
+        table = _take_columns(table, columns)
+    if sparse.issparse(table):
+        yield from sparse_blocks(table, columns)
+        return
+    for cells, group in _frame_arrays(table, columns) if _is_frame(table) else [(table, columns)]:
+        if cells.dtype.kind in _NUMERIC_KINDS:
+            yield from dense_blocks(cells, group, max_levels)
+        else:
+            yield from _object_blocks(cells, group, max_levels)
+
+
+def _is_frame(X: Any) -> bool:
+    return hasattr(type(X), "columns") and hasattr(type(X), "dtypes")
+
+
+def _take_columns(table: Any, columns: NDArray[np.intp]) -> Any:
+    if isinstance(table, np.ndarray) and table.flags.c_contiguous:
+        return table.take(columns, axis=1)  # One pass over the rows; indexing makes one a column.
+    return getattr(table, "iloc", table)[:, columns]
+
+
+def _frame_arrays(frame: Any, columns: NDArray[np.intp]) -> Iterator[tuple[NDArray, NDArray]]:
+    """Convert the columns of each numeric type together, so that none is widened to objects."""
+    dtypes = list(frame.dtypes)
+    if dtypes.count(dtypes[0]) == len(dtypes) and _is_numeric(dtypes[0]):
+        yield _numeric_array(frame, dtypes[0]), columns
+        return
+    groups = defaultdict(list)
+    for place, dtype in enumerate(dtypes):
+        groups[dtype].append(place)
+    for dtype, places in groups.items():
+        if _is_numeric(dtype):
+            yield _numeric_array(_take_columns(frame, np.array(places)), dtype), columns[places]
+        else:
+            for place in places:
+                cells = getattr(frame, "iloc", frame)[:, place].to_numpy()
+                if cells.ndim > 1:
+                    raise _unusable(columns[place], str(dtype))
+                yield cells[:, None], columns[[place]]
+
+
+def _is_numeric(dtype: Any) -> bool:
+    """Tell a numeric or Boolean type of pandas, which has a `kind`, or of polars."""
+    if hasattr(dtype, "kind"):
+        return dtype.kind in _NUMERIC_KINDS
+    return dtype.to_python() in (bool, int, float)
+
+
+def _numeric_array(frame: Any, dtype: Any) -> NDArray:
+    if hasattr(dtype, "na_value"):  # A nullable type of pandas.
+        return frame.to_numpy(np.float64, na_value=np.nan)
+    return frame.to_numpy()
+
+
+def _object_blocks(cells: NDArray, columns: NDArray[np.intp], max_levels: int) -> Iterator[Block]:
+    """Read each column as text or as numbers, by what it holds."""
+    if cells.dtype.kind not in "OSUT":
+        raise _unusable(columns[0], str(cells.dtype))
+    numbers = {}
+    for column, objects in zip(columns, cells.T, strict=True):
+        values, categories = _parse_column(objects.tolist(), column)
+        if categories:
+            yield Dense(np.array([column]), values[None], categories)
+        else:
+            numbers[column] = values
+    if numbers:
+        yield from dense_blocks(np.array([*numbers.values()]).T, np.array([*numbers]), max_levels)
+
+
+def _parse_column(objects: list, column: int) -> tuple[NDArray[np.float64], list[str]]:
+    """Return numbers and no categories, or indices into sorted categories. NaN is missing."""
+    types = set(map(type, objects))
+    text_types = {kind for kind in types if issubclass(kind, str | bytes)}
+    # Decimal, and the missing values of pandas, are known by name to spare the imports.
+    blank_types = {kind for kind in types if kind.__name__ in ("NoneType", "NAType", "NaTType")}
+    for kind in types - text_types - blank_types:
+        if not issubclass(kind, Real | np.bool_) and kind.__name__ != "Decimal":
+            raise _unusable(column, kind.__name__)
+    if not text_types and not blank_types:
+        return np.array(objects, np.float64), []
+
+    code: dict[Any, float] = dict.fromkeys(objects, np.nan)
+    texts = {}
+    for item in code:
+        if type(item) in text_types:
+            texts[item] = item.decode(errors="replace") if isinstance(item, bytes) else str(item)
+        elif type(item) not in blank_types:
+            code[item] = float(item)
+    categories = sorted(set(texts.values()) - {""})
+    if categories and (number := next((x for x in code if code[x] == code[x]), None)) is not None:
+        raise TypeError(
+            f"Column {column} of X mixes text, such as {categories[0]!r}, with numbers, such as "
+            f"{number!r}. Convert it to one type, with None or NaN for missing cells."
+        )
+    index = {category: i for i, category in enumerate(categories)}
+    code.update((item, index.get(text, np.nan)) for item, text in texts.items())
+    return np.fromiter(map(code.__getitem__, objects), np.float64, len(objects)), categories
+
+
+def _unusable(column: int, type_name: str) -> Exception:
+    if type_name.startswith("complex"):
+        return ValueError(f"Complex data not supported, but column {column} of X is complex.")
+    return TypeError(
+        f"Each cell of the X argument must be a string, a real number or missing, but column "
+        f"{column} holds {type_name}. Convert or drop that column."
+    )

@@ -1,0 +1,84 @@
+"""Bits, and the levels that they identify, in words."""
+
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_noisy.encoding._rules import Kind, Rules
+
+_OPERATORS = {Kind.AT_LEAST: ">=", Kind.ABOVE: ">", Kind.EQUAL: "="}
+
+
+def name_bit(name: str, kind: Kind, value: float, categories: list[str] | None) -> str:
+    """Name one bit of the column called `name`."""
+    if kind == Kind.FLAG:
+        return name
+    if kind == Kind.MISSING:
+        return f"{name} is missing"
+    return f"{name}{_OPERATORS[kind]}{categories[int(value)] if categories else _number(value)}"
+
+
+def describe_cells(name: str, rules: Rules, categories: list[str] | None, pattern: NDArray) -> str:
+    """Say which cells of one column give the bits in `pattern`, where -1 stands for either."""
+    is_cut = (rules.kind == Kind.ABOVE).any()
+    if categories:
+        levels = np.arange(len(categories), dtype=np.float64)
+        if len(categories) == (rules.kind == Kind.EQUAL).sum():
+            levels = np.append(levels, -1)  # Any text without a bit of its own.
+    else:
+        levels = np.unique([rules.value, rules.below])
+        levels = levels[np.isfinite(levels)]
+        if is_cut or not len(levels):
+            levels = np.append(levels, np.inf)  # Each interval is stood for by its upper end.
+
+    bits = rules.hold(np.append(levels, np.nan)[None])
+    fits = ((bits == pattern[:, None]) | (pattern[:, None] < 0)).all(axis=0)
+    # Without a bit for them, missing cells share the zeros of a level, and go unmentioned.
+    present, missing = fits[:-1], fits[-1] and rules.kind[-1] == Kind.MISSING
+    if not fits.any():
+        raise ValueError(f"No value of {name} gives the bits {pattern.tolist()}.")
+    if not present.any():
+        return f"{name} is missing"
+    if present.all() and (len(levels) > 1 or rules.kind[0] == Kind.MISSING):
+        return f"{name} is anything" if fits[-1] else f"{name} is not missing"
+    if categories:
+        words = _category_words(name, categories, present)
+    else:
+        words = " or ".join(_range_words(name, levels, present, is_cut))
+    return f"{words} or missing" if missing else words
+
+
+def _category_words(name: str, categories: list[str], present: NDArray[np.bool_]) -> str:
+    negated = bool(present[len(categories) :].any())
+    listed = [text for text, fits in zip(categories, present, strict=False) if fits != negated]
+    if len(listed) == 1:
+        return f"{name}{'!=' if negated else '='}{listed[0]}"
+    return f"{name} {'not in' if negated else 'in'} {{{', '.join(listed)}}}"
+
+
+def _range_words(name: str, levels: NDArray, present: NDArray[np.bool_], is_cut: bool) -> list[str]:
+    """Word each run of neighbouring levels."""
+    words = []
+    for fits, group in groupby(range(len(levels)), present.__getitem__):
+        if not fits:
+            continue
+        run = list(group)
+        first, last = run[0], run[-1]
+        low, high = _number(levels[first - is_cut]), _number(levels[last])
+        if first == last and not is_cut:
+            words.append(f"{name}={high}")
+        elif first == 0:
+            words.append(f"{name}<={high}")
+        elif last == len(levels) - 1:
+            words.append(f"{name}{'>' if is_cut else '>='}{low}")
+        else:
+            words.append(f"{low}{'<' if is_cut else '<='}{name}<={high}")
+    return words
+
+
+def _number(value: float) -> str:
+    """Write the shortest text that reads back as `value`, in single precision if it is one."""
+    if not float(value).is_integer() and value == float(np.float32(value)):
+        return str(np.float32(value))
+    return repr(float(value) + 0.0).removesuffix(".0")  # Adding 0 drops the sign of -0.
