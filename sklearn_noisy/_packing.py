@@ -19,8 +19,9 @@ def count_words(n_rows: int) -> int:
 
 
 def pack_columns(bits: NDArray) -> NDArray[np.uint64]:
-    """Pack an (n_rows, n_columns) array of 0/1 bytes into (n_columns, n_words) words."""
-    return pack_matches(bits.view(np.uint8), 1)[0]
+    """Pack an (n_rows, n_columns) array of 0 and 1 into (n_columns, n_words) words."""
+    cells = bits if bits.itemsize == 1 else bits.astype(np.uint8)
+    return pack_matches(cells.view(np.uint8), 1)[0]
 
 
 def unpack_columns(packed: NDArray[np.uint64], n_rows: int) -> NDArray[np.uint8]:

@@ -23,7 +23,7 @@ def pack_slowly(bits):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("dtype", [np.uint8, bool])
+@pytest.mark.parametrize("dtype", [np.uint8, bool, np.int64])
 def test_layout_and_round_trip(layout, shape, dtype):
     bits = np.random.default_rng(0).integers(2, size=shape).astype(dtype)
     packed = pack_columns(LAYOUTS[layout](bits))

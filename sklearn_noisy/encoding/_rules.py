@@ -1,7 +1,7 @@
 """What each bit tests, and how the tests are chosen from a column's histogram."""
 
 from enum import IntEnum
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -54,9 +54,9 @@ class Rules(NamedTuple):
             return parts[0]
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def take(self, index: NDArray | slice) -> Self:
+    def take(self, index: NDArray) -> Self:
         """Select rules."""
-        return type(self)(*(np.asarray(field)[index] for field in self))
+        return type(self)(*(field[index] for field in cast(tuple[NDArray, ...], self)))
 
     def recode(self, codes: NDArray) -> Self:
         """Restate the rules of one text column, whose category i is now category ``codes[i]``."""
@@ -86,7 +86,7 @@ class Histogram(NamedTuple):
 
     def take(self, index: NDArray) -> Self:
         """Select entries."""
-        return type(self)(*(np.asarray(field)[index] for field in self))
+        return type(self)(*(field[index] for field in cast(tuple[NDArray, ...], self)))
 
 
 def flag_rules(n_columns: int) -> Rules:

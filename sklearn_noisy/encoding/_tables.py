@@ -42,11 +42,10 @@ def read_blocks(table: Any, columns: NDArray[np.intp], max_levels: int) -> Itera
     """Read only the given, increasing columns of a checked table, in blocks of any order."""
     if len(columns) < table.shape[1]:
         table = _take_columns(table, columns)
-    if sparse.issparse(table):
-        yield from sparse_blocks(table, columns)
-        return
     for cells, group in _frame_arrays(table, columns) if _is_frame(table) else [(table, columns)]:
-        if cells.dtype.kind in _NUMERIC_KINDS:
+        if sparse.issparse(cells):
+            yield from sparse_blocks(cells, group)
+        elif cells.dtype.kind in _NUMERIC_KINDS:
             yield from dense_blocks(cells, group, max_levels)
         else:
             yield from _object_blocks(cells, group, max_levels)
@@ -62,7 +61,7 @@ def _take_columns(table: Any, columns: NDArray[np.intp]) -> Any:
     return getattr(table, "iloc", table)[:, columns]
 
 
-def _frame_arrays(frame: Any, columns: NDArray[np.intp]) -> Iterator[tuple[NDArray, NDArray]]:
+def _frame_arrays(frame: Any, columns: NDArray[np.intp]) -> Iterator[tuple[Any, NDArray]]:
     """Convert the columns of each numeric type together, so that none is widened to objects."""
     dtypes = list(frame.dtypes)
     if dtypes.count(dtypes[0]) == len(dtypes) and _is_numeric(dtypes[0]):
@@ -89,7 +88,9 @@ def _is_numeric(dtype: Any) -> bool:
     return dtype.to_python() in (bool, int, float)
 
 
-def _numeric_array(frame: Any, dtype: Any) -> NDArray:
+def _numeric_array(frame: Any, dtype: Any) -> Any:
+    if getattr(dtype, "fill_value", None) in {0}:  # A sparse type of pandas.
+        return frame.sparse.to_coo().tocsc()
     if hasattr(dtype, "na_value"):  # A nullable type of pandas.
         return frame.to_numpy(np.float64, na_value=np.nan)
     return frame.to_numpy()
@@ -113,9 +114,9 @@ def _object_blocks(cells: NDArray, columns: NDArray[np.intp], max_levels: int) -
 def _parse_column(objects: list, column: int) -> tuple[NDArray[np.float64], list[str]]:
     """Return numbers and no categories, or indices into sorted categories. NaN is missing."""
     types = set(map(type, objects))
-    text_types = {kind for kind in types if issubclass(kind, str | bytes)}
-    # Decimal, and the missing values of pandas, are known by name to spare the imports.
-    blank_types = {kind for kind in types if kind.__name__ in ("NoneType", "NAType", "NaTType")}
+    # Decimal and the types of pandas are known by name, to spare the imports.
+    text_types = {t for t in types if issubclass(t, str | bytes) or t.__name__ == "Interval"}
+    blank_types = {t for t in types if t.__name__ in ("NoneType", "NAType", "NaTType")}
     for kind in types - text_types - blank_types:
         if not issubclass(kind, Real | np.bool_) and kind.__name__ != "Decimal":
             raise _unusable(column, kind.__name__)

@@ -98,6 +98,10 @@ def test_many_categories_keep_the_commonest():
     assert names(X, max_bits=2) == ["x0=b", "x0=d"]
 
 
+def test_binned_columns_are_text():
+    assert names(pd.DataFrame({"age": pd.cut([5, 30], [0, 18, 99])})) == ["age=(18, 99]"]
+
+
 def test_identifiers_cost_one_bit_and_are_not_stored():
     encoder = BitEncoder().fit([[f"id{i}"] for i in range(5000)])
     assert len(encoder.bit_columns_) == 1
@@ -237,7 +241,7 @@ def test_mixed_frames():
         encoder = BitEncoder().fit(table)
         assert_array_equal(encoder.transform(table), expected.transform(rows))
         assert_array_equal(encoder.transform(table[2:3]), expected.transform(rows)[2:3])
-        assert_array_equal(encoder.get_feature_names_out(), expected.get_feature_names_out([*data]))
+        assert_array_equal(*(each.get_feature_names_out([*data]) for each in (encoder, expected)))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -378,3 +382,13 @@ def test_sparse_input_stays_sparse(value):
     tracemalloc.stop()
     assert (bits != (X != 0)).nnz == 0
     assert peak < 5000 * 5000 / 2
+
+
+def test_sparse_frames_stay_sparse():
+    frame = pd.get_dummies(pd.Series(np.arange(20000) % 200).astype(str), sparse=True)
+    tracemalloc.start()
+    packed, _ = BitEncoder().fit_packed(frame)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(packed, pack_columns(frame.to_numpy(bool)))
+    assert peak < frame.size
