@@ -1,1 +1,16 @@
 """scikit-learn estimators for noise in bits."""
+
+from sklearn_noisy.encoding import BitEncoder
+from sklearn_noisy.learners._base import NothingFoundWarning
+from sklearn_noisy.learners._find import RankedParity, find_parities
+from sklearn_noisy.learners._parity import SparseParityClassifier
+from sklearn_noisy.search import SearchReport
+
+__all__ = [
+    "BitEncoder",
+    "NothingFoundWarning",
+    "RankedParity",
+    "SearchReport",
+    "SparseParityClassifier",
+    "find_parities",
+]

@@ -1,0 +1,1 @@
+"""Estimators that find the columns behind noisy labels."""

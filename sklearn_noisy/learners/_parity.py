@@ -1,0 +1,237 @@
+"""The label as the XOR of a few columns."""
+
+import math
+import warnings
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import Tags
+
+from sklearn_noisy._packing import unpack_columns
+from sklearn_noisy._sklearn_private import Interval, StrOptions
+from sklearn_noisy.learners._base import (
+    CONSTRAINTS,
+    BitClassifier,
+    NothingFoundWarning,
+    Training,
+    known_eta,
+    parity_values,
+    warn_out_of_time,
+    xor_formula,
+)
+from sklearn_noisy.search import (
+    ALGORITHMS,
+    Clock,
+    Sample,
+    Settings,
+    effort_budget,
+    search_parities,
+)
+
+PARITY_CONSTRAINTS: dict[str, list[Any]] = {
+    **CONSTRAINTS,
+    "r": [Interval(Integral, 1, None, closed="left"), None],
+    "algorithm": [StrOptions(set(ALGORITHMS))],
+}
+
+
+class SparseParityClassifier(BitClassifier):
+    """Find the few columns whose XOR gives a binary label, when some labels are wrong.
+
+    Parities are ranked by Fisher's exact test against "the label is independent of the features",
+    corrected for the number of parities of each size. A longer one wins only by fitting clearly
+    better. If none is significant, the model predicts the prior and warns.
+
+    Parameters
+    ----------
+    r : int or None, default=3
+        The most bits in the parity. None allows any number.
+    eta : float or "auto", default="auto"
+        The highest rate of wrong labels to search for, below 0.5. It bounds effort only: a noisier
+        parity that the search meets is kept. "auto" goes as high as anything could be significant.
+    delta : float, default=0.01
+        The chance of missing a better parity among those that `search_` lists as ruled out. It
+        holds for any `X` and any placement of the wrong labels.
+    alpha : float, default=0.01
+        The significance level: at most this share of fits to random labels report a parity.
+    stop : {"best", "first"}, default="best"
+        "best" goes on to rule out better parities. "first" stops at the first significant one, and
+        improves it by single adds, drops and swaps.
+    algorithm : {"auto", "scan", "transform", "collisions", "elimination"}, default="auto"
+        A cost model chooses unless one method is named. "transform" takes at most 24 bits.
+    max_time : float, default=60.0
+        Seconds. The search plans on a third of this on one core of a recent machine, so that a seed
+        gives the same result everywhere. If the clock runs out first, it returns the best so far
+        with a ``ConvergenceWarning``. Compilation on first use is not counted.
+    n_jobs : int, default=None
+        The number of joblib workers, which are threads unless ``parallel_config`` says otherwise.
+        The result does not depend on it.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the search.
+    verbose : int, default=0
+        Whether to show a progress bar with the time left.
+
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_used,)
+        The sorted indices of the input columns in the parity. Empty if nothing was found.
+    parity_bits_ : ndarray of shape (n_bits,)
+        The parity's bits among those of `encoder_`.
+    formula_ : str
+        The parity in column names, negated where needed so that true points to ``classes_[1]``.
+    eta_ : float
+        The share of training labels that disagree with `formula_`.
+    p_value_ : float
+        The corrected p-value, or 1 if nothing was significant.
+    search_ : SearchReport
+        What was ruled out, and whether that is everything: ``search_.complete``.
+    table_ : ndarray of shape (2, 2)
+        The class probabilities where the XOR is 0 and where it is 1.
+    encoder_ : BitEncoder
+        How the columns became bits.
+    classes_ : ndarray of shape (2,)
+        The labels.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns, if they were all strings.
+
+    Examples
+    --------
+    >>> from sklearn_noisy import SparseParityClassifier
+    >>> from sklearn_noisy.datasets import make_sparse_parity
+    >>> X, y, truth = make_sparse_parity(1000, 500, r=4, return_truth=True, random_state=0)
+    >>> model = SparseParityClassifier(r=4, random_state=0).fit(X, y)
+    >>> model.support_.tolist() == truth.support.tolist(), model.search_.complete
+    (True, True)
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        **PARITY_CONSTRAINTS,
+        "stop": [StrOptions({"best", "first"})],
+    }
+
+    def __init__(
+        self,
+        r: int | None = 3,
+        *,
+        eta: float | str = "auto",
+        delta: float = 0.01,
+        alpha: float = 0.01,
+        stop: str = "best",
+        algorithm: str = "auto",
+        max_time: float = 60.0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.r = r
+        self.eta = eta
+        self.delta = delta
+        self.alpha = alpha
+        self.stop = stop
+        self.algorithm = algorithm
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _fit_bits(self, training: Training, clock: Clock, rng: np.random.Generator) -> None:
+        sample = binary_sample(training)
+        settings = Settings(
+            self.r, known_eta(self.eta), self.delta, self.alpha, 1, self.stop, self.algorithm,
+            self.n_jobs, self.verbose,
+        )  # fmt: skip
+        found, self.search_ = search_parities(
+            sample, settings, effort_budget(self.max_time), clock, rng
+        )
+        bits, log_p_value = found[0] if found else (_truth_table_parity(training, self.r), 0.0)
+        self.parity_bits_ = np.array(bits, dtype=np.intp)
+        self.p_value_ = math.exp(log_p_value)
+
+        counts = fit_counts(training, self.parity_bits_)
+        self.eta_, negated = training_error(counts)
+        counts *= sample.margins.n_effective / counts.sum()
+        self.table_ = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
+        self.formula_ = signed_formula(training, self.parity_bits_, negated)
+        self.support_ = np.unique(self.encoder_.bit_columns_[self.parity_bits_])
+
+        if self.search_.timed_out:
+            warn_out_of_time(self.max_time, str(self.search_))
+        if not bits:
+            warnings.warn(self._explain_nothing_found(), NothingFoundWarning, stacklevel=4)
+
+    def _explain_nothing_found(self) -> str:
+        remedies = "r, eta" if self.eta != "auto" else "r"
+        if not self.search_.complete:
+            remedies = "max_time"
+        return (
+            f"No parity is significant at alpha={self.alpha:g}, so the model predicts the prior. "
+            f"{self.search_} Raise {remedies} or the number of rows (see rows_needed)."
+        )
+
+    def _probabilities(self, X: Any) -> NDArray[np.float64]:
+        values = parity_values(*self.encoder_.transform_packed(X, self.parity_bits_))
+        return self.table_.take(values, axis=0)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def binary_sample(training: Training) -> Sample:
+    """Prepare a two-class training set for the search."""
+    if len(training.classes) > 2:
+        raise ValueError(
+            f"Only binary classification is supported. y has {len(training.classes)} classes; "
+            "NoisyJuntaClassifier and BoostedParityClassifier take any number."
+        )
+    return Sample(training.packed, training.labels == 1, training.weights)
+
+
+def fit_counts(training: Training, bits: NDArray[np.intp]) -> NDArray[np.float64]:
+    """Return the weight of the rows by the parity's value and by class."""
+    values = parity_values(training.packed[bits], len(training.labels))
+    cells = 2 * values + training.labels
+    return np.bincount(cells, training.weights, minlength=4).reshape(2, 2).astype(float)
+
+
+def training_error(counts: NDArray[np.float64]) -> tuple[float, bool]:
+    """Return a parity's error, and whether it takes negating to correlate with the label."""
+    (a, b), (c, d) = counts / counts.sum()
+    negated = bool(a * d < b * c or (c + d == 0 and b > a))
+    return float(a + d if negated else b + c), negated
+
+
+def signed_formula(training: Training, bits: NDArray[np.intp], negated: bool) -> str:
+    """Write a parity, or its negation. The empty parity is a constant."""
+    if not len(bits):
+        return str(negated).upper()
+    formula = xor_formula(training.encoder, bits)
+    return f"NOT ({formula})" if negated else formula
+
+
+def _truth_table_parity(training: Training, r: int | None) -> tuple[int, ...]:
+    """Return the parity that fits a complete truth table exactly, if there is one.
+
+    A table of every input leaves nothing to generalise to, so it needs no significance.
+    """
+    n_rows = len(training.labels)
+    used = np.ones(n_rows, bool) if training.weights is None else training.weights > 0
+    if len(training.packed) > 64 * math.log2(n_rows):
+        return ()
+    table = unpack_columns(training.packed, n_rows)[used]
+    varying = np.flatnonzero((table != table[0]).any(axis=0))
+    if 2 ** len(varying) > len(table):
+        return ()
+    inputs, labels = table[:, varying] @ (1 << np.arange(len(varying))), training.labels[used]
+    label_of = np.full(2 ** len(varying), -1)
+    label_of[inputs] = labels
+    if (label_of < 0).any():
+        return ()
+    bits = varying[label_of[1 << np.arange(len(varying))] != label_of[0]]
+    fits = (np.bitwise_xor.reduce(table[:, bits], axis=1) ^ label_of[0] == labels).all()
+    return tuple(bits.tolist()) if fits and len(bits) <= (r or len(bits)) else ()

@@ -1,0 +1,19 @@
+"""Bits in, parities out. This package does not use scikit-learn."""
+
+from sklearn_noisy.search._clock import Clock, effort_budget, running_clock
+from sklearn_noisy.search._planner import ALGORITHMS
+from sklearn_noisy.search._report import Parity, SearchReport
+from sklearn_noisy.search._sample import Sample
+from sklearn_noisy.search._search import Settings, search_parities
+
+__all__ = [
+    "ALGORITHMS",
+    "Clock",
+    "Parity",
+    "Sample",
+    "SearchReport",
+    "Settings",
+    "effort_budget",
+    "running_clock",
+    "search_parities",
+]

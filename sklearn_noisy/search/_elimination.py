@@ -1,0 +1,131 @@
+"""Gaussian elimination over GF(2), and what it shows about dependent columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_noisy._packing import count_words, pack_columns, unpack_columns
+from sklearn_noisy.search._bits import Words, bit, whole_lanes
+from sklearn_noisy.search._lanes import LANES, entry_point, load, store, subroutine
+from sklearn_noisy.search._sample import Sample
+
+MAX_COST = 3e8  # One elimination cannot be interrupted, so it stays this short.
+_SHORTENING_TRIES = 200
+
+
+@subroutine
+def elimination_cost(n_pivots: float, n_rows: float, n_columns: int) -> float:
+    """Return the nominal nanoseconds that `eliminate` takes."""
+    return n_pivots * n_rows * (0.75 + 0.6 * (n_columns // (64 * LANES) + 1))
+
+
+@entry_point
+def eliminate(matrix: Words, n_usable: int, order: Words, pivot_rows: Words, spent: Words) -> int:
+    """Reduce `matrix` in place until each pivot column has a single 1, and count the pivots.
+
+    Columns are tried in `order`. Each takes the earliest of the first `n_usable` rows that can
+    clear it, until `pivot_rows` is full. Pivot columns move to the front of `order`. Rows that
+    were taken are flagged in `spent`, which starts as zeros.
+    """
+    n_pivots, earliest, width = 0, 0, matrix.shape[1]
+    for place in range(len(order)):
+        if n_pivots == len(pivot_rows) or earliest == n_usable:
+            break
+        column, pivot = order[place], earliest
+        while pivot < n_usable and (spent[pivot] or not bit(matrix, pivot, column)):
+            pivot += 1
+        if pivot == n_usable:
+            continue
+        word, shift = np.uint64(column >> 6), 63 - (column & 63)
+        last = (column >> 6) // LANES * LANES  # The lanes that hold the column change last.
+        for step in range(LANES, width + 1, LANES):
+            start = (last + step) % width
+            source = load(matrix, pivot * width + start)
+            for row in range(len(matrix)):
+                has_bit = (matrix[row, word] << shift) >> 63  # all ones or all zeros
+                target = row * width + start
+                store(matrix, target, load(matrix, target) ^ (source & has_bit))
+            store(matrix, pivot * width + start, source)
+        spent[pivot], pivot_rows[n_pivots] = 1, pivot
+        order[place], order[n_pivots] = order[n_pivots], column
+        n_pivots += 1
+        while earliest < n_usable and spent[earliest]:
+            earliest += 1
+    return n_pivots
+
+
+def _reduce(words: Words, n_usable: int, order: Words) -> tuple[Words, Words]:
+    """Eliminate on a copy, as far as it goes. Return the copy and the pivot rows."""
+    matrix = np.zeros((len(words), whole_lanes(words.shape[1])), np.int64)
+    matrix[:, : words.shape[1]] = words
+    pivot_rows = np.empty(min(n_usable, len(order)), np.int64)
+    rank = eliminate(matrix, n_usable, order, pivot_rows, np.zeros(n_usable, np.int64))
+    return matrix[:, : words.shape[1]], pivot_rows[:rank]
+
+
+def _as_bits(words: Words, n_columns: int) -> np.ndarray:
+    return unpack_columns(words.view(np.uint64), n_columns).T
+
+
+class ColumnSpace(NamedTuple):
+    """The rank of the columns, and the parities that are constant on the training rows."""
+
+    rows_for_rank: Words  # how many random rows it took to reach each rank, from 0 up
+    null_basis: Words | None  # packed, a parity a row; None if there were too few rows to tell
+
+
+def rows_to_survey(sample: Sample) -> int:
+    """Return the number of rows that `survey_columns` reads."""
+    n_rows = min(len(sample.rows.words), 2 * sample.n_columns + 8192)
+    while elimination_cost(min(n_rows, sample.n_columns), n_rows, sample.n_columns) > MAX_COST:
+        n_rows = n_rows * 7 // 8
+    return n_rows
+
+
+def survey_cost(sample: Sample) -> float:
+    """Return the nominal nanoseconds that `survey_columns` takes."""
+    n_rows = rows_to_survey(sample)
+    return elimination_cost(min(n_rows, sample.n_columns), n_rows, sample.n_columns)
+
+
+def survey_columns(sample: Sample, rng: np.random.Generator) -> ColumnSpace:
+    """Eliminate on many rows in random order."""
+    n_columns, n_rows = sample.n_columns, rows_to_survey(sample)
+    picks = rng.choice(len(sample.rows.words), n_rows, replace=False)
+    order = np.arange(n_columns)
+    matrix, pivot_rows = _reduce(sample.rows.words[picks], n_rows, order)
+    rows_for_rank = np.concatenate([[0], np.sort(pivot_rows) + 1])
+    if n_columns >= n_rows:
+        return ColumnSpace(rows_for_rank, None)
+    pivots, free = order[: len(pivot_rows)], order[len(pivot_rows) :]
+    basis = np.zeros((len(free), n_columns), np.uint8)
+    basis[:, pivots] = _as_bits(matrix[pivot_rows], n_columns)[:, free].T
+    basis[np.arange(len(free)), free] = 1
+    if n_rows < len(sample.rows.words):  # Some may be constant only on the surveyed rows.
+        basis = basis[[not sample.tally(np.flatnonzero(row)[None]).any() for row in basis]]
+    return ColumnSpace(rows_for_rank, _as_words(basis))
+
+
+def _as_words(bits: np.ndarray) -> Words:
+    return pack_columns(bits.T).view(np.int64).reshape(len(bits), count_words(bits.shape[1]))
+
+
+def equivalents(
+    support: tuple[int, ...], null_basis: Words, n_columns: int, rng: np.random.Generator
+) -> list[tuple[int, ...]]:
+    """Return the two shortest forms found of a parity: column sets with the same values.
+
+    The shortest form is hard to find in general. Each try clears a random set of columns from the
+    parity, and then adds one constant parity, or none.
+    """
+    bits = np.zeros((1, n_columns), np.uint8)
+    bits[0, list(support)] = 1
+    words = np.concatenate([null_basis, _as_words(bits)])
+    forms = {support}
+    one_try = elimination_cost(len(words), len(words), n_columns)
+    for _ in range(int(np.clip(MAX_COST / 10 / one_try, 1, _SHORTENING_TRIES))):
+        words, _ = _reduce(words, len(null_basis), rng.permutation(n_columns))
+        options = np.concatenate([words[:-1] ^ words[-1], words[-1:]])
+        shortest = np.argsort(np.bitwise_count(options.view(np.uint64)).sum(axis=1))[:2]
+        forms |= {tuple(np.flatnonzero(r).tolist()) for r in _as_bits(options[shortest], n_columns)}
+    return sorted(forms, key=lambda form: (len(form), form))[:2]

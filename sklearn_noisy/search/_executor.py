@@ -1,0 +1,209 @@
+"""Carries out the steps of a search, and keeps the finds and the account of effort."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from sklearn_noisy.search import _costs, _rounds
+from sklearn_noisy.search._bits import nth_subset
+from sklearn_noisy.search._board import Find, Terms, best_of, new_board, offer_each, read_board
+from sklearn_noisy.search._elimination import (
+    ColumnSpace,
+    equivalents,
+    survey_columns,
+    survey_cost,
+)
+from sklearn_noisy.search._exhaustive import scan, transform
+from sklearn_noisy.search._planner import Planner, Scan, Sizes
+from sklearn_noisy.search._rounds import Rounds
+from sklearn_noisy.search._sample import Sample
+from sklearn_noisy.search._tasks import TASK_COST, Outcome, Task, Workers, run_task
+
+_WORTH_SPREADING = 4e7  # A parallel call costs about 10 ms.
+_MIN_TASK_COST = 4e6
+_TASK_OVERHEAD = 1e5
+_MAX_PREFIXES = 1 << 17  # in one task, which lists them
+
+
+class Executor:
+    """Runs scans and rounds until they end, improve on the best parity, or must stop.
+
+    `keep_going(spent)` is asked after every task.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        planner: Planner,
+        terms: Terms,
+        rng: np.random.Generator,
+        n_jobs: int | None,
+        keep_going: Callable[[float], bool],
+    ) -> None:
+        self.sample, self.planner, self.terms, self.rng = sample, planner, terms, rng
+        self.workers, self.keep_going = Workers(sample, n_jobs), keep_going
+        self.finds: list[Find] = []
+        self.costs: Counter[str] = Counter()  # by method
+        self.prefixes_done: Counter[Scan] = Counter()
+        self.space: ColumnSpace | None = None
+        self._leans: dict[int, np.ndarray] = {}
+
+    @property
+    def spent(self) -> float:
+        return sum(self.costs.values())
+
+    @property
+    def best(self) -> Find | None:
+        return self.finds[0] if self.finds else None
+
+    def survey(self) -> ColumnSpace:
+        """Find the columns' rank and dependencies, once."""
+        if self.space is None:
+            self.space = survey_columns(self.sample, self.rng)
+            self.planner.rows_for_rank = self.space.rows_for_rank
+            self.costs["elimination"] += int(survey_cost(self.sample))
+        return self.space
+
+    def transform(self) -> None:
+        board = new_board(self.terms._replace(stop_at_first=False), self.sample.columns)
+        transform(self.sample, board)
+        self.costs["transform"] += int(self.planner.transform_cost())
+        self._keep(read_board(board))
+
+    def scan_cost_left(self, plan: Scan) -> float:
+        return self.planner.scan_cost(plan) - self._scan_cost_before(plan, self.prefixes_done[plan])
+
+    def _scan_cost_before(self, plan: Scan, rank: int) -> float:
+        """Return the cost of the prefixes before `rank`. Those with one last column cost alike."""
+        if rank == 0 or plan.size == 1:
+            return rank * self.planner.scan_cost(plan)
+        last = int(nth_subset(plan.size - 1, rank, self.sample.n_columns)[-1])
+        low, high = (self.planner.scan_cost(plan, n) for n in (last, last + 1))
+        share = (rank - math.comb(last, plan.size - 1)) / math.comb(last, plan.size - 2)
+        return low + share * (high - low)
+
+    def scan(self, plan: Scan, effort: float = math.inf) -> bool:
+        """Carry a scan on for up to `effort`, and tell whether it has come to its end."""
+        n_prefixes = math.comb(self.sample.n_columns - 1, plan.size - 1)
+        cost = min(effort, self.scan_cost_left(plan))
+        step, seed, stop_at = _task_cost(cost), self._new_seed(), self.spent + effort
+
+        def tasks(start: int) -> Iterator[Task]:
+            while start < n_prefixes:
+                left = min(n_prefixes - start, _MAX_PREFIXES)
+                each = self._scan_cost_before(plan, start + 1) - self._scan_cost_before(plan, start)
+                stop = start + (left if cost <= step else min(left, 8 + int(step / max(1, each))))
+                yield Task(plan, start, stop, seed, self.planner.check_cost(plan.size), TASK_COST)
+                start = stop
+
+        def take(outcome: Outcome) -> bool:
+            before = self._scan_cost_before(plan, outcome.task.start)
+            fixed = self._scan_cost_before(plan, outcome.reached) - before
+            self.costs["scan"] += int(fixed + _TASK_OVERHEAD + outcome.metered_cost)
+            self.prefixes_done[plan] = outcome.reached
+            if not plan.n_words:
+                self._leans[plan.size] = np.maximum(self._leans.get(plan.size, 0), outcome.leans)
+            improved = self._keep(outcome.finds)
+            going = self.keep_going(self.spent) and self.spent < stop_at
+            return going and not improved and outcome.reached == outcome.task.stop
+
+        self.workers.run(tasks(self.prefixes_done[plan]), self.terms, take, cost > _WORTH_SPREADING)
+        self._prove_leans()
+        return self.prefixes_done[plan] == n_prefixes
+
+    def _prove_leans(self) -> None:
+        """Tell the planner how biased short parities can be, as far as exact scans have ended."""
+        leans, n_columns = self.planner.leans, self.sample.n_columns
+        while len(leans) <= n_columns:
+            size = len(leans)
+            if self.prefixes_done[Scan(size)] < math.comb(n_columns - 1, size - 1):
+                break
+            leans.append(np.maximum(leans[-1], self._leans[size] / self.sample.margins[:2] / 2))
+
+    def rounds(self, sizes: Sizes, plan: Rounds, count: int) -> None:
+        """Run `count` rounds, or fewer if there is reason to plan again."""
+        planner = self.planner
+        terrain = planner.terrain(sizes, plan.positive_share)
+        fixed, expected, _ = planner.round_cost(sizes, plan)
+        cost, check_cost = count * (fixed + expected), _costs.check_cost(terrain, plan)
+        step, seed = max(1, int(_task_cost(cost) / (fixed + expected))), self._new_seed()
+        limit = min(2 * TASK_COST, 4 * step * (fixed + expected) + _MIN_TASK_COST)
+        method, sound = "elimination" if plan.n_pivots else "collisions", planner.is_sound(plan)
+
+        def take(outcome: Outcome) -> bool:
+            first, metered, improved = outcome.task.start, 0.0, False
+            on_schedule = outcome.reached == outcome.task.stop
+            while True:
+                n_rounds = outcome.reached - outcome.task.start
+                self.costs[method] += int(n_rounds * fixed + _TASK_OVERHEAD + outcome.metered_cost)
+                planner.rounds_run[plan] += n_rounds
+                metered += outcome.metered_cost
+                if sound and outcome.cursor[_rounds.UNSOUND]:
+                    planner.elimination_is_sound = on_schedule = False
+                improved |= self._keep(outcome.finds)
+                going = self.keep_going(self.spent)
+                if outcome.reached == outcome.task.stop or not going:
+                    break
+                if improved and self.terms.stop_at_first:
+                    return False
+                # A slow round may be the very one that succeeds, so it is always finished.
+                rest = outcome.task._replace(
+                    start=outcome.reached, stop=outcome.reached + 1, cursor=outcome.cursor
+                )
+                outcome = run_task(self.sample, self.terms, rest._replace(cost_limit=TASK_COST))
+            surprise = metered / max(1, outcome.reached - first) / (expected + 0.2 * fixed)
+            if surprise > 2.5:
+                terrain.surprise[int(plan.n_pivots > 0)] *= surprise
+            return going and on_schedule and not improved and surprise <= 2.5
+
+        tasks = (
+            Task(plan, start, min(count, start + step), seed, check_cost, limit)
+            for start in range(0, count, step)
+        )
+        self.workers.run(tasks, self.terms, take, cost > _WORTH_SPREADING)
+
+    def _new_seed(self) -> int:
+        return int(self.rng.integers(2**62))
+
+    def _keep(self, finds: list[Find]) -> bool:
+        """Merge finds, improve a new best one, and tell whether there was one."""
+        first = previous = self.best
+        self._merge(finds)
+        while self.best is not None and self.best != previous:
+            previous = self.best
+            self._merge(self._neighbours(previous.support))
+        return self.best != first
+
+    def _merge(self, finds: list[Find]) -> None:
+        self.finds = best_of(self.finds + finds, self.terms.top)
+        if len(self.finds) == self.terms.top:
+            self.terms = self.terms._replace(bar=self.finds[-1].score)
+
+    def _neighbours(self, support: tuple[int, ...]) -> list[Find]:
+        """Try single adds, drops and swaps, and shorter forms of the same parity."""
+        sample, size = self.sample, len(support)
+        board = new_board(self.terms._replace(stop_at_first=False), sample.columns)
+        whole = np.array([support])
+        dropped = np.tile(whole, (size, 1))[~np.eye(size, dtype=bool)].reshape(size, size - 1)
+        offer_each(sample.columns, board, dropped)
+        scan(sample, board, dropped, np.zeros(size, np.int64))
+        if size < len(self.terms.penalties) - 1:
+            scan(sample, board, whole, np.zeros(1, np.int64))
+        if self.space is not None:
+            offer_each(sample.columns, board, np.array(self.forms(support)[:1]))
+        self.costs["scan"] += int((size + 1) * self.planner.scan_cost(Scan(1)))
+        return read_board(board)
+
+    def forms(self, support: tuple[int, ...]) -> list[tuple[int, ...]]:
+        """Return the shortest column sets known to give the same parity, itself included."""
+        null_basis = self.survey().null_basis
+        if null_basis is None or not len(null_basis):
+            return [support]
+        return equivalents(support, null_basis, self.sample.n_columns, self.rng)
+
+
+def _task_cost(total: float) -> float:
+    """Cut work so that little is lost when an early task ends it."""
+    return min(TASK_COST, max(_MIN_TASK_COST, total / 24))

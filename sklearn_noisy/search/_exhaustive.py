@@ -1,0 +1,155 @@
+"""The two methods that try every parity: a scan, and the Walsh-Hadamard transform."""
+
+import numpy as np
+
+from sklearn_noisy.search._bits import Words, padded, transpose, whole_lanes
+from sklearn_noisy.search._board import COST, Board, must_pause, offer
+from sklearn_noisy.search._lanes import (
+    LANES,
+    entry_point,
+    load,
+    lowest_bit,
+    popcount,
+    store,
+    zeros,
+)
+from sklearn_noisy.search._sample import Columns, Rows, Sample, interleave, make_columns, row_at
+from sklearn_noisy.search._significance import Margins, Reals, stands_out
+
+MAX_TRANSFORM_COLUMNS = 24
+_BATCH = 8  # prefixes that share one pass over the columns
+
+
+def draw_screen(sample: Sample, n_words: int, seed: int) -> tuple[Columns, Words]:
+    """Draw `n_words` words of rows, half from each class, for a scan to reject parities early."""
+    picks = np.empty(64 * n_words, np.int64)
+    _draw_by_class(sample.rows, np.random.default_rng(seed).random(len(picks)), picks)
+    words = transpose(sample.rows.words, picks, sample.n_columns)
+    margins = Margins(len(picks) / 2, len(picks) / 2, 1.0)
+    return make_columns(words, np.repeat([0, 32], n_words // 2), margins), interleave(words)
+
+
+@entry_point
+def _draw_by_class(rows: Rows, positions: Reals, picks: Words) -> None:
+    for i in range(len(picks)):
+        picks[i] = row_at(rows, 2 * i >= len(picks), positions[i])
+
+
+def scan(
+    sample: Sample,
+    board: Board,
+    prefixes: Words,
+    first_columns: Words,
+    check_cost: float = 0.0,
+    screen: tuple[Columns, Words] | None = None,
+    floor: float = 0.0,
+) -> tuple[int, Words]:
+    """Extend each prefix by every column from its first one on.
+
+    With a `screen`, a parity is offered if its chi-square statistic there exceeds `floor`.
+    Without one, nothing that the board wants is missed.
+
+    Return the number of prefixes done and, for each class, the largest weight by which a parity
+    that was seen leans to one value: ``abs(ones - zeros)``.
+    """
+    columns, blocks = screen or (sample.columns, sample.blocks)
+    scratch = padded((_BATCH + 1, whole_lanes(blocks.shape[1])))
+    leans = np.zeros(2, np.int64)
+    done = _scan(
+        sample.columns, board, columns, blocks, floor, prefixes, first_columns, scratch, leans,
+        check_cost,
+    )  # fmt: skip
+    return done, leans
+
+
+@entry_point
+def _scan(
+    columns: Columns,
+    board: Board,
+    screen: Columns,
+    blocks: Words,
+    floor: float,
+    prefixes: Words,
+    first_columns: Words,
+    scratch: Words,
+    leans: Words,
+    check_cost: float,
+) -> int:
+    n_columns, n_words = screen.words.shape
+    size, stride = prefixes.shape[1] + 1, scratch.shape[1]
+    weight0, weight1 = int(screen.margins.negatives), int(screen.margins.positives)
+    lean0, lean1, done = 0, 0, 0
+    while done < len(prefixes) and not must_pause(board):
+        batch = min(_BATCH, len(prefixes) - done)
+        for p in range(batch):
+            for word in range(0, n_words, LANES):
+                parity = zeros()
+                for k in range(size - 1):
+                    parity = parity ^ load(screen.words, prefixes[done + p, k] * n_words + word)
+                store(scratch, p * stride + word, parity)
+        for block in range(first_columns[done] // LANES, (n_columns + LANES - 1) // LANES):
+            cut = floor if floor else board.floors[size]
+            exists = (1 << min(LANES, n_columns - block * LANES)) - 1
+            for p in range(batch):
+                tallies = zeros()
+                for word in range(n_words):
+                    parity = load(blocks, (block * n_words + word) * LANES) ^ scratch[p, word]
+                    tallies = tallies + (popcount(parity) << screen.shifts[word])
+                skipped = min(LANES, max(0, first_columns[done + p] - block * LANES))
+                wanted = exists & (-1 << skipped)
+                ones0, ones1 = tallies & 0xFFFFFFFF, tallies >> 32
+                ones0, ones1 = ones0 + ones0 - weight0, ones1 + ones1 - weight1
+                leaning = (ones0 > lean0) | (ones0 < -lean0) | (ones1 > lean1) | (ones1 < -lean1)
+                if leaning & wanted:
+                    store(scratch, _BATCH * stride, tallies)
+                    for lane in range(skipped, popcount(exists)):
+                        counts = scratch[_BATCH, lane]
+                        lean0 = max(lean0, abs(2 * (counts & 0xFFFFFFFF) - weight0))
+                        lean1 = max(lean1, abs(2 * (counts >> 32) - weight1))
+                hits = stands_out(screen.margins, tallies, cut) & wanted
+                while hits:
+                    for k in range(size - 1):
+                        board.candidate[k] = prefixes[done + p, k]
+                    board.candidate[size - 1] = block * LANES + lowest_bit(hits)
+                    hits &= hits - 1
+                    board.state[COST] += check_cost
+                    offer(columns, board, size)
+        done += batch
+    leans[0], leans[1] = lean0, lean1
+    return done
+
+
+def transform(sample: Sample, board: Board) -> None:
+    """Offer every parity that the board could want, from one Walsh-Hadamard transform."""
+    rows = sample.rows
+    # As in a tally, class 1 is counted in the high half of a word.
+    weights = np.diff(rows.cumulative_weight, prepend=0)
+    weights[rows.n_negatives :] <<= 32
+    spectrum = np.zeros(1 << sample.n_columns, np.int64)
+    np.add.at(spectrum, rows.words[:, 0], weights)
+    _transform(sample.columns, board, spectrum)
+
+
+@entry_point
+def _transform(columns: Columns, board: Board, spectrum: Words) -> None:
+    half = 1
+    while half < len(spectrum):
+        for start in range(0, len(spectrum), 2 * half):
+            for i in range(start, start + half, 1 if half < LANES else LANES):
+                if half < LANES:
+                    low, high = spectrum[np.uint64(i)], spectrum[np.uint64(i + half)]
+                    spectrum[np.uint64(i)], spectrum[np.uint64(i + half)] = low + high, low - high
+                else:
+                    lows, highs = load(spectrum, i), load(spectrum, i + half)
+                    store(spectrum, i, lows + highs)
+                    store(spectrum, i + half, lows - highs)
+        half *= 2
+    for members in range(1, len(spectrum)):
+        size = popcount(members)
+        # A coefficient is the weight where the parity is 0 less the weight where it is 1.
+        counts = (spectrum[0] - spectrum[members]) >> 1
+        if size < len(board.floors) and stands_out(columns.margins, counts, board.floors[size]):
+            for k in range(size):
+                board.candidate[k] = lowest_bit(members)
+                members &= members - 1
+            offer(columns, board, size)

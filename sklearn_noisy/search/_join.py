@@ -1,0 +1,149 @@
+"""Find pairs of half-parities that agree on a key, without ever storing all the halves.
+
+Each column is one word: its bits on 64 drawn rows. The lowest `slice_bits` of a half's word name
+its slice and the next `bucket_bits` its bucket; together they are the key. The rest is a signature.
+Words are XOR-linear, so a slice can be written out directly: each half is a *head* plus a *tail*,
+and for every head only one group of tails lands in the slice.
+
+A subset's id holds its column numbers side by side, `id_bits` each, largest on top.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_noisy.search._bits import Words, padded
+from sklearn_noisy.search._lanes import LANES, entry_point, inlined, load, popcount, store
+
+
+class Entries(NamedTuple):
+    """Subsets of columns: the XOR of their words, and their ids."""
+
+    words: Words
+    ids: Words
+
+
+class Grouped(NamedTuple):
+    """Entries in groups by some of their key bits. Group g is ``starts[g]:starts[g + 1]``."""
+
+    entries: Entries
+    starts: Words
+
+
+class Half(NamedTuple):
+    """What it takes to write out one side of a slice, a chunk at a time."""
+
+    heads: Entries
+    unsorted_tails: Entries
+    tails: Grouped  # by slice bits, and by id within a group
+    head_size: int
+    tail_size: int
+    chunk: Entries
+    buckets: Grouped  # the chunk again, by bucket bits
+
+
+def new_entries(capacity: int) -> Entries:
+    """Return room for `capacity` entries."""
+    return Entries(padded(capacity), padded(capacity))
+
+
+def new_grouped(capacity: int, n_bits: int) -> Grouped:
+    """Return room for `capacity` entries in ``2**n_bits`` groups."""
+    return Grouped(new_entries(capacity), np.zeros((1 << n_bits) + 2, np.int64))
+
+
+@inlined
+def prepare(left: Half, right: Half, id_bits: int, column_words: Words) -> None:
+    """Bring heads and tails up to date with new column words. Lists of one size are shared."""
+    _evaluate(right.unsorted_tails, right.tail_size, id_bits, column_words)
+    group(right.unsorted_tails, len(right.unsorted_tails.ids), np.int64(0), right.tails)
+    if left.head_size != right.tail_size:
+        _evaluate(left.heads, left.head_size, id_bits, column_words)
+    if left.tail_size != right.tail_size:
+        group(left.unsorted_tails, len(left.unsorted_tails.ids), np.int64(0), left.tails)
+
+
+@entry_point
+def _evaluate(subsets: Entries, size: int, id_bits: int, column_words: Words) -> None:
+    """Set the word of each subset from its id."""
+    mask = (1 << id_bits) - 1
+    for i in range(len(subsets.ids)):
+        word = 0
+        for k in range(size):
+            word ^= column_words[np.uint64((subsets.ids[i] >> (k * id_bits)) & mask)]
+        subsets.words[i] = word
+
+
+@entry_point
+def group(entries: Entries, count: int, shift: int, out: Grouped) -> None:
+    """Sort the first `count` entries, stably, by the key bits from `shift` up."""
+    words, ids = entries
+    starts, mask = out.starts, len(out.starts) - 3
+    for g in range(len(starts)):
+        starts[g] = 0
+    # Counting two places up and filling from one place up leaves every start in its own place.
+    for i in range(count):
+        starts[np.uint64(((words[i] >> shift) & mask) + 2)] += 1
+    running = 0
+    for g in range(len(starts)):
+        running += starts[g]
+        starts[g] = running
+    for i in range(count):
+        word = words[i]
+        slot = np.uint64(((word >> shift) & mask) + 1)
+        place = starts[slot]
+        starts[slot] = place + 1
+        out.entries.words[np.uint64(place)], out.entries.ids[np.uint64(place)] = word, ids[i]
+
+
+@entry_point
+def fill(half: Half, id_bits: int, top: int, offset: int, position: int) -> tuple[int, int]:
+    """Write the next chunk of halves whose word, XORed with `offset`, lies in slice `top`.
+
+    `position` is 0 at first; it holds the head in its high half and the tails done in its low one.
+    Return the number written and the next position, which is -1 at the end.
+    """
+    tails, starts = half.tails
+    mask, room = len(starts) - 3, len(half.chunk.words) - LANES
+    tail_bits = half.tail_size * id_bits
+    # Every column of a tail lies below its head's lowest, so each subset is written once. That
+    # bounds the tail's id, and ids ascend in a group: the wanted tails come first.
+    id_mask, bound_shift = (1 << id_bits) - 1, max(0, tail_bits - id_bits)
+    unbounded = 0 if half.head_size else 1 << 62
+    count, skip = 0, position & 0xFFFFFFFF
+    for i in range(position >> 32, len(half.heads.words)):
+        word, head = half.heads.words[np.uint64(i)] ^ offset, half.heads.ids[np.uint64(i)]
+        slot = np.uint64((word ^ top) & mask)
+        start, stop = starts[slot] + skip, starts[slot + np.uint64(1)]
+        bound = ((head & id_mask) << bound_shift) + unbounded
+        while True:
+            if count > room:
+                return count, (i << 32) + start - starts[slot]
+            ids = load(tails.ids, start)
+            store(half.chunk.words, count, load(tails.words, start) ^ word)
+            store(half.chunk.ids, count, ids | (head << tail_bits))
+            taken = popcount((ids < bound) & ((1 << min(stop - start, LANES)) - 1))
+            count += taken
+            if taken < LANES:
+                break
+            start += LANES
+        skip = 0
+    return count, -1
+
+
+@inlined
+def arrange(half: Half, count: int, slice_bits: int) -> Grouped:
+    """Return the chunk by bucket."""
+    starts = half.buckets.starts
+    if len(starts) == 3:  # a single bucket
+        starts[1] = count
+        return Grouped(half.chunk, starts)
+    group(half.chunk, count, slice_bits, half.buckets)
+    return half.buckets
+
+
+@inlined
+def unpack_id(identifier: int, size: int, id_bits: int, out: Words, start: int) -> None:
+    """Write a subset's columns to ``out[start:start + size]``."""
+    for k in range(size):
+        out[start + k] = (identifier >> (k * id_bits)) & ((1 << id_bits) - 1)

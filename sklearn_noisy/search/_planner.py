@@ -1,0 +1,272 @@
+"""The cost model: the cheapest way to meet, or to rule out, the parities of some sizes."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from sklearn_noisy.search import _costs
+from sklearn_noisy.search._costs import Quarry, Terrain
+from sklearn_noisy.search._exhaustive import MAX_TRANSFORM_COLUMNS
+from sklearn_noisy.search._lanes import LANES
+from sklearn_noisy.search._rounds import Rounds
+from sklearn_noisy.search._significance import Margins, Reals
+
+ALGORITHMS = ("auto", "scan", "transform", "collisions", "elimination")
+
+# Elimination counts towards the guarantee only while no round lacks the rank for its pivots.
+# This many spare rows make that a 1 in 2**26 event on uniform bits.
+SOUND_SPARE_ROWS = 26
+_HOPEFUL_SPARE_ROWS = 4
+_WORTH_ELIMINATING = 1e7  # Quicker searches are not worth planning an elimination for.
+_N_PILOTS = 256
+_OVERSHOOTS = np.array([1.0, 1.05, 1.1, 1.2, 1.4, 1.7, 2.0, 3.0, 5.0])
+
+
+class Sizes(NamedTuple):
+    """A range of parity sizes that are searched together."""
+
+    low: int
+    high: int
+
+
+class Scan(NamedTuple):
+    """A scan of one size: exact, or after a screen of `n_words` words of drawn rows."""
+
+    size: int
+    n_words: int = 0
+    floor: float = 0.0
+
+
+class Route(NamedTuple):
+    """The work that would rule some sizes out: a scan, or so many of each kind of rounds."""
+
+    cost: float
+    scan: Scan | None = None
+    rounds: tuple[tuple[Rounds, int], ...] = ()
+
+
+def size_ranges(max_size: int) -> list[Sizes]:
+    """Split the sizes up to `max_size`: singly at first, then in ranges that only elimination
+    could search anyway."""
+    ranges = [Sizes(size, size) for size in range(1, min(max_size, 32) + 1)]
+    while ranges and ranges[-1].high < max_size:
+        low = ranges[-1].high + 1
+        ranges.append(Sizes(low, min(max_size, int(1.1 * low))))
+    return ranges
+
+
+class Planner:
+    """Prices the methods on one table, and keeps account of the rounds that have run.
+
+    `pilot(size, count)` gives the two classes' error rates of random parities. Without it the bits
+    are taken to be uniform.
+    """
+
+    def __init__(
+        self,
+        n_columns: int,
+        n_words: int,
+        margins: Margins,
+        max_weights: tuple[int, int],
+        delta: float,
+        algorithm: str,
+        pilot: Callable[[int, int], Reals] | None = None,
+    ) -> None:
+        self.n_columns, self.n_words, self.margins = n_columns, n_words, margins
+        self.max_weights, self.algorithm, self.pilot = max_weights, algorithm, pilot
+        self.delta, self.needed = delta, -math.log(delta)
+        self.rounds_run: Counter[Rounds] = Counter()
+        self.elimination_is_sound = True
+        self.rows_for_rank = np.arange(n_columns + 1)
+        self.leans: list[Reals] = [np.zeros(2)]  # by size: the most up to it, in each class
+        self._terrains: dict[tuple[int, float], Terrain] = {}
+
+    def allows(self, method: str) -> bool:
+        return self.algorithm in ("auto", method)
+
+    def check_cost(self, size: int) -> float:
+        """Return the cost of one false candidate."""
+        blocks = -(-self.n_words // LANES)
+        cached = self.n_columns * self.n_words < 1e5
+        return 25 + blocks * (1.5 + size * (0.7 if cached else 3.0))
+
+    def transform_cost(self) -> float:
+        if self.n_columns > MAX_TRANSFORM_COLUMNS or not self.allows("transform"):
+            return math.inf
+        return 2.0**self.n_columns * (6 + 0.25 * self.n_columns) + 500 * self.n_words
+
+    def scan_cost(self, scan: Scan, n_columns: int | None = None) -> float:
+        """Return the cost of a scan, or of its prefixes that end among the first `n_columns`."""
+        n, size, n_words = self.n_columns, scan.size, scan.n_words or self.n_words
+        used = n - 1 if n_columns is None else n_columns
+        n_prefixes = _choose(used, size - 1)
+        n_parities = _choose(used, size) + n_prefixes * (n - used)
+        per_block = 3.5 + 0.55 * n_words
+        if scan.n_words:
+            per_block += LANES * self.check_cost(size) * math.erfc(math.sqrt(scan.floor / 2))
+        per_prefix = 8 + size * (2 + 0.05 * n_words) + 0.9 * per_block
+        return n_parities / LANES * per_block + n_prefixes * per_prefix
+
+    def terrain(self, sizes: Sizes, share: float) -> Terrain:
+        """Describe drawing class 1 at this share, in a search for these sizes."""
+        key = min(sizes.high, 16), share  # Longer parities all look alike.
+        if key not in self._terrains:
+            negatives, positives, _ = self.margins
+            self._terrains[key] = Terrain(
+                self.n_columns,
+                share,
+                max(
+                    (1 - share) * self.max_weights[0] / negatives,
+                    share * self.max_weights[1] / positives,
+                ),
+                self.check_cost(key[0]),
+                self.rows_for_rank,
+                self._collision_table(*key),
+                np.ones(2),
+            )
+        return self._terrains[key]._replace(rows_for_rank=self.rows_for_rank)
+
+    def _collision_table(self, size: int, share: float) -> Reals:
+        agreements, shares = np.array([0.5]), np.array([1.0])
+        if self.pilot is not None:
+            errors = np.array([1 - share, share]) @ self.pilot(size, _N_PILOTS)
+            # The few most lopsided parities cause most collisions, so they are kept apart.
+            edges = np.array([0, 1, 3, 8, 24, 80])
+            counts = np.diff(edges, append=_N_PILOTS)
+            ranked = np.sort(np.maximum(errors, 1 - errors))[::-1]
+            agreements, shares = np.add.reduceat(ranked, edges) / counts, counts / _N_PILOTS
+        table = np.zeros((_costs.MAX_KEY_BITS + 1, 65))
+        both_signs = np.concatenate([agreements, 1 - agreements]), np.tile(shares, 2)
+        _costs.tabulate_collisions(*both_signs, np.empty(65), table)
+        return table
+
+    def _quarry(self, sizes: Sizes, share: float, hopeful: bool) -> Quarry:
+        lean = (1 - share) * self.leans[-1][0] + share * self.leans[-1][1]
+        return Quarry(*sizes, hopeful, len(self.leans) - 1, float(lean))
+
+    def tune(self, sizes: Sizes, share: float, error: float, hopeful: bool) -> tuple[Rounds, float]:
+        """Return the best rounds against one error rate, and their hazard for a unit of cost."""
+        arguments = (
+            self.terrain(sizes, share),
+            self._quarry(sizes, share, hopeful),
+            error,
+            _HOPEFUL_SPARE_ROWS if hopeful else SOUND_SPARE_ROWS,
+            self.allows("collisions"),
+        )
+        plan, rate = _costs.tune(*arguments, False)
+        may_eliminate = self.allows("elimination") and (hopeful or self.elimination_is_sound)
+        if may_eliminate and rate * _WORTH_ELIMINATING < 1:
+            return _costs.tune(*arguments, True)
+        return plan, rate
+
+    def round_cost(self, sizes: Sizes, plan: Rounds) -> tuple[float, float, float]:
+        return _costs.round_cost(self.terrain(sizes, plan.positive_share), plan)
+
+    def is_sound(self, plan: Rounds) -> bool:
+        """Tell whether these rounds count towards the guarantee."""
+        spare_rows = plan.n_trusted - plan.n_pivots
+        return not plan.n_pivots or (self.elimination_is_sound and spare_rows >= SOUND_SPARE_ROWS)
+
+    def hazards(self, sizes: Sizes, plan: Rounds, errors: Reals, hopeful: bool) -> Reals:
+        """Return one round's hazard at each error rate of its drawn rows."""
+        share, out = plan.positive_share, np.empty(len(errors))
+        quarry = self._quarry(sizes, share, hopeful)
+        _costs.hazards(self.terrain(sizes, share), quarry, plan, errors, out)
+        return out
+
+    def hazard_so_far(
+        self, sizes: Sizes, errors_at: Callable[[float], Reals], hopeful: bool
+    ) -> Reals:
+        """Add up the rounds that have run. `errors_at(share)` gives the error rates to judge."""
+        total = np.zeros(len(errors_at(0.5)))
+        for plan, count in self.rounds_run.items():
+            relevant = plan.size <= sizes.low if plan.n_pivots else plan.size == sizes.high
+            if relevant and (hopeful or self.is_sound(plan)):
+                total += count * self.hazards(sizes, plan, errors_at(plan.positive_share), hopeful)
+        return total
+
+    def route(self, sizes: Sizes, fits: Reals) -> Route:
+        """Return the cheapest way to rule out all `fits`, which are error rates by class."""
+        needs = self.needed - self.hazard_so_far(sizes, lambda share: _mix(fits, share), False)
+        fits, needs = fits[:, needs > 0], needs[needs > 0]
+        if not len(needs):
+            return Route(0.0)
+        routes = [self._route_by_rounds(sizes, fits, needs)]
+        if sizes.low == sizes.high and (self.allows("scan") or sizes.high == 1):
+            scans = [Scan(sizes.high), *self._screens(sizes.high, float(_mix(fits, 0.5).max()))]
+            routes += [Route(self.scan_cost(scan), scan) for scan in scans]
+        return min(routes, key=lambda route: route.cost)
+
+    def _screens(self, size: int, error: float) -> list[Scan]:
+        """List scans whose screen passes a parity of this balanced error, but for `delta`."""
+        n_words = np.unique(2 * np.rint(1.4 ** np.arange(30)).astype(int))
+        n_words = n_words[n_words < self.n_words]
+        n_rows = 64 * n_words
+        # Two half-sized binomials are more concentrated than one (Hoeffding, 1956), provided that
+        # the limit is past the mean by 1.
+        most = np.ceil(special.bdtrik(1 - self.delta, n_rows, max(error, 1e-9)))
+        most = np.fmax(most, np.ceil(n_rows * error + 1))
+        floors = (n_rows - 2 * most) ** 2 / n_rows * (1 - 1e-9)
+        usable = most < n_rows / 2
+        return [
+            Scan(size, *pair)
+            for pair in zip(n_words[usable].tolist(), floors[usable].tolist(), strict=True)
+        ]
+
+    def _route_by_rounds(self, sizes: Sizes, fits: Reals, needs: Reals) -> Route:
+        """Combine rounds that draw from both classes with rounds that favour one.
+
+        A rare parity can be significant with nearly half of all labels wrong, but then it is almost
+        always right in one class. Drawing mostly from that class meets it cheaply.
+        """
+        if not (self.allows("collisions") or self.allows("elimination")):
+            return Route(math.inf)
+        natural = self.margins.positive_share
+        shares = [natural if abs(natural - 0.5) < 0.05 else 0.5, 0.125, 0.875]
+        errors = np.array([_mix(fits, share) for share in shares])
+        plans, costs, rates = [], [], []
+        for i, share in enumerate(shares):
+            easiest_here = errors[i, errors.argmin(axis=0) == i]
+            if len(easiest_here):
+                plan, rate = self.tune(sizes, share, float(easiest_here.max()), False)
+                if rate == 0:
+                    return Route(math.inf)
+                plans.append(plan)
+                costs.append(sum(self.round_cost(sizes, plan)[:2]))
+                rates.append(self.hazards(sizes, plan, errors[i], False) / costs[-1])
+        efforts = _share_out(np.array(rates) + 1e-200, needs)
+        if efforts.sum() > 1e18:
+            return Route(math.inf)
+        counts = np.ceil(efforts / costs * (1 + 1e-9))
+        rounds = tuple((plan, int(n)) for plan, n in zip(plans, counts, strict=True) if n)
+        return Route(float(counts @ costs), rounds=rounds)
+
+
+def _share_out(rates: Reals, needs: Reals) -> Reals:
+    """Return small efforts for the plans such that ``efforts @ rates >= needs``.
+
+    The plan for the hardest fit goes first, and may overshoot to spare the others work.
+    """
+    hardest = np.argmax(needs / rates.max(axis=0))
+    main = np.argmax(rates[:, hardest])
+    if len(rates) == 1:
+        return np.array([(needs / rates[0]).max()])
+    efforts = np.zeros((len(_OVERSHOOTS), len(rates)))
+    efforts[:, main] = _OVERSHOOTS * needs[hardest] / rates[main, hardest]
+    left = np.maximum(0, needs - efforts[:, [main]] * rates[main])
+    helper = np.where(np.arange(len(rates))[:, None] == main, 0, rates).argmax(axis=0)
+    for i in np.unique(helper):
+        efforts[:, i] = (left / rates[i])[:, helper == i].max(axis=1)
+    return efforts[efforts.sum(axis=1).argmin()]
+
+
+def _mix(fits: Reals, share: float) -> Reals:
+    return (1 - share) * fits[0] + share * fits[1]
+
+
+def _choose(n: int, k: int) -> float:
+    return float(min(math.comb(n, k), 10**100))

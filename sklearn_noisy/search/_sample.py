@@ -1,0 +1,210 @@
+"""The training rows, laid out for the kernels."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_noisy.search._bits import Words, first_equal_rows, padded, transpose, whole_lanes
+from sklearn_noisy.search._lanes import (
+    LANES,
+    entry_point,
+    inlined,
+    load,
+    popcount,
+    total,
+    zeros,
+)
+from sklearn_noisy.search._significance import Margins
+
+_MAX_WEIGHT = 2**30  # A tally holds two class totals in one word.
+
+
+class Columns(NamedTuple):
+    """Columns packed so that a parity's whole 2 x 2 table is one sum of shifted popcounts.
+
+    All rows in a word have the same label and the same power-of-two weight; a row with another
+    weight appears once for each bit of it. The sum, a *tally*, holds the weight on which the
+    parity is 1: of class 0 in its low half, and of class 1 in its high half.
+    """
+
+    words: Words  # (n_columns, n_words)
+    shifts: Words  # log2 of each word's weight, plus 32 in class 1
+    in_use: Words  # -1 for each word, and 0 behind them
+    margins: Margins
+
+
+class Rows(NamedTuple):
+    """Rows packed for drawing at random, class 0 first."""
+
+    words: Words  # (n_rows, ceil(n_columns / 64))
+    cumulative_weight: Words
+    n_negatives: int
+    n_columns: int
+
+
+class Sample:
+    """Labelled rows of bits, prepared once for any number of searches.
+
+    Constant columns, and repeats or complements of an earlier column, are left out: no best
+    parity needs them. Kernels see positions among the rest; `kept` maps them back.
+
+    Parameters
+    ----------
+    packed : ndarray of shape (n_columns, n_words)
+        The bits, as from `pack_columns`.
+    labels : ndarray of shape (n_rows,)
+        True for class 1. Both classes must have weight.
+    weights : ndarray of shape (n_rows,), optional
+        Whole numbers are row counts. Other weights are scale-free, and count as
+        ``sum(w)**2 / sum(w**2)`` rows.
+    resolution : int, default=256
+        Weights that are not whole are rounded to this many steps for the mean weight. Scans
+        take time in proportion to its logarithm.
+    """
+
+    def __init__(
+        self,
+        packed: NDArray[np.uint64],
+        labels: NDArray[np.bool_],
+        weights: NDArray[np.floating] | None = None,
+        resolution: int = 256,
+    ) -> None:
+        counts, n_effective = _count_weights(weights, labels, resolution)
+        negatives, positives = (np.flatnonzero((labels == c) & (counts > 0)) for c in (0, 1))
+        order = np.concatenate([negatives, positives])
+        counts = counts[order]
+        totals = float(counts[: len(negatives)].sum()), float(counts[len(negatives) :].sum())
+        margins = Margins(*totals, n_effective / sum(totals))
+        picks, shifts = _group_by_weight(counts, len(negatives))
+
+        def lay_out(kept: Words) -> tuple[Words, Words]:
+            rows = transpose(np.array(packed, copy=None).view(np.int64), kept, len(labels))[order]
+            rows ^= rows[0].copy()  # Now complements are equal, and constants are zero.
+            return rows, transpose(rows, picks, len(kept))
+
+        self.kept = np.arange(len(packed))
+        rows, words = lay_out(self.kept)
+        firsts = first_equal_rows(words)
+        self.has_twin = np.zeros(len(packed), bool)
+        self.has_twin[firsts[(firsts != self.kept) & (firsts >= 0)]] = True
+        if (firsts != self.kept).any():
+            self.kept = np.flatnonzero(firsts == self.kept)
+            rows, words = lay_out(self.kept)
+
+        self.n_columns = len(self.kept)
+        self.margins = margins
+        self.rows = Rows(rows, np.cumsum(counts), len(negatives), self.n_columns)
+        self.columns = make_columns(words, shifts, margins)
+        self.max_weights = (
+            int(counts[: len(negatives)].max()),
+            int(counts[len(negatives) :].max()),
+        )
+
+    @cached_property
+    def blocks(self) -> Words:
+        """The columns as the scan reads them."""
+        return interleave(self.columns.words)
+
+    def tally(self, supports: Words) -> Words:
+        """Return the weight on which each parity is 1, with shape (2 classes, n_parities)."""
+        tallies = np.empty(len(supports), np.int64)
+        _tally_each(self.columns, supports, tallies)
+        return np.stack([tallies & 0xFFFFFFFF, tallies >> 32])
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # A pickle drops the room behind the words, and may hand back read-only arrays.
+        self.__dict__.update(state)
+        words, shifts, _, margins = self.columns
+        copy = padded(words.shape)
+        copy[:] = words
+        self.columns = make_columns(copy, shifts[: words.shape[1]], margins)
+        rows, cumulative_weight, *counts = self.rows
+        self.rows = Rows(np.array(rows), np.array(cumulative_weight), *counts)
+        self.__dict__.pop("blocks", None)
+
+
+def make_columns(words: Words, shifts: Words, margins: Margins) -> Columns:
+    """Complete `Columns` from padded words and one shift for each."""
+    per_word = np.zeros((2, whole_lanes(len(shifts))), np.int64)
+    per_word[0, : len(shifts)], per_word[1, : len(shifts)] = shifts, -1
+    return Columns(words, per_word[0], per_word[1], margins)
+
+
+def interleave(words: Words) -> Words:
+    """Rearrange (n_columns, n_words) as (n_blocks, n_words, LANES): a lane for each column."""
+    n_full, n_left = divmod(len(words), LANES)
+    blocks = np.zeros((n_full + 1, words.shape[1], LANES), np.int64)
+    by_column = blocks.transpose(0, 2, 1)
+    by_column[:n_full] = words[: n_full * LANES].reshape(n_full, LANES, words.shape[1])
+    by_column[n_full, :n_left] = words[n_full * LANES :]
+    return blocks
+
+
+def _count_weights(
+    weights: NDArray[np.floating] | None, labels: NDArray[np.bool_], resolution: int
+) -> tuple[Words, float]:
+    """Return whole-number weights, and the number of rows that they count as."""
+    if weights is None:
+        return np.ones(len(labels), np.int64), float(len(labels))
+    relative = weights / weights.max()
+    if (weights == np.rint(weights)).all():
+        n_effective = wanted = float(weights.sum())
+    else:
+        n_effective = float(relative.sum() ** 2 / (relative**2).sum())
+        wanted = resolution * int(np.count_nonzero(weights))
+    counts = np.rint(relative * (min(wanted, _MAX_WEIGHT) / relative.sum())).astype(np.int64)
+    for members in labels, ~labels:
+        if not counts[members].any():  # Rounding must not wipe out a class.
+            counts[np.argmax(weights * members)] = 1
+    return counts // np.gcd.reduce(counts), n_effective
+
+
+def _group_by_weight(counts: Words, n_negatives: int) -> tuple[Words, Words]:
+    """Return the rows of each word, with -1 as padding, and each word's shift."""
+    picks, shifts = [], []
+    for label, start, stop in (0, 0, n_negatives), (1, n_negatives, len(counts)):
+        for power in range(int(counts[start:stop].max()).bit_length()):
+            members = start + np.flatnonzero(counts[start:stop] & (1 << power))
+            picks += [members, np.full(-len(members) % 64, -1)]
+            shifts += [32 * label + power] * ((len(members) + 63) // 64)
+    return np.concatenate(picks), np.array(shifts)
+
+
+@inlined
+def tally(columns: Columns, support: Words, size: int) -> int:
+    """Return the tally of the parity of ``support[:size]``."""
+    n_words = columns.words.shape[1]
+    counts = zeros()
+    for word in range(0, n_words, LANES):
+        parity = zeros()
+        for k in range(size):
+            parity = parity ^ load(columns.words, support[k] * n_words + word)
+        ones = popcount(parity & load(columns.in_use, word))
+        counts = counts + (ones << load(columns.shifts, word))
+    return total(counts)
+
+
+@entry_point
+def _tally_each(columns: Columns, supports: Words, tallies: Words) -> None:
+    for i in range(len(supports)):
+        tallies[i] = tally(columns, supports[i], supports.shape[1])
+
+
+@inlined
+def row_at(rows: Rows, label: bool, position: float) -> int:
+    """Return the row at `position`, in [0, 1), of a class's cumulative weight."""
+    weight = rows.cumulative_weight
+    split = weight[rows.n_negatives - 1]
+    target = split + int(position * (weight[-1] - split)) if label else int(position * split)
+    if weight[-1] == len(weight):
+        return target
+    low, high = 0, len(weight) - 1
+    while low < high:
+        middle = (low + high) // 2
+        if weight[middle] > target:
+            high = middle
+        else:
+            low = middle + 1
+    return low

@@ -1,0 +1,137 @@
+"""How surprising a parity's fit is, and which fits could beat it.
+
+A parity's fit is the 2 x 2 table of its value against the label. Its *score* is the log of the
+two-sided Fisher p-value plus a penalty for the number of parities tried. Lower is better.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from sklearn_noisy.search._lanes import entry_point, inlined, to_real
+
+Reals = NDArray[np.float64]
+
+
+class Margins(NamedTuple):
+    """The total weight of each class, and how many rows one unit of weight counts as."""
+
+    negatives: float
+    positives: float
+    scale: float
+
+    @property
+    def n_effective(self) -> float:
+        return (self.negatives + self.positives) * self.scale
+
+    @property
+    def positive_share(self) -> float:
+        return self.positives / (self.negatives + self.positives)
+
+
+def log_choose(n: Any, k: Any) -> Any:
+    """Return the log of the binomial coefficient."""
+    return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
+
+
+def size_penalties(n_columns: int, max_size: int) -> Reals:
+    """Return, indexed by size, the log of the factor that corrects a p-value.
+
+    The factor is s (s + 1) times the number of parities of at most s bits. The shares
+    1 / (s (s + 1)) add up to 1, so all sizes together spend the significance level once.
+    """
+    sizes = np.arange(1, max_size + 1)
+    counts = np.logaddexp.accumulate(log_choose(n_columns, sizes))
+    return np.concatenate([[np.inf], counts + np.log(sizes * (sizes + 1))])
+
+
+@entry_point
+def log_p_value(margins: Margins, ones0: float, ones1: float, give_up: float) -> float:
+    """Return the log p-value of a parity that is 1 on this much weight of each class.
+
+    It is twice the smaller tail of Fisher's exact test. Once it is sure to exceed `give_up`,
+    some other value above `give_up` may come back.
+    """
+    negatives, positives, scale = margins
+    if ones1 * negatives < ones0 * positives:
+        ones0, ones1 = negatives - ones0, positives - ones1
+    right0, wrong0 = (negatives - ones0) * scale, ones0 * scale
+    right1, wrong1 = ones1 * scale, (positives - ones1) * scale
+    lgamma = math.lgamma
+    # The brackets make mirrored tables round alike, so that their scores tie exactly.
+    log_term = (
+        (lgamma(negatives * scale + 1) + lgamma(positives * scale + 1))
+        + (lgamma(right0 + wrong1 + 1) + lgamma(right1 + wrong0 + 1))
+        - (lgamma(right0 + 1) + lgamma(right1 + 1))
+        - (lgamma(wrong0 + 1) + lgamma(wrong1 + 1))
+        - lgamma((negatives + positives) * scale + 1)
+    ) + math.log(2)
+    term, tail = 1.0, 1.0
+    while log_term <= give_up and wrong0 > 0 and wrong1 > 0 and term > 1e-16:
+        right0, right1 = right0 + 1, right1 + 1
+        term *= wrong0 * wrong1 / (right0 * right1)
+        wrong0, wrong1 = wrong0 - 1, wrong1 - 1
+        tail += term
+    return min(0.0, log_term + math.log(tail))
+
+
+@inlined
+def chi_square_floor(margins: Margins, log_p: float) -> float:
+    """Return a chi-square statistic that every table with a p-value this small exceeds.
+
+    Stirling's bounds give -log p <= G / 2 + log(rows), and G / 2 <= chi-square.
+    """
+    return max(-1.0, -log_p - math.log((margins.negatives + margins.positives) * margins.scale + 1))
+
+
+@inlined
+def stands_out(margins: Margins, tally: Any, floor: float) -> Any:
+    """Tell whether chi-square exceeds `floor`, for one tally or for lanes of them."""
+    negatives, positives, scale = margins
+    weight = negatives + positives
+    ones0, ones1 = to_real(tally), to_real(tally >> 32)
+    ones, covariance = ones0 + ones1, ones1 * negatives - ones0 * positives
+    unit = floor * negatives * positives / (weight * scale)
+    return covariance * covariance > ones * (weight - ones) * unit
+
+
+def frontier(margins: Margins, log_p: float, max_error: float) -> Reals:
+    """Outline the fits with a p-value this small and a training error up to `max_error`.
+
+    A fit is a pair of error rates, one for each class. Every such fit has, in both classes, at
+    most the errors of one of the returned points, which have shape (2, n_points).
+    """
+    # The arcsine spacing makes every step the same fraction of a standard deviation.
+    n_steps = min(2048, 8 + int(8 * math.sqrt(margins.negatives * margins.scale)))
+    edges = np.sin(np.linspace(0, np.pi / 2, n_steps)) ** 2 * (margins.negatives + 1)
+    edges = np.unique(np.rint(edges))
+    points = np.empty((2, len(edges) - 1))
+    return points[:, : _trace_frontier(margins, log_p, max_error, edges, points)].copy()
+
+
+@entry_point
+def _trace_frontier(
+    margins: Margins, log_p: float, max_error: float, edges: Reals, points: Reals
+) -> int:
+    negatives, positives, _ = margins
+    max_wrong = np.floor(min(1.0, max_error) * (negatives + positives))
+    most = positives
+    for i in range(len(edges) - 1):
+        wrong0 = edges[i]
+        low = -1.0
+        high = min(most, max_wrong - wrong0, np.floor(positives * (1 - wrong0 / negatives)))
+        while low < high:
+            middle = np.ceil((low + high) / 2)
+            if log_p_value(margins, wrong0, positives - middle, log_p) <= log_p:
+                low = middle
+            else:
+                high = middle - 1
+        if low < 0:
+            return i
+        most = low
+        points[0, i] = min(edges[i + 1] - 1, max_wrong) / negatives
+        points[1, i] = most / positives
+    return len(edges) - 1
