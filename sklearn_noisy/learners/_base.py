@@ -109,8 +109,8 @@ def xor_formula(encoder: BitEncoder, bits: Sequence[int] | NDArray) -> str:
 def warn_out_of_time(max_time: float, detail: str = "") -> None:
     """Say that the clock, and not the search, ended a fit."""
     warnings.warn(
-        f"The search reached max_time={max_time:g} s and returned the best result so far, which may "
-        f"differ from run to run. Raise max_time, or lower r or eta. {detail}".rstrip(),
+        f"The search reached max_time={max_time:g} s and returned the best result so far, which "
+        f"may differ from run to run. Raise max_time, or lower r or eta. {detail}".rstrip(),
         ConvergenceWarning,
         stacklevel=2,
     )

@@ -35,6 +35,8 @@ class SearchReport:
         if none were found. None if there is no result, or the check would have cost too much.
     methods : dict of str to float
         The share of the effort that each method took, largest first.
+    effort : float
+        What the search spent of its budget, in the cost model's nominal nanoseconds.
     seconds : float
         The time that the search took.
 
@@ -52,6 +54,7 @@ class SearchReport:
     timed_out: bool
     unique: bool | None
     methods: dict[str, float]
+    effort: float
     seconds: float
 
     def __str__(self) -> str:

@@ -22,10 +22,7 @@ from sklearn_noisy.search._report import Parity, SearchReport
 from sklearn_noisy.search._sample import Sample
 from sklearn_noisy.search._significance import Reals, frontier, size_penalties
 
-ERROR_LADDER = np.array(
-    [0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.125, 0.15, 0.2, 0.25, 0.3, 0.35]
-    + [0.4, 0.45]
-)
+ERROR_LADDER = np.array([0, 1, 2, 5, 10, 20, 35, 50, 75, 100, 125, *range(150, 500, 50)]) / 1000
 _FIRST_EFFORT = 1e6
 _GROWTH = 3
 _MIN_HUNT = 2e5
@@ -79,6 +76,7 @@ def search_parities(
         timed_out=search.timed_out and bool(search.open),
         methods={method: cost / max(1, costs.total()) for method, cost in costs.most_common()},
         unique=search.is_unique(),
+        effort=search.executor.spent,
         seconds=clock.elapsed - start,
     )
     return parities, report
