@@ -1,0 +1,89 @@
+"""What every way of computing a loss takes and returns."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+LOSSES = CHANGE, ABSOLUTE, SQUARED = ("change", "absolute", "squared")
+
+# The accuracy contract: relative errors of a row and of the mean, for values above SMALLEST.
+ROW_TOLERANCE = 1e-2
+MEAN_TOLERANCE = 1e-3
+SMALLEST = 1e-12
+# Relative error that a sum of positive terms is allowed to have gathered by rounding.
+ROUNDING = 1e-12
+
+
+class Query(NamedTuple):
+    """One evaluation of a loss."""
+
+    rates: np.ndarray
+    """Shape (2, n_bits): the chance that each bit flips when it holds 0, and when it holds 1."""
+    shares: np.ndarray
+    """Each row's weight in the mean."""
+    gradient: bool = False
+    rough: bool = False
+    """Only the mean matters, to about 1%. This is enough to steer a search."""
+
+
+class Estimate(NamedTuple):
+    """The answer to a query."""
+
+    samples: np.ndarray
+    """Each row's expected loss."""
+    error: np.ndarray
+    """Each row's absolute error."""
+    gradient: np.ndarray
+    """Derivative of ``shares @ samples`` in each of ``rates``; meaningless unless asked for."""
+    method: str
+
+
+class Loss(Protocol):
+    """The loss of one model on fixed rows, as a function of the flip rates."""
+
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that a rough query takes, for a search to plan its effort."""
+
+    def __call__(self, query: Query) -> Estimate: ...
+
+
+def exact(samples: np.ndarray, gradient: np.ndarray) -> Estimate:
+    """Wrap a result whose only error is rounding."""
+    return Estimate(samples, ROUNDING * samples, gradient, "exact")
+
+
+def least_exact(estimates: list[Estimate]) -> str:
+    """Name the method of a result that is put together from several estimates."""
+    return next((each.method for each in estimates if each.method != "exact"), "exact")
+
+
+def chunks(length: int, size: int) -> Iterator[slice]:
+    """Cut ``range(length)`` into slices of ``size``, which is taken as at least 1."""
+    size = max(1, size)
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def distance(loss: str, outputs: np.ndarray, references: np.ndarray) -> np.ndarray:
+    """The loss between outputs and references, element by element."""
+    gaps = np.abs(outputs - references)
+    return np.sign(gaps) if loss == CHANGE else gaps if loss == ABSOLUTE else gaps**2
+
+
+def common_unit(weights: np.ndarray, max_total: float) -> float:
+    """The largest number of which all weights are whole multiples, or 0 if there is none.
+
+    A unit so small that the absolute weights add up to over ``max_total`` units does not count.
+    """
+    sizes = np.abs(weights)
+    unit, smallest = sizes.max(initial=0.0), sizes.sum() / max_total
+    while unit > smallest:
+        # Euclid's algorithm on all weights at once, blind to remainders that are rounding.
+        multiples = np.rint(sizes / unit)
+        remainders = np.abs(sizes - multiples * unit)
+        remainders = remainders[remainders > 1e-10 * sizes.max()]
+        if not len(remainders):
+            return float(sizes.sum() / multiples.sum())
+        unit = remainders.min()
+    return 0.0

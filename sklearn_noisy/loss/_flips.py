@@ -1,0 +1,82 @@
+"""Random flips, drawn in time that follows their number and not the number of bits."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_noisy._jit import kernel
+from sklearn_noisy.loss._rows import Rows
+
+
+class FlipSource(NamedTuple):
+    """Candidates come at each bit's higher rate, and are thinned out by the state it holds."""
+
+    hazards: np.ndarray
+    """Running sum of ``-log(1 - higher rate)``."""
+    kept: np.ndarray
+    """The share of candidates that flip, by [state, bit]."""
+
+    @classmethod
+    def from_rates(cls, rates: np.ndarray) -> Self:
+        higher = rates.max(axis=0)
+        hazards = np.cumsum(-np.log1p(-np.minimum(higher, 1 - 1e-16)))
+        return cls(hazards, rates / np.maximum(higher, 1e-300))
+
+    @property
+    def activity(self) -> float:
+        """The chance of at least one candidate."""
+        return float(-np.expm1(-self.hazards[-1]))
+
+
+@kernel
+def draw_flips(
+    source: FlipSource, states: np.ndarray, active: bool, rng: np.random.Generator, out: np.ndarray
+) -> int:
+    """Write the bits that flip to ``out`` and count them. ``active`` assumes a first candidate."""
+    hazards, count = source.hazards, 0
+    at = -np.log1p(rng.random() * np.expm1(-hazards[-1])) if active else rng.standard_exponential()
+    while at < hazards[-1]:
+        bit = np.searchsorted(hazards, at, side="right")
+        kept = source.kept[states[bit], bit]
+        if kept == 1 or rng.random() < kept:
+            out[count] = bit
+            count += 1
+        at = hazards[bit] + rng.standard_exponential()
+    return count
+
+
+def noisy_copies(
+    rows: Rows, rates: np.ndarray, n_copies: int, rng: np.random.Generator
+) -> sparse.csr_array:
+    """``n_copies`` noisy readings of the first row, then as many of the second, and so on."""
+    masks = draw_masks(FlipSource.from_rates(rates), rows, n_copies, False, rng)
+    return (rows.take(np.arange(rows.n_rows).repeat(n_copies)).tocsr() != masks).astype(np.uint8)
+
+
+def draw_masks(
+    source: FlipSource, rows: Rows, n_draws: int, active: bool, rng: np.random.Generator
+) -> sparse.csr_array:
+    """``n_draws`` masks of flips for the first row, then as many for the second, and so on."""
+    bounds, bits = _draw_masks(source, rows, n_draws, active, rng)
+    shape = len(bounds) - 1, rows.n_bits
+    return sparse.csr_array((np.ones(len(bits), np.uint8), bits, bounds), shape=shape)
+
+
+@kernel
+def _draw_masks(
+    source: FlipSource, rows: Rows, n_draws: int, active: bool, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    bounds = np.zeros(len(rows.start) * n_draws + 1, np.int64)
+    bits, states = np.empty(2 * rows.n_bits, np.int32), np.zeros(rows.n_bits, np.uint8)
+    for row in range(len(rows.start)):
+        ones = rows.ones[rows.start[row] : rows.stop[row]]
+        states[ones] = 1
+        for at in range(row * n_draws, (row + 1) * n_draws):
+            if len(bits) - bounds[at] < rows.n_bits:
+                bits = np.concatenate((bits, bits))
+            bounds[at + 1] = bounds[at] + draw_flips(
+                source, states, active, rng, bits[bounds[at] :]
+            )
+        states[ones] = 0
+    return bounds, bits[: bounds[-1]]

@@ -1,0 +1,165 @@
+"""Rows of bits, held as the positions of their ones, and sums over them.
+
+Anything that is a sum over a row's bits is its value on the all-zero row plus a correction for
+each one. Sparse rows therefore cost what they hold, however wide they are.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_noisy._jit import kernel
+
+# Tables with fewer columns are summed one column at a time: their rows are too short to vectorise.
+_NARROW = 6
+
+
+class Rows(NamedTuple):
+    """Row ``r`` has its ones at ``ones[start[r]:stop[r]]``, in rising order."""
+
+    start: np.ndarray
+    stop: np.ndarray
+    ones: np.ndarray
+    n_bits: int
+
+    @classmethod
+    def from_matrix(cls, bits: Any) -> Self:
+        """Read a dense 0/1 matrix, or a CSR one with sorted indices and no stored zeros."""
+        if sparse.issparse(bits):
+            bounds, ones = bits.indptr.astype(np.int64), bits.indices.astype(np.uint32)
+        else:
+            bounds, ones = _find_ones(np.require(bits, np.uint8, ["C", "W"]))
+        return cls(bounds[:-1], bounds[1:], ones, bits.shape[1])
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.start)
+
+    @property
+    def n_ones(self) -> int:
+        return int((self.stop - self.start).sum())
+
+    def take(self, which: np.ndarray | slice) -> "Rows":
+        """Select rows without copying their bits."""
+        return Rows(self.start[which], self.stop[which], self.ones, self.n_bits)
+
+    def keep(self, bits: np.ndarray) -> "Rows":
+        """Select bits, given in rising order."""
+        places = np.full(self.n_bits, -1)
+        places[bits] = np.arange(len(bits))
+        bounds, ones = _renumber(self, places)
+        return Rows(bounds[:-1], bounds[1:], ones, len(bits))
+
+    def dense(self) -> np.ndarray:
+        """Write out the bits as a uint8 matrix."""
+        return _write_ones(self)
+
+    def tocsr(self) -> sparse.csr_array:
+        """Write out the bits as a sparse matrix."""
+        counts = self.stop - self.start
+        bounds = np.concatenate([[0], np.cumsum(counts)])
+        ones = self.ones[np.repeat(self.start - bounds[:-1], counts) + np.arange(bounds[-1])]
+        data = np.ones(len(ones), np.uint8)
+        return sparse.csr_array((data, ones, bounds), shape=(self.n_rows, self.n_bits))
+
+    def distinct(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pick one row for each pair of bits and label; also give each row's number among those."""
+        # Two different rows share a sum of random 64-bit keys with a chance of about 2**-64.
+        keys = np.random.default_rng(0).integers(2**64, size=(self.n_bits + 1, 1), dtype=np.uint64)
+        codes = np.unique(labels, return_inverse=True)[1].astype(np.uint64)
+        hashes = sum_over_ones(self, keys)[:, 0] + codes * keys[-1]
+        _, first, numbers = np.unique(hashes, return_index=True, return_inverse=True)
+        return first, numbers
+
+    def sum_by_state(self, terms: np.ndarray) -> np.ndarray:
+        """Add up ``terms[state of bit, bit, ...]`` over the bits of each row."""
+        corrections = np.ascontiguousarray(terms[1] - terms[0]).reshape(self.n_bits, -1)
+        sums = sum_over_ones(self, corrections).reshape(self.n_rows, *terms.shape[2:])
+        return sums + terms[0].sum(axis=0)
+
+    def gather_by_state(self, values: np.ndarray) -> np.ndarray:
+        """Add up ``values[row, ...]`` over the rows that hold each ``[state, bit]``."""
+        flat = np.ascontiguousarray(values).reshape(self.n_rows, -1)
+        at_one = gather_at_ones(self, flat)
+        sums = np.stack([flat.sum(axis=0) - at_one, at_one])
+        return sums.reshape(2, self.n_bits, *values.shape[1:])
+
+
+@kernel
+def _find_ones(bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    bounds = np.zeros(len(bits) + 1, np.int64)
+    total = 0
+    for bit in bits.ravel():
+        total += bit
+    ones = np.empty(total + 1, np.uint32)
+    count = np.uint64(0)
+    for row in range(len(bits)):
+        for bit in range(bits.shape[1]):
+            ones[count] = bit  # Always written, kept only for a one: no branch to mispredict.
+            count += np.uint64(bits[row, bit])
+        bounds[row + 1] = count
+    return bounds, ones[:total]
+
+
+@kernel
+def _renumber(rows: Rows, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    bounds = np.zeros(len(rows.start) + 1, np.int64)
+    ones = np.empty((rows.stop - rows.start).sum() + 1, np.uint32)
+    count = 0
+    for row in range(len(rows.start)):
+        for bit in rows.ones[rows.start[row] : rows.stop[row]]:
+            ones[count] = places[bit]
+            count += places[bit] >= 0
+        bounds[row + 1] = count
+    return bounds, ones[:count].copy()
+
+
+@kernel
+def _write_ones(rows: Rows) -> np.ndarray:
+    bits = np.zeros((len(rows.start), rows.n_bits), np.uint8)
+    for row in range(len(bits)):
+        for bit in rows.ones[rows.start[row] : rows.stop[row]]:
+            bits[row, bit] = 1
+    return bits
+
+
+@kernel(fastmath=True)
+def sum_over_ones(rows: Rows, table: np.ndarray) -> np.ndarray:
+    """``bits @ table``."""
+    sums = np.zeros((len(rows.start), table.shape[1]), table.dtype)
+    for row in range(len(sums)):
+        ones = rows.ones[rows.start[row] : rows.stop[row]]
+        if table.shape[1] < _NARROW:
+            for k in range(table.shape[1]):
+                total = sums[row, k]
+                for at in range(len(ones)):
+                    total += table[ones[at], k]
+                sums[row, k] = total
+            continue
+        whole = len(ones) // 4 * 4
+        for at in range(0, whole, 4):  # Four at a time, to store the running sums less often.
+            a, b, c, d = ones[at], ones[at + 1], ones[at + 2], ones[at + 3]
+            for k in range(table.shape[1]):
+                sums[row, k] += (table[a, k] + table[b, k]) + (table[c, k] + table[d, k])
+        for bit in ones[whole:]:
+            for k in range(table.shape[1]):
+                sums[row, k] += table[bit, k]
+    return sums
+
+
+@kernel(fastmath=True)
+def gather_at_ones(rows: Rows, values: np.ndarray) -> np.ndarray:
+    """``bits.T @ values``."""
+    sums = np.zeros((rows.n_bits, values.shape[1]))
+    for row in range(len(values)):
+        ones = rows.ones[rows.start[row] : rows.stop[row]]
+        if values.shape[1] < _NARROW:
+            for k, value in enumerate(values[row]):
+                for bit in ones:
+                    sums[bit, k] += value
+            continue
+        for bit in ones:
+            for k in range(values.shape[1]):
+                sums[bit, k] += values[row, k]
+    return sums

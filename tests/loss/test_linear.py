@@ -1,0 +1,166 @@
+import naive_loss as naive
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from sklearn_noisy.loss import (
+    AbsoluteShift,
+    ArgmaxChange,
+    Query,
+    Rows,
+    SignChange,
+    expected_log_loss,
+)
+from sklearn_noisy.loss._bracket import bracket
+from sklearn_noisy.loss._enumeration import EnumeratedLinear
+
+WEIGHTS = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "heavy-tailed": lambda rng, n: rng.standard_cauchy(n),
+    "dominant": lambda rng, n: np.append(40, rng.normal(size=n - 1)),
+    "giants": lambda rng, n: rng.normal(size=n) + 1e7 * np.append([1, -1, 1], np.zeros(n - 3)),
+    "fixed-point": lambda rng, n: np.outer(rng.normal(size=n), 0.5 ** np.arange(8)).ravel()[:n],
+    "nearly whole": lambda rng, n: rng.integers(1, 4, n) + 1e-3 * rng.normal(size=n),
+}
+
+
+def make_case(kind, n_bits, n_rows, seed=0):
+    rng = np.random.default_rng(seed)
+    weights, bits = WEIGHTS[kind](rng, n_bits), rng.integers(2, size=(n_rows, n_bits))
+    return weights, bits, bits @ weights - weights[3:].sum() / 2
+
+
+def query(eps, bits, **options):
+    return Query(naive.both_ways(eps, bits.shape[1]), np.full(len(bits), 1 / len(bits)), **options)
+
+
+def assert_contract(estimate, truth):
+    gaps = np.abs(estimate.samples - truth)
+    assert np.all(estimate.samples >= 0)
+    assert np.all(gaps <= estimate.error + 1e-12 * truth)
+    assert np.all(gaps <= 0.01 * np.maximum(truth, 1e-12))
+    assert estimate.samples.mean() == pytest.approx(truth.mean(), rel=1e-3)
+
+
+RATES = [1e-6, 1e-3, 0.05, 0.5, (np.geomspace(1e-9, 0.3, 28), 0.02)]
+
+
+@pytest.mark.parametrize("eps", RATES, ids=range(len(RATES)))
+@pytest.mark.parametrize("kind", WEIGHTS)
+def test_contract_against_enumeration(kind, eps):
+    weights, bits, scores = make_case(kind, 28, 20)
+    rows, asked = Rows.from_matrix(bits), query(eps, bits, gradient=True)
+    for loss, margins in (
+        (SignChange(weights, rows, scores), -scores),
+        (AbsoluteShift(weights, rows), None),
+    ):
+        estimate, truth = (
+            loss(asked),
+            EnumeratedLinear(weights, rows, np.arange(28), margins)(asked),
+        )
+        assert estimate.method == "fourier"
+        assert_contract(estimate, truth.samples)
+        assert_allclose(estimate.gradient, truth.gradient, atol=0.03 * np.abs(truth.gradient).max())
+
+
+@pytest.mark.parametrize("eps", [1e-6, 1e-3, 0.05, 0.5, (0.001, 0.2)])
+@pytest.mark.parametrize("n_bits", [40, 600])
+def test_whole_weights_are_exact(n_bits, eps):
+    rng = np.random.default_rng(n_bits)
+    weights, bits = rng.integers(-4, 5, n_bits), rng.integers(2, size=(6, n_bits))
+    scores, rows = np.array([-30, -7, -1, 2, 5, 12]) + 1e-9, Rows.from_matrix(bits)
+    shifts = [naive.convolved(weights, row, eps) for row in bits]
+    changes = [
+        p[np.sign(s + u) != np.sign(s)].sum() for s, (u, p) in zip(scores, shifts, strict=True)
+    ]
+    found = SignChange(0.3 * weights, rows, 0.3 * scores)(query(eps, bits))
+    assert_allclose(found.samples, changes, rtol=1e-9, atol=1e-20)
+    found = AbsoluteShift(0.3 * weights, rows)(query(eps, bits))
+    assert_allclose(found.samples, [0.3 * np.abs(u) @ p for u, p in shifts], rtol=1e-9)
+
+
+@pytest.mark.parametrize("eps", [1e-6, 1e-3, 0.05])
+@pytest.mark.parametrize("kind", ["normal", "heavy-tailed", "dominant"])
+def test_contract_on_many_bits_against_certain_bounds(kind, eps):
+    weights, bits, _ = make_case(kind, 300, 6)
+    scores = np.array([-9, -5, -0.3, 2, 4, 7.0])
+    estimate = SignChange(weights, Rows.from_matrix(bits), scores)(query(eps, bits))
+    for row, score, value, error in zip(bits, scores, *estimate[:2], strict=True):
+        pushes, size = -np.sign(score) * weights * (1 - 2 * row), max(value, 1e-12)
+        lower, upper = bracket(pushes, np.full(300, eps), abs(score), value, 2e-3 * size)
+        assert lower - error <= value <= upper + error
+        assert error <= 0.0101 * size
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_the_bounds_hold_the_truth(seed):
+    weights, bits, scores = make_case(list(WEIGHTS)[seed % 6], 22, 1, seed)
+    eps = [1e-4, 0.03, 0.4][seed // 6]
+    truth = SignChange(weights, Rows.from_matrix(bits), scores)(query(eps, bits)).samples[0]
+    pushes = -np.sign(scores) * weights * (1 - 2 * bits[0])
+    lower, upper = bracket(pushes, np.full(22, eps), abs(scores[0]), truth, 1e-3 * truth)
+    assert lower * (1 - 1e-12) <= truth <= upper * (1 + 1e-12)
+    assert upper - lower <= 3e-3 * truth + 1e-200
+
+
+def test_no_noise_gives_no_loss_and_the_slopes_of_single_flips():
+    weights, bits, scores = make_case("normal", 50, 30)
+    rows, asked = Rows.from_matrix(bits), query(0.0, bits, gradient=True)
+    change, absolute = SignChange(weights, rows, scores)(asked), AbsoluteShift(weights, rows)(asked)
+    assert_array_equal([change.samples, absolute.samples], 0)
+    crosses = np.sign(scores[:, None] + weights * (1 - 2 * bits)) != np.sign(scores[:, None])
+    assert_allclose(change.gradient.sum(axis=0), crosses.mean(axis=0), atol=1e-9)
+    assert_allclose(absolute.gradient.sum(axis=0), np.abs(weights), atol=2e-3)
+
+
+def test_sparse_rows_give_what_dense_rows_do():
+    rng = np.random.default_rng(0)
+    weights, bits, scores = rng.normal(size=5000), rng.random((9, 5000)) < 0.01, rng.normal(size=9)
+    dense, packed = (
+        SignChange(weights, Rows.from_matrix(each), 9 * scores)(query(0.01, bits))
+        for each in (bits, sparse.csr_array(bits))
+    )
+    assert_array_equal(dense.samples, packed.samples)
+
+
+def test_a_row_far_from_the_zero_row_does_not_underflow():
+    bits = np.ones((1, 4000), int)
+    bits[0, :30] = 0
+    eps = (0.3, 1e-4)
+    shifts, chances = naive.convolved(np.ones(4000), bits[0], eps)
+    found = SignChange(np.ones(4000), Rows.from_matrix(bits), np.array([-14.5]))(query(eps, bits))
+    assert_allclose(found.samples, chances[shifts > 14.5].sum(), rtol=1e-9)
+
+
+@pytest.mark.parametrize("eps", [1e-6, 0.01, 0.3, (0.2, 0.001)])
+def test_several_classes_are_within_their_error(eps):
+    rng = np.random.default_rng(0)
+    weights, bits = rng.normal(size=(12, 5)), rng.integers(2, size=(40, 12))
+    bias = rng.normal(size=5)
+    scores = bits @ weights + bias
+    leads = scores - scores.max(axis=1, keepdims=True)
+    loss = ArgmaxChange(weights, Rows.from_matrix(bits), leads, scores.argmax(axis=1), 1000, 0)
+    estimate = loss(query(eps, bits))
+    truth = naive.enumerated(lambda each: (each @ weights + bias).argmax(axis=1), bits, eps)
+    assert np.all(np.abs(estimate.samples - truth) <= estimate.error)
+    assert np.median(estimate.error / truth) < 0.25
+    assert estimate.samples.mean() == pytest.approx(truth.mean(), rel=0.01)
+
+
+@pytest.mark.parametrize("eps", [0.0, 0.2, (0.3, 0.01), -0.1])
+def test_expected_log_loss(eps):
+    rng = np.random.default_rng(0)
+    weights, bits = 2 * rng.normal(size=6), rng.integers(2, size=(5, 6))
+    rates, shares = query(eps, bits)[:2]
+
+    def enumerate_(weights):
+        def predict(patterns):
+            return np.log(2 * np.cosh(patterns @ weights / 2))
+
+        return naive.enumerated(predict, bits, eps, "absolute", np.zeros(5)).mean()
+
+    found = expected_log_loss(weights, Rows.from_matrix(bits), bits @ weights, rates, shares, 1e9)
+    assert found.value == pytest.approx(enumerate_(weights), rel=1e-5)
+    slopes = [(enumerate_(weights + h) - enumerate_(weights - h)) / 2e-5 for h in 1e-5 * np.eye(6)]
+    assert_allclose(found.by_weights + found.by_scores @ bits, slopes, atol=1e-5)
