@@ -1,0 +1,294 @@
+"""How often, and by how much, flips of the stored bits change a fitted model's output."""
+
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from sklearn_noisy._sklearn_private import Interval, StrOptions, validate_params
+from sklearn_noisy.loss import LOSSES
+from sklearn_noisy.robustness._problem import N_DRAWS, Problem, check_model
+from sklearn_noisy.robustness._rates import FlipRates, check_rate_values, check_rates
+from sklearn_noisy.robustness._scores import noisy_score
+from sklearn_noisy.robustness._storage import find_storage
+
+__all__ = [
+    "FlipRates",
+    "NoiseLossReport",
+    "expected_noise_loss",
+    "make_noise_scorer",
+    "noise_loss_report",
+]
+
+_CONSTRAINTS = {
+    "loss": [StrOptions({"auto", *LOSSES})],
+    "method": [StrOptions({"auto", "buckets", "sampled"})],
+    "n_draws": [Interval(Integral, 2, 10**9, closed="both")],
+    "random_state": ["random_state"],
+}
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseLossReport:
+    """What :func:`noise_loss_report` found.
+
+    Attributes
+    ----------
+    mean : float
+        The expected loss, averaged over the rows.
+    method : {"exact", "fourier", "pairwise", "sampled", "buckets"}
+        How it was computed.
+    loss : {"change", "absolute", "squared"}
+        What was measured.
+    rounding_loss : float
+        The mean loss from fixed-point rounding alone. It is not part of `mean`.
+    samples : ndarray of shape (n_samples,)
+        The expected loss of each row.
+    error : ndarray of shape (n_samples,)
+        The absolute error of each row. If sampled, the half-width of a 99.9% confidence interval.
+    sensitivity : ndarray of shape (n_features,)
+        The derivative of `mean` in each feature's flip rate.
+    gradient : ndarray of shape (2, n_stored_bits)
+        The derivative of `mean` in each stored bit's 0-to-1 rate, and in its 1-to-0 rate.
+    feature_names : ndarray of shape (n_features,)
+        The column names of `X`, or else ``x0``, ``x1`` and so on.
+    """
+
+    mean: float
+    method: str
+    loss: str
+    rounding_loss: float
+    samples: np.ndarray = field(repr=False)
+    error: np.ndarray = field(repr=False)
+    sensitivity: np.ndarray = field(repr=False)
+    gradient: np.ndarray = field(repr=False)
+    feature_names: np.ndarray = field(repr=False)
+
+
+@validate_params(_CONSTRAINTS, prefer_skip_nested_validation=True)
+def expected_noise_loss(
+    model: Any,
+    X: Any,
+    eps: Any,
+    *,
+    loss: str = "auto",
+    storage: Any = None,
+    sample_weight: Any = None,
+    method: str = "auto",
+    n_draws: int = N_DRAWS,
+    random_state: Any = 0,
+) -> float:
+    """The expected loss between a model's output on clean rows and on rows with flipped bits.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted classifier or regressor.
+    X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+        The clean rows: bits (0/1, -1/+1 or bool), or numbers together with `storage`.
+    eps : float, array-like or FlipRates
+        The chance, in [0, 0.5], that each stored bit flips: one rate, one for each feature or for
+        each stored bit, or a :class:`FlipRates` with one of those for each direction.
+    loss : {"auto", "change", "absolute", "squared"}, default="auto"
+        By default, the chance that a classifier's class changes, or the absolute change in a
+        regressor's output. Several outputs are averaged.
+    storage : FixedPointEncoder, default=None
+        How the columns are stored. An unfitted encoder is fitted on `X`. It is not needed for
+        bits, for counts that the model makes bits of, or for a :class:`NoiseAwareLinearModel`.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights in the mean.
+    method : {"auto", "buckets", "sampled"}, default="auto"
+        ``"auto"`` takes the most accurate method that the model allows. ``"buckets"`` is the
+        noise-loss paper's Algorithm 1, which rounds a linear model's weights to 50 levels.
+    n_draws : int, default=1000
+        The noisy copies of each row, where sampling is needed.
+    random_state : int, RandomState instance or None, default=0
+        The seed of those copies.
+
+    Returns
+    -------
+    loss : float
+        The mean over the rows.
+
+    See Also
+    --------
+    noise_loss_report : Also gives each row's loss and error, and each feature's sensitivity.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn_noisy.metrics import expected_noise_loss
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 1, 1]
+    >>> round(expected_noise_loss(LogisticRegression().fit(X, y), X, eps=0.1), 6)
+    0.1
+    """
+    problem, rates = _prepare(
+        model, X, eps, loss, storage, sample_weight, method, n_draws, random_state
+    )
+    return problem.mean(rates)
+
+
+@validate_params(_CONSTRAINTS, prefer_skip_nested_validation=True)
+def noise_loss_report(
+    model: Any,
+    X: Any,
+    eps: Any,
+    *,
+    loss: str = "auto",
+    storage: Any = None,
+    sample_weight: Any = None,
+    method: str = "auto",
+    n_draws: int = N_DRAWS,
+    random_state: Any = 0,
+) -> NoiseLossReport:
+    """The expected noise loss of each row, its error, and the features that cause it.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted classifier or regressor.
+    X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+        The clean rows: bits (0/1, -1/+1 or bool), or numbers together with `storage`.
+    eps : float, array-like or FlipRates
+        The chance, in [0, 0.5], that each stored bit flips: one rate, one for each feature or for
+        each stored bit, or a :class:`FlipRates` with one of those for each direction.
+    loss : {"auto", "change", "absolute", "squared"}, default="auto"
+        By default, the chance that a classifier's class changes, or the absolute change in a
+        regressor's output. Several outputs are averaged.
+    storage : FixedPointEncoder, default=None
+        How the columns are stored. An unfitted encoder is fitted on `X`. It is not needed for
+        bits, for counts that the model makes bits of, or for a :class:`NoiseAwareLinearModel`.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights in the mean.
+    method : {"auto", "buckets", "sampled"}, default="auto"
+        ``"auto"`` takes the most accurate method that the model allows. ``"buckets"`` is the
+        noise-loss paper's Algorithm 1, which rounds a linear model's weights to 50 levels.
+    n_draws : int, default=1000
+        The noisy copies of each row, where sampling is needed.
+    random_state : int, RandomState instance or None, default=0
+        The seed of those copies.
+
+    Returns
+    -------
+    report : NoiseLossReport
+        The mean, the rows' losses and errors, the sensitivities and the method.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from sklearn_noisy.metrics import noise_loss_report
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 0, 1]
+    >>> report = noise_loss_report(DecisionTreeClassifier().fit(X, y), X, eps=[0.1, 0.2])
+    >>> report.samples, report.method
+    (array([0.02, 0.08, 0.18, 0.28]), 'exact')
+    >>> report.sensitivity
+    array([0.4 , 0.45])
+    """
+    problem, rates = _prepare(
+        model, X, eps, loss, storage, sample_weight, method, n_draws, random_state
+    )
+    estimate = problem.evaluate(rates, gradient=True)
+    names = getattr(X, "columns", (f"x{column}" for column in range(problem.cells.shape[1])))
+    return NoiseLossReport(
+        mean=float(problem.shares @ estimate.samples),
+        method=estimate.method,
+        loss=problem.loss_name,
+        rounding_loss=problem.rounding_loss(),
+        samples=estimate.samples,
+        error=estimate.error,
+        sensitivity=np.bincount(problem.levels.bit_columns, estimate.gradient.sum(axis=0)),
+        gradient=estimate.gradient,
+        feature_names=np.array([str(name) for name in names], dtype=object),
+    )
+
+
+@validate_params(
+    {**_CONSTRAINTS, "loss": [*_CONSTRAINTS["loss"], None]}, prefer_skip_nested_validation=True
+)
+def make_noise_scorer(
+    eps: Any,
+    *,
+    loss: str | None = None,
+    storage: Any = None,
+    n_draws: int = N_DRAWS,
+    random_state: Any = 0,
+) -> "_NoiseScorer":
+    """Make a scorer that judges a model on rows whose stored bits may flip.
+
+    By default it is the expected accuracy of a classifier, or the expected R^2 of a regressor.
+
+    Parameters
+    ----------
+    eps : float, array-like or FlipRates
+        The flip rates, as in :func:`expected_noise_loss`.
+    loss : {"auto", "change", "absolute", "squared"}, default=None
+        Score by minus this expected noise loss instead. It ignores the labels, so a search that
+        goes by it alone picks a constant model.
+    storage : FixedPointEncoder, default=None
+        How the columns are stored. An unfitted encoder is fitted on the rows that are scored.
+    n_draws : int, default=1000
+        The noisy copies of each row, where sampling is needed.
+    random_state : int, RandomState instance or None, default=0
+        The seed of those copies.
+
+    Returns
+    -------
+    scorer : callable
+        ``scorer(model, X, y)``, for the ``scoring`` parameter of a search or cross-validation.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from sklearn_noisy.metrics import make_noise_scorer
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 4, [0, 0, 1, 1] * 4
+    >>> cross_val_score(LogisticRegression(), X, y, scoring=make_noise_scorer(0.1), cv=2)
+    array([0.9, 0.9])
+    """
+    check_rate_values(eps)
+    return _NoiseScorer(eps, loss, storage, n_draws, random_state)
+
+
+@dataclass(frozen=True, eq=False)
+class _NoiseScorer:
+    eps: Any
+    loss: str | None
+    storage: Any
+    n_draws: int
+    random_state: Any
+
+    def __call__(self, model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        options = {
+            "sample_weight": sample_weight,
+            "n_draws": self.n_draws,
+            "random_state": self.random_state,
+        }
+        if self.loss is not None:
+            return -expected_noise_loss(
+                model, X, self.eps, loss=self.loss, storage=self.storage, **options
+            )
+        check_model(model, "auto")
+        return noisy_score(model, X, y, self.eps, find_storage(model, X, self.storage), **options)
+
+    def _accept_sample_weight(self) -> bool:
+        """A search that is fitted with weights asks this before it passes them on."""
+        return True
+
+
+def _prepare(
+    model: Any,
+    X: Any,
+    eps: Any,
+    loss: str,
+    storage: Any,
+    sample_weight: Any,
+    method: str,
+    n_draws: int,
+    random_state: Any,
+) -> tuple[Problem, np.ndarray]:
+    check_model(model, loss)
+    storage = find_storage(model, X, storage)
+    rates = check_rates(eps, storage.bit_columns_)
+    options = {"method": method, "n_draws": n_draws, "random_state": random_state}
+    return Problem(model, X, storage, loss, sample_weight=sample_weight, **options), rates

@@ -1,0 +1,16 @@
+"""Models whose stored features may flip: adapting them, and protecting the bits that matter."""
+
+from sklearn_noisy.robustness._allocator import RedundancyAllocator
+from sklearn_noisy.robustness._channel import noisy_channel
+from sklearn_noisy.robustness._noise_aware import NoiseAwareLinearModel
+from sklearn_noisy.robustness._plan import RepetitionPlan
+from sklearn_noisy.robustness._rates import FlipRates, residual_rate
+
+__all__ = [
+    "FlipRates",
+    "NoiseAwareLinearModel",
+    "RedundancyAllocator",
+    "RepetitionPlan",
+    "noisy_channel",
+    "residual_rate",
+]

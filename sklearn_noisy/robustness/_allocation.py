@@ -1,0 +1,229 @@
+"""The search for the numbers of copies that minimise a loss.
+
+Copies come in pairs, which keeps their number odd. The loss is linear in each bit's flip rate, so
+one gradient gives the exact gain of a pair on every bit, where the paper evaluates each in turn.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_noisy.loss import Loss, Query
+from sklearn_noisy.robustness._rates import residual_rate
+
+MAX_PAIRS_A_BIT = 2**15 - 1
+# Nanoseconds of `Loss.cost`, not of the clock, so that a plan is the same on every machine.
+_EFFORT = 3e8
+# The number of steps of a search that cannot afford one for each pair.
+_N_BATCHES = 16
+
+
+class Point(NamedTuple):
+    """Extra pairs for each bit, with the loss there and its gradient."""
+
+    pairs: np.ndarray
+    loss: float
+    gradient: np.ndarray
+
+
+def spread_evenly(n_pairs: int, n_bits: int) -> np.ndarray:
+    """The same for every bit, with any remainder going to the first ones."""
+    return n_pairs // n_bits + (np.arange(n_bits) < n_pairs % n_bits)
+
+
+class Search:
+    """Greedy steps and exchanges on one loss. ``on_step`` hears of each evaluation and new pair."""
+
+    def __init__(
+        self, loss: Loss, shares: np.ndarray, rates: np.ndarray, on_step: Callable[[int], object]
+    ) -> None:
+        self._loss, self._shares, self._on_step = loss, shares, on_step
+        self._eps, kinds = np.unique(rates, return_inverse=True)
+        self._kinds, self._residuals = kinds.reshape(rates.shape), self._eps[:, None]
+        self.n_bits = rates.shape[1]
+        self._n_affordable = int(_EFFORT / loss.cost)
+
+    def _rates(self, pairs: np.ndarray, bits: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The flip rates of the bits after decoding. ``pairs`` may have leading axes."""
+        pairs = np.minimum(pairs, MAX_PAIRS_A_BIT)
+        if (needed := pairs.max(initial=0)) >= self._residuals.shape[1]:
+            self._residuals = residual_rate(self._eps[:, None], 2 * np.arange(2 * needed + 8) + 1)
+        return self._residuals[self._kinds[:, bits], pairs[..., None, :]]
+
+    def _visit(self, pairs: np.ndarray) -> Point:
+        estimate = self._loss(Query(self._rates(pairs), self._shares, gradient=True, rough=True))
+        self._on_step(0)
+        return Point(pairs, float(self._shares @ estimate.samples), estimate.gradient)
+
+    def spend(self, n_pairs: int) -> tuple[np.ndarray, np.ndarray]:
+        """The best plan found within a budget, and the loss after each pair of the greedy steps."""
+        point, curve = self._greedy(self._visit(np.zeros(self.n_bits, int)), n_pairs)
+        return self._improve(point, n_pairs).pairs, curve
+
+    def reach(self, target: float, max_pairs: int) -> tuple[np.ndarray, np.ndarray]:
+        """The smallest plan found that reaches the target, and the curve as for ``spend``."""
+        point = self._visit(np.zeros(self.n_bits, int))
+        if self._true_loss(self._rates(point.pairs)) <= target:
+            return point.pairs, np.array([point.loss])
+        eps = self._eps[self._kinds]
+        lowest = self._true_loss(residual_rate(eps, 2 * min(max_pairs, MAX_PAIRS_A_BIT) + 1))
+        if target == 0 or lowest > target:
+            reason = "copies make flips rarer but never impossible"
+            if lowest > target:
+                reason = f"even the most copies of every bit leave a loss of {lowest:.3g}"
+            raise ValueError(f"target_loss={target} cannot be reached: {reason}.")
+
+        point, curve = self._greedy(point, max_pairs, aim := target)
+        for attempt in range(_N_BATCHES):
+            point = self._improve(point, point.pairs.sum() if point.loss <= aim else max_pairs)
+            point = self._shrink(point, aim) if point.loss <= aim else point
+            if (loss := self._true_loss(self._rates(point.pairs))) <= target:
+                return point.pairs, curve
+            if point.loss > aim:
+                break
+            # The rough loss that steers the search was too hopeful.
+            aim = point.loss * target / loss * (1 - 1e-3 * 2 ** (attempt / 2))
+            point = self._greedy(point, max_pairs - point.pairs.sum(), aim)[0]
+        raise ValueError(
+            f"target_loss={target} cannot be reached within {2 * max_pairs} extra bits: the best "
+            f"plan found has a loss of {loss:.3g}."
+        )
+
+    def _greedy(self, start: Point, n_pairs: int, target: float = -1) -> tuple[Point, np.ndarray]:
+        """Add the best pairs until ``n_pairs`` are added or the loss is at the target.
+
+        Returns the best point on the way, and the loss after each pair.
+        """
+        point = best = start
+        curves, spent = [np.array([start.loss])], 0
+        while spent < n_pairs and point.loss > target:
+            if target >= 0:  # The total is not known, so the steps grow with what is spent.
+                size = 1 if spent < self._n_affordable else max(spent // 10, self.n_bits // 32, 1)
+            else:
+                size = 1 if n_pairs <= self._n_affordable else -(-n_pairs // _N_BATCHES)
+            bits, gains = self._best_additions(point, min(size, n_pairs - spent))
+            if not len(bits):
+                break
+            after = self._visit(point.pairs + np.bincount(bits, minlength=self.n_bits))
+            curves.append(_interpolate(point.loss, after.loss, gains))
+            point, spent = after, spent + len(bits)
+            best = point if point.loss < best.loss else best
+            self._on_step(len(bits))
+        return best, np.concatenate(curves)
+
+    def _improve(self, point: Point, n_pairs: int) -> Point:
+        """Exchange pairs between bits while that lowers the loss, using at most ``n_pairs``."""
+        point = self._exchange_many(point, n_pairs)
+        if 3 * self.n_bits > self._n_affordable:
+            return point
+        point = self._exchange_singly(point, n_pairs)
+        if 100 * self.n_bits < self._n_affordable:  # Greedy steps can end in the wrong valley.
+            other = self._exchange_many(self._visit(spread_evenly(n_pairs, self.n_bits)), n_pairs)
+            point = min(point, self._exchange_singly(other, n_pairs), key=lambda each: each.loss)
+        return point
+
+    def _shrink(self, point: Point, target: float) -> Point:
+        """Give back as many pairs as exchanges allow while the loss stays at the target."""
+        for _ in range(max(4 * _N_BATCHES, self._n_affordable // self.n_bits)):
+            bits, costs = self._cheapest_removals(point)
+            count = min(max(int(costs.cumsum().searchsorted(target - point.loss)), 1), len(bits))
+            while count:
+                pairs = point.pairs - np.bincount(bits[:count], minlength=self.n_bits)
+                trial = self._visit(pairs)
+                if (
+                    trial.loss <= target
+                    or (trial := self._improve(trial, pairs.sum())).loss <= target
+                ):
+                    break
+                count //= 2
+            if not count:
+                break
+            point = trial
+        return point
+
+    def _true_loss(self, rates: np.ndarray) -> float:
+        return float(self._shares @ self._loss(Query(rates, self._shares)).samples)
+
+    def _gains(
+        self, point: Point, steps: np.ndarray, bits: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """How far the loss falls if one of the bits, alone, gets each of these further pairs."""
+        pairs = point.pairs[bits]
+        after = self._rates(np.maximum(pairs + steps[:, None], 0), bits)
+        return ((self._rates(pairs, bits) - after) * point.gradient[:, bits]).sum(axis=1)
+
+    def _best_additions(self, point: Point, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Up to ``count`` bits, best first and with repeats, and the gain of a pair on each."""
+        first = self._gains(point, np.ones(1, int))[0]
+        bits = np.argsort(-first, kind="stable")[:count]
+        if count == 1 or first[bits[0]] <= 0:
+            # A step that does harm is taken, as in the paper. One that does nothing ends the walk.
+            return bits[:1][first[bits[:1]] != 0], first[bits[:1]]
+        depth = 2 * count // len(bits) + 2
+        while True:
+            gains = np.diff(self._gains(point, np.arange(depth + 1), bits), axis=0)
+            gains = np.minimum.accumulate(gains).ravel()
+            best = np.argsort(-gains, kind="stable")[:count]
+            best = best[gains[best] > 0]
+            if depth >= count or best.max() < (depth - 1) * len(bits):
+                return bits[best % len(bits)], gains[best]
+            depth *= 4
+
+    def _cheapest_removals(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
+        bits = np.flatnonzero(point.pairs)
+        costs = -self._gains(point, -np.ones(1, int), bits)[0]
+        order = np.argsort(costs, kind="stable")
+        return bits[order], costs[order]
+
+    def _exchange_many(self, point: Point, n_pairs: int) -> Point:
+        """Move all pairs that the gradient says are better elsewhere; on failure, half as many."""
+        limit = self.n_bits
+        for _ in range(max(_N_BATCHES // 2, self._n_affordable // 2)):
+            sources, costs = self._cheapest_removals(point)
+            sinks, gains = self._best_additions(point, limit)
+            # The last bin stands for the unspent budget, which gives and takes at no cost.
+            spare, at = min(n_pairs - point.pairs.sum(), limit), np.searchsorted(costs, 0)
+            sources = np.insert(sources, at, np.full(spare, self.n_bits))[:limit]
+            costs = np.insert(costs, at, np.zeros(spare))[:limit]
+            sinks = np.append(sinks[gains[: len(sinks)] > 0], np.full(limit, self.n_bits))
+            profits = np.append(gains[gains > 0], np.zeros(limit))[: len(costs)] - costs
+            count = np.count_nonzero(profits > 0)
+            if profits[:count].sum() <= 1e-4 * point.loss:
+                break
+            moves = (
+                np.bincount(each[:count], minlength=self.n_bits + 1) for each in (sinks, sources)
+            )
+            trial = self._visit(point.pairs + np.subtract(*moves)[:-1])
+            if trial.loss < point.loss:
+                point = trial
+            elif not (limit := count // 2):
+                break
+        return point
+
+    def _exchange_singly(self, point: Point, n_pairs: int) -> Point:
+        """Take pairs from one bit, and see exactly where they would do most; repeat."""
+        most = 4 if 100 * self.n_bits < self._n_affordable else 1
+        moves = [(bit, count) for count in range(1, most + 1) for bit in range(self.n_bits)]
+        last_success = 0
+        for step in range(self._n_affordable):
+            if step - last_success > len(moves):
+                break
+            bit, count = moves[step % len(moves)]
+            if point.pairs[bit] < count and not (count == 1 and point.pairs.sum() < n_pairs):
+                continue
+            pairs = point.pairs.copy()
+            pairs[bit] -= min(count, pairs[bit])
+            poorer = self._visit(pairs)
+            gains = self._gains(poorer, np.arange(min(n_pairs - pairs.sum(), 8) + 1))
+            added, sink = np.unravel_index(gains.argmax(), gains.shape)
+            if poorer.loss - gains.max() < point.loss * (1 - 1e-10):
+                trial = self._visit(pairs + added * (np.arange(self.n_bits) == sink))
+                if trial.loss < point.loss:
+                    point, last_success = trial, step
+        return point
+
+
+def _interpolate(before: float, after: float, gains: np.ndarray) -> np.ndarray:
+    """The loss after each pair of a batch: it falls as the gains say, to where it was found."""
+    return after + (before - after) * (1 - np.append(gains[:-1].cumsum() / gains.sum(), 1))

@@ -1,0 +1,75 @@
+"""A simulated noisy store."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_random_state
+
+from sklearn_noisy.encoding._fixed_point import check_bits, like
+from sklearn_noisy.loss import Rows, chunks, noisy_copies
+from sklearn_noisy.robustness._models import as_frame_like, is_frame
+from sklearn_noisy.robustness._plan import RepetitionPlan
+from sklearn_noisy.robustness._rates import check_rates
+
+
+def noisy_channel(
+    data: Any, eps: Any, *, plan: RepetitionPlan | None = None, random_state: Any = None
+) -> Any:
+    """Flip bits at random, each on its own.
+
+    Parameters
+    ----------
+    data : bytes or {array-like, sparse matrix, data frame} of shape (n_samples, n_bits)
+        Packed bytes, as from :meth:`RepetitionPlan.encode`, or a table of zeros and ones, as from
+        :meth:`RedundancyAllocator.transform`.
+    eps : float, array-like or FlipRates
+        The chance of a flip, in [0, 0.5]: one rate, one for each column of the table, or one of
+        those for each direction.
+    plan : RepetitionPlan, default=None
+        The plan that wrote the data. Rates are then given by feature or by stored bit, as to
+        :class:`RedundancyAllocator`, and hold for all of that bit's copies.
+    random_state : int, RandomState instance or None, default=None
+        The seed. It gives the same flips for every kind of table.
+
+    Returns
+    -------
+    noisy : bytes, ndarray, CSR matrix or data frame
+        A new object of the kind that `data` is.
+
+    Examples
+    --------
+    >>> from sklearn_noisy.robustness import FlipRates, noisy_channel
+    >>> noisy_channel([[0, 0, 0, 0, 1, 1, 1, 1]], FlipRates(0, 0.5), random_state=0)
+    array([[0, 0, 0, 0, ...]], dtype=uint8)
+    """
+    rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
+    if isinstance(data, bytes | bytearray | memoryview):
+        octets = np.frombuffer(data, np.uint8)[:, None] if plan is None else plan.split_rows(data)
+        if plan is None:
+            rates = check_rates(eps, np.zeros(1, int)).repeat(8, axis=1)
+        else:
+            rates = _coded_rates(eps, plan)
+        pieces = []
+        for part in chunks(len(octets), 2**19 // octets.shape[1]):
+            bits = np.unpackbits(octets[part], axis=1, count=rates.shape[1])
+            pieces.append(np.packbits(_flip(bits, rates, rng).toarray(), axis=1).tobytes())
+        return b"".join(pieces)
+
+    bits = check_bits(data, None if plan is None else plan.row_bits)
+    rates = check_rates(eps, np.arange(bits.shape[1])) if plan is None else _coded_rates(eps, plan)
+    parts = (
+        _flip(bits[part], rates, rng) for part in chunks(bits.shape[0], 2**22 // bits.shape[1])
+    )
+    if sparse.issparse(bits):
+        return like(data, sparse.vstack(list(parts), format="csr"))
+    noisy = np.concatenate([part.toarray() for part in parts])
+    return as_frame_like(data, noisy) if is_frame(data) else noisy
+
+
+def _coded_rates(eps: Any, plan: RepetitionPlan) -> np.ndarray:
+    return check_rates(eps, plan.levels.bit_columns).repeat(plan.copies, axis=1)
+
+
+def _flip(bits: Any, rates: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
+    return noisy_copies(Rows.from_matrix(bits), rates, 1, rng)

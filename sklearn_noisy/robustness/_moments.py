@@ -1,0 +1,103 @@
+"""The mean and variance of the features that a model will meet, given its training rows.
+
+Undoing the training flips and applying the test flips is one affine map of each bit. If the
+training rows are the noisier ones, it stretches beyond [0, 1] and the "variance" m (1 - m) is
+negative: the amount by which squares of the means overstate the true ones.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import linalg, sparse
+
+from sklearn_noisy.encoding._levels import Levels
+
+# The most columns for which a covariance matrix is formed.
+MAX_DENSE_COLUMNS = 4096
+
+
+class Shifted(NamedTuple):
+    """The table ``matrix + offset``, kept apart so that a sparse matrix stays sparse."""
+
+    matrix: Any
+    offset: np.ndarray
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        return self.matrix @ weights + self.offset @ weights
+
+    def gather(self, values: np.ndarray) -> np.ndarray:
+        """``table.T @ values``."""
+        return self.matrix.T @ values + np.multiply.outer(self.offset, values.sum(axis=0))
+
+    def squares(self, values: np.ndarray) -> np.ndarray:
+        """``(table**2).T @ values``."""
+        matrix = sparse.diags_array(self.offset)
+        return Shifted(self.matrix**2 + 2 * self.matrix @ matrix, self.offset**2).gather(values)
+
+    def gram(self, shares: np.ndarray) -> np.ndarray:
+        inner = self.matrix.T @ (sparse.diags_array(shares) @ self.matrix)
+        cross = np.outer(self.matrix.T @ shares + self.offset / 2, self.offset)
+        return (inner.toarray() if sparse.issparse(inner) else inner) + cross + cross.T
+
+    def centred(self, centre: np.ndarray) -> "Shifted":
+        if sparse.issparse(self.matrix):
+            return Shifted(self.matrix, self.offset - centre)
+        return Shifted(self.matrix + (self.offset - centre), np.zeros_like(centre))
+
+    def take(self, rows: np.ndarray) -> "Shifted":
+        return Shifted(self.matrix[rows], self.offset)
+
+
+class Moments(NamedTuple):
+    """For each training row and column, the mean and the variance of the value at test time."""
+
+    means: Shifted
+    variances: Shifted
+
+    @classmethod
+    def from_bits(cls, bits: Any, levels: Levels, read_as_one: np.ndarray) -> Self:
+        """``read_as_one[state, bit]`` is the mean at test time of a training bit in that state."""
+        sizes = levels.steps[levels.bit_columns] * 2.0**levels.bit_places
+
+        def by_column(terms: np.ndarray, base: Any) -> Shifted:
+            offset = base + np.bincount(levels.bit_columns, terms[0])
+            return Shifted(bits @ levels.spread(terms[1] - terms[0]), offset)
+
+        variances = sizes**2 * read_as_one * (1 - read_as_one)
+        return cls(by_column(sizes * read_as_one, levels.low), by_column(variances, 0))
+
+
+def bit_means(test_rates: np.ndarray, train_rates: np.ndarray) -> np.ndarray:
+    """An unbiased estimate of a bit's mean at test time, by [state in the training row, bit]."""
+    signal = 1 - train_rates.sum(axis=0)
+    if not signal.all():
+        raise ValueError("At train_eps=0.5 a training bit says nothing about the true one.")
+    clean = (np.array([[0.0], [1.0]]) - train_rates[0]) / signal
+    return test_rates[0] + (1 - test_rates.sum(axis=0)) * clean
+
+
+def reliabilities(
+    covariance: np.ndarray, noise: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Directions of unit, uncorrelated variance, and the part of each that is not ``noise``.
+
+    By chance a direction can seem to be all noise, and correcting it would divide by nothing. Its
+    part is held above the sampling error, which vanishes as rows are added.
+    """
+    scales = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
+    variances, axes = linalg.eigh(covariance / np.outer(scales, scales))
+    is_real = variances > 1e-12 * variances.max()
+    basis = axes[:, is_real] / np.sqrt(variances[is_real]) / scales[:, None]
+    if not noise.any():
+        return basis, np.ones(basis.shape[1])
+    noise_parts, rotation = linalg.eigh(basis.T * noise @ basis)
+    floor = min(np.sqrt(len(noise) * shares @ shares), 0.5)
+    return basis @ rotation, np.clip(1 - noise_parts, floor, 1)
+
+
+def check_width(n_columns: int) -> None:
+    if n_columns > MAX_DENSE_COLUMNS:
+        raise ValueError(
+            f"Correcting this model for train_eps needs the covariance of all {n_columns} columns, "
+            f"and the limit is {MAX_DENSE_COLUMNS}. Naive Bayes models have no such limit."
+        )

@@ -1,0 +1,310 @@
+"""A model that knows the noise in its features."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
+from sklearn.utils.metaestimators import available_if
+
+from sklearn_noisy._sklearn_private import Interval, fit_context
+from sklearn_noisy.encoding._fixed_point import saturate
+from sklearn_noisy.robustness._base import StoredInputEstimator
+from sklearn_noisy.robustness._models import StoredModel, has_frozen_final
+from sklearn_noisy.robustness._problem import check_weights
+from sklearn_noisy.robustness._rates import check_rates
+from sklearn_noisy.robustness._refit import Training, refit
+from sklearn_noisy.robustness._scores import noisy_score
+from sklearn_noisy.robustness._storage import check_numbers
+
+
+def _wrapped_has(name: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(getattr(self, "estimator_", self._template()), name)
+
+
+class NoiseAwareLinearModel(StoredInputEstimator):
+    """A classifier or regressor, as the model that it wraps, whose stored features may flip.
+
+    By default the model is fitted as usual, predicts exactly as it would alone, and reports its
+    expected noise loss. With `adapt` it is fitted for the noise that it will meet. With
+    `train_eps` and `train_eta` it is corrected for noise in the training data.
+
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        The model, by default :class:`~sklearn.linear_model.LogisticRegression`. It may be a
+        pipeline or a search. Pass a fitted one inside :class:`~sklearn.frozen.FrozenEstimator`.
+    eps : float, array-like or FlipRates, default=0.05
+        The chance, in [0, 0.5], that each stored bit has flipped when the model reads it: one
+        rate, one for each feature or stored bit, or one of those for each direction.
+    adapt : bool, default=False
+        Minimise the expected training loss under `eps`. Least squares and naive Bayes have closed
+        forms, and logistic regression an objective of its own. Any other model is fitted on 16
+        noisy copies of each row.
+    train_eps : float, array-like or FlipRates, default=0.0
+        The flip rate, below 0.5, that the training rows have already suffered. It needs least
+        squares, logistic regression or naive Bayes, alone or behind scalers.
+    train_eta : float, default=0.0
+        The share of training labels, below 0.5, that were changed to another class at random.
+        It needs the same models.
+    loss : {"auto", "change", "absolute", "squared"}, default="auto"
+        What the expected noise loss measures. By default, the chance that the class changes, or
+        the absolute change in a regressor's output.
+    n_bits : int, default=8
+        The most bits that one numeric column is stored in.
+    storage : FixedPointEncoder, default=None
+        How the columns are stored, if not as ``FixedPointEncoder(n_bits)`` would.
+    random_state : int, RandomState instance or None, default=0
+        The seed for noisy copies and for losses that have to be sampled.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted model, with the adapted or corrected parameters.
+    storage_ : FixedPointEncoder
+        How the columns are stored.
+    enl_ : float
+        The expected noise loss on the training rows.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, for a classifier.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns, if they were all strings.
+
+    Examples
+    --------
+    The label is one feature, which is also stored in two imperfect copies. The adapted model
+    spreads its weight over all three.
+
+    >>> import numpy as np
+    >>> from sklearn_noisy.robustness import NoiseAwareLinearModel
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.integers(2, size=1000)
+    >>> X = y[:, None] ^ (rng.random((1000, 3)) < [0, 0.05, 0.05])
+    >>> for adapt in (False, True):
+    ...     model = NoiseAwareLinearModel(eps=0.2, adapt=adapt).fit(X, y)
+    ...     print(f"{model.noisy_score(X, y):.2f}")
+    0.80
+    0.87
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        **StoredInputEstimator._parameter_constraints,
+        "adapt": ["boolean"],
+        "train_eps": "no_validation",
+        "train_eta": [Interval(Real, 0, 0.5, closed="left")],
+    }
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        eps: Any = 0.05,
+        adapt: bool = False,
+        train_eps: Any = 0.0,
+        train_eta: float = 0.0,
+        loss: str = "auto",
+        n_bits: int = 8,
+        storage: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.eps = eps
+        self.adapt = adapt
+        self.train_eps = train_eps
+        self.train_eta = train_eta
+        self.loss = loss
+        self.n_bits = n_bits
+        self.storage = storage
+        self.random_state = random_state
+
+    @fit_context(prefer_skip_nested_validation=False)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the model and the storage, and compute the expected noise loss.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            Bits or numbers, none missing.
+        y : array-like of shape (n_samples,), default=None
+            The targets. A frozen model needs none.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        self : NoiseAwareLinearModel
+            The fitted model.
+        """
+        X = self._check_rows(X, reset=True)
+        weights = check_weights(sample_weight, X)
+        used = slice(None) if weights.all() else np.flatnonzero(weights)
+        X_used = X if weights.all() else _safe_indexing(X, used)
+        rates = self._fit_storage(X_used)
+        train_rates = check_rates(self.train_eps, self.storage_.bit_columns_, "train_eps")
+        test_rates = rates * self.adapt
+        is_refitted = self.train_eta or np.any(test_rates != train_rates)
+        if is_refitted and has_frozen_final(self._template()):
+            raise ValueError(
+                "adapt, train_eps and train_eta change the model, so it cannot be frozen. Pass it "
+                "without FrozenEstimator."
+            )
+        if self.train_eta and not is_classifier(self):
+            raise ValueError("train_eta is a rate of flipped labels, which needs a classifier.")
+
+        self._fit_estimator(X, y, sample_weight)
+        if is_refitted:
+            model = StoredModel(self.estimator_, self.storage_.levels_, X)
+            bits, targets = saturate(model.levels, check_numbers(X_used)), np.asarray(y)[used]
+            refit(
+                Training(
+                    model, bits, targets, weights[used], test_rates, train_rates, self.train_eta
+                ),
+                np.random.default_rng(check_random_state(self.random_state).randint(2**31)),
+            )
+        self.enl_ = self._problem(X_used, sample_weight=weights[used]).mean(rates)
+        return self
+
+    def expected_noise_loss(self, X: Any, sample_weight: Any = None) -> float:
+        """The expected loss between the outputs on these rows, clean and with flipped bits.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            Clean rows.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        loss : float
+            The mean over the rows.
+        """
+        problem = self._problem(self._check_rows(X, reset=False), sample_weight=sample_weight)
+        return problem.mean(check_rates(self.eps, self.storage_.bit_columns_))
+
+    def noisy_score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The expected accuracy, or R^2, once the bits of these rows have flipped.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            Clean rows.
+        y : array-like of shape (n_samples,)
+            Their targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        score : float
+            The expected score.
+        """
+        X = self._check_rows(X, reset=False)
+        options = {"sample_weight": sample_weight, "random_state": self.random_state}
+        return noisy_score(self.estimator_, X, y, self.eps, self.storage_, **options)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, or R^2, on the rows as they are.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            Rows.
+        y : array-like of shape (n_samples,)
+            Their targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Row weights.
+
+        Returns
+        -------
+        score : float
+            The score.
+        """
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return metric(y, self.predict(X), sample_weight=sample_weight)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The predictions of `estimator_`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            Rows, as they were read.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            Labels or values.
+        """
+        return self._delegate("predict", X)
+
+    @available_if(_wrapped_has("predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The class probabilities of `estimator_`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            Rows, as they were read.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        return self._delegate("predict_proba", X)
+
+    @available_if(_wrapped_has("predict_log_proba"))
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The log probabilities of `estimator_`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            Rows, as they were read.
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        return self._delegate("predict_log_proba", X)
+
+    @available_if(_wrapped_has("decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The decision scores of `estimator_`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            Rows, as they were read.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            One score for two classes, else one a class.
+        """
+        return self._delegate("decision_function", X)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, for a classifier."""
+        return self.estimator_.classes_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), deepcopy(get_tags(self._template()))
+        tags.estimator_type = inner.estimator_type
+        tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
+        if tags.classifier_tags is not None:
+            tags.classifier_tags.multi_label = tags.target_tags.multi_output = False
+        return tags
+
+    def _delegate(self, name: str, X: Any) -> np.ndarray:
+        X = self._check_rows(X, reset=False)
+        return getattr(self.estimator_, name)(X)

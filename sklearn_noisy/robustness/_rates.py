@@ -1,0 +1,92 @@
+"""The forms in which users give flip rates."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+
+class FlipRates(NamedTuple):
+    """Separate rates for the two directions of a flip. It goes wherever ``eps`` does.
+
+    Attributes
+    ----------
+    zero_to_one : float or array-like
+        The chance that a stored 0 is read as 1: one rate, or one for each feature or stored bit.
+    one_to_zero : float or array-like
+        The chance that a stored 1 is read as 0.
+
+    Examples
+    --------
+    >>> from sklearn_noisy.robustness import FlipRates
+    >>> FlipRates(zero_to_one=0.001, one_to_zero=0.05)
+    FlipRates(zero_to_one=0.001, one_to_zero=0.05)
+    """
+
+    zero_to_one: ArrayLike
+    one_to_zero: ArrayLike
+
+
+def check_rates(eps: Any, bit_columns: np.ndarray, name: str = "eps") -> np.ndarray:
+    """Expand any form of rates to shape (2, n_bits): from 0 to 1, and from 1 to 0."""
+    n_bits, n_features = len(bit_columns), int(bit_columns[-1]) + 1
+    rates = np.empty((2, n_bits))
+    for state, given in enumerate(_directions(eps, name)):
+        if given.shape not in ((), (n_features,), (n_bits,)):
+            lengths = f"{n_features} features" + (n_bits > n_features) * f" or {n_bits} stored bits"
+            raise ValueError(
+                f"{name} has the wrong length: shape {given.shape} for {lengths}. For separate "
+                "0-to-1 and 1-to-0 rates, pass FlipRates(zero_to_one, one_to_zero)."
+            )
+        rates[state] = given[bit_columns] if given.shape == (n_features,) else given
+    return rates
+
+
+def check_rate_values(eps: Any, name: str = "eps") -> None:
+    """Refuse rates that no table could make valid."""
+    _directions(eps, name)
+
+
+def _directions(eps: Any, name: str) -> list[np.ndarray]:
+    try:
+        pair = eps if isinstance(eps, FlipRates) else (eps, eps)
+        directions = [np.asarray(each, dtype=float) for each in pair]
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must be a number, an array of numbers or a FlipRates; got {eps!r}."
+        ) from error
+    for given in directions:
+        if (outside := given[~((given >= 0) & (given <= 0.5))]).size:
+            raise ValueError(f"{name} must lie in [0, 0.5], but it holds {outside[0]}.")
+    return directions
+
+
+def residual_rate(eps: ArrayLike, copies: ArrayLike) -> np.ndarray:
+    """The chance that the majority of an odd number of copies of a bit is wrong.
+
+    Parameters
+    ----------
+    eps : float or array-like
+        The flip rate of each copy, in [0, 0.5].
+    copies : int or array-like of int
+        The number of copies.
+
+    Returns
+    -------
+    rate : float or ndarray
+        The flip rate after decoding, to full relative precision however small it is.
+
+    Examples
+    --------
+    >>> from sklearn_noisy.robustness import residual_rate
+    >>> print(f"{residual_rate(0.1, 3):.3f} {residual_rate(0.001, 21):.2e}")
+    0.028 3.49e-28
+    """
+    check_rate_values(np.ravel(eps))
+    counts = np.asarray(copies)
+    if np.any((counts < 1) | (counts % 2 != 1)):
+        raise ValueError(f"copies must be odd and positive; got {copies!r}.")
+    majority = (counts + 1) // 2
+    rate = special.betainc(majority, majority, eps)
+    return np.where((counts == 1) | np.equal(eps, 0.5), eps, rate)[()]

@@ -1,0 +1,40 @@
+"""Accuracy and R^2 of a model whose stored bits may flip."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
+
+from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
+from sklearn_noisy.loss import SQUARED, Query
+from sklearn_noisy.robustness._problem import Problem
+from sklearn_noisy.robustness._rates import check_rates
+
+
+def noisy_score(
+    model: Any, X: Any, y: Any, eps: Any, storage: FixedPointEncoder, **options: Any
+) -> float:
+    """The expected accuracy of a classifier, or the expected R^2 of a regressor."""
+    if y is None:
+        raise ValueError("A score under noise needs the targets y.")
+    check_consistent_length(X, y)
+    assert_all_finite(y := np.asarray(y), input_name="y")
+    rates = check_rates(eps, storage.bit_columns_)
+    if is_classifier(model):
+        labels = column_or_1d(y)
+        is_known = np.isin(labels, model.classes_)
+        if not is_known.any():
+            raise ValueError(f"No label in y is one of the model's classes, {model.classes_}.")
+        # A label that the model has never seen is always missed. Any class can stand in for it.
+        labels = np.where(is_known, labels, labels[is_known.argmax()])
+        problem = Problem(model, X, storage, targets=labels, **options)
+        return float(problem.shares @ (is_known * (1 - problem.evaluate(rates).samples)))
+
+    problem = Problem(model, X, storage, SQUARED, targets=y, **options)
+    shares, y = problem.shares, y.reshape(len(y), -1).astype(float)
+    errors = np.array([shares @ part(Query(rates, shares)).samples for part in problem.parts])
+    variances = shares @ (y - shares @ y) ** 2 * (np.ptp(y, axis=0) > 0)
+    # As in r2_score, a constant target gives 1 if it is met and 0 if not.
+    missed = np.divide(errors, variances, out=np.sign(errors), where=variances > 0)
+    return float(1 - missed.mean())

@@ -1,0 +1,198 @@
+import naive_loss as naive
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import linear_model as lm
+from sklearn import naive_bayes as nb
+from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+from sklearn.utils import estimator_checks
+
+from sklearn_noisy.metrics import expected_noise_loss, make_noise_scorer
+from sklearn_noisy.robustness import FlipRates, NoiseAwareLinearModel, noisy_channel
+
+
+@estimator_checks.parametrize_with_checks(
+    [
+        NoiseAwareLinearModel(lm.LogisticRegression(solver="newton-cholesky", tol=1e-9)),
+        NoiseAwareLinearModel(lm.LinearRegression()),
+        NoiseAwareLinearModel(lm.Ridge(tol=1e-12), eps=0.001, adapt=True),
+        NoiseAwareLinearModel(nb.GaussianNB(), eps=0.001, adapt=True, n_bits=5),
+    ]
+)
+@pytest.mark.filterwarnings("ignore")
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_column_names_are_checked():
+    estimator_checks.check_dataframe_column_names_consistency("model", NoiseAwareLinearModel())
+
+
+def make_data(n_rows, n_bits=6, n_classes=2, seed=0):
+    """Correlated bits, and labels or (with ``n_classes=0``) a target."""
+    weights = np.random.default_rng(1).normal(size=(n_bits, n_classes or 1))
+    rng = np.random.default_rng(seed)
+    X = (rng.random((n_rows, n_bits)) < 0.35).astype(np.uint8)
+    X[:, 1] = X[:, 0] ^ (rng.random(n_rows) < 0.25)
+    scores = (X - 0.35) @ weights + rng.gumbel(size=(n_rows, n_classes or 1))
+    return X, scores.argmax(axis=1) if n_classes else scores[:, 0]
+
+
+def scores_of(model, X):
+    final = getattr(model, "estimator_", model)
+    names = ["decision_function", "predict_log_proba", "predict"]
+    return next(getattr(final, name) for name in names if hasattr(final, name))(X)
+
+
+def test_the_fixed_model_predicts_as_the_wrapped_one():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(80, 5)), rng.choice(["a", "b"], 80)
+    plain, model = lm.LogisticRegression().fit(X, y), NoiseAwareLinearModel(eps=0.1).fit(X, y)
+    for method in ("predict", "predict_proba", "predict_log_proba", "decision_function"):
+        assert_array_equal(getattr(model, method)(3 * X), getattr(plain, method)(3 * X))
+    assert model.enl_ == model.expected_noise_loss(X) == expected_noise_loss(model, X, 0.1)
+    assert model.enl_ == expected_noise_loss(plain, X, 0.1, storage=model.storage_)
+    assert model.noisy_score(X, y) == make_noise_scorer(0.1)(model, X, y)
+    assert NoiseAwareLinearModel(FrozenEstimator(plain), eps=0.1).fit(X).enl_ == model.enl_
+    assert not hasattr(NoiseAwareLinearModel(lm.Ridge()), "predict_proba")
+
+
+CORRECTABLE = [
+    (lm.LinearRegression(), 0),
+    (lm.Ridge(5, fit_intercept=False, tol=1e-10), 0),
+    (lm.RidgeClassifier(tol=1e-10), 3),
+    (lm.LogisticRegression(tol=1e-8), 2),
+    (lm.LogisticRegression(tol=1e-8, C=0.1, fit_intercept=False, class_weight="balanced"), 2),
+    (nb.BernoulliNB(), 3),
+    (nb.MultinomialNB(), 2),
+    (nb.ComplementNB(), 2),
+    (nb.CategoricalNB(), 2),
+    (nb.GaussianNB(), 3),
+]
+
+
+@pytest.mark.parametrize(("model", "n_classes"), CORRECTABLE, ids=str)
+def test_adapting_is_fitting_on_all_noisy_readings(model, n_classes):
+    X, y = make_data(60, n_classes=n_classes)
+    eps, patterns = FlipRates(np.linspace(0, 0.3, 6), 0.1), naive.all_patterns(6)
+    flips = naive.both_ways(eps, 6)[X, np.arange(6)][:, None]
+    chances = np.where(patterns != X[:, None], flips, 1 - flips).prod(axis=2)
+    expected = clone(model).fit(np.tile(patterns, (60, 1)), y.repeat(64), chances.ravel())
+    dense_only = isinstance(model, nb.GaussianNB | nb.CategoricalNB)
+    for table in (X,) if dense_only else (X, sparse.csr_array(X, dtype=float)):
+        adapted = NoiseAwareLinearModel(model, eps=eps, adapt=True).fit(table, y)
+        assert_allclose(scores_of(adapted, X), scores_of(expected, X), atol=2e-3)
+
+
+def test_adapting_with_an_l1_penalty_gives_zeros():
+    X, y = make_data(200, n_bits=12)
+    options = {"l1_ratio": 1} if lm.LogisticRegression().l1_ratio is not None else {"penalty": "l1"}
+    model = lm.LogisticRegression(solver="saga", C=0.2, tol=1e-8, max_iter=5000, **options)
+    adapted = NoiseAwareLinearModel(model, eps=1e-9, adapt=True).fit(X, y).estimator_
+    assert_allclose(adapted.coef_, model.fit(X, y).coef_, atol=2e-3)
+    assert_array_equal(adapted.coef_ == 0, model.coef_ == 0)
+
+
+def test_adapting_wide_least_squares():
+    rng = np.random.default_rng(0)
+    X, y = (rng.random((40, 1100)) < 0.05).astype(float), rng.normal(size=40)
+    adapted = NoiseAwareLinearModel(lm.Ridge(), eps=0.1, adapt=True, loss="squared")
+    expected = lm.Ridge(1 + 40 * 0.09).fit(0.1 + 0.8 * X, y)
+    assert_allclose(adapted.fit(sparse.csr_array(X), y).predict(X), expected.predict(X), atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("model", "n_classes"),
+    [
+        (make_pipeline(StandardScaler(), lm.LogisticRegression()), 2),
+        (make_pipeline(StandardScaler(), lm.Ridge()), 0),
+        (GridSearchCV(lm.LogisticRegression(), {"C": [1, 10]}, cv=2), 3),
+        (LinearSVC(), 2),
+        (lm.Lasso(1e-3), 0),
+    ],
+    ids=str,
+)
+def test_adapted_models_score_higher_under_noise(model, n_classes):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=300)
+    X = 5 + signal[:, None] + rng.normal(size=(300, 5)) * [0.01, 0.3, 0.3, 0.3, 0.3]
+    y = np.digitize(signal, [0, 0.8][: n_classes - 1]) if n_classes else signal
+    fixed, adapted = (
+        NoiseAwareLinearModel(model, eps=[0.3, 0.02, 0.02, 0.02, 0.02], adapt=adapt).fit(X, y)
+        for adapt in (False, True)
+    )
+    assert adapted.noisy_score(X, y) > fixed.noisy_score(X, y) + 0.05
+
+
+@pytest.mark.parametrize(
+    ("model", "n_classes"),
+    [*CORRECTABLE[:4], *CORRECTABLE[5:], (lm.LogisticRegression(), 3)],
+    ids=str,
+)
+def test_corrected_models_converge_to_the_clean_ones(model, n_classes):
+    train_eps, eta, gaps = FlipRates(0.1, 0.15), 0.1 * is_classifier(model), []
+    for n_rows in (500, 30_000):
+        X, y = make_data(n_rows, n_classes=n_classes)
+        noisy, rng = noisy_channel(X, train_eps, random_state=0), np.random.default_rng(1)
+        labels = y
+        if eta:
+            labels = (
+                y + (rng.random(n_rows) < eta) * rng.integers(1, n_classes, n_rows)
+            ) % n_classes
+        clean = scores_of(clone(model).fit(X, y), X[:200])
+        corrected = NoiseAwareLinearModel(model, train_eps=train_eps, train_eta=eta)
+        for fitted in (corrected.fit(noisy, labels), clone(model).fit(noisy, labels)):
+            gaps.append(np.sqrt(np.mean((scores_of(fitted, X[:200]) - clean) ** 2)) / clean.std())
+    few, _, many, uncorrected = gaps
+    assert many < min(0.1, few / 2, uncorrected / 4)
+
+
+@pytest.mark.parametrize("model", [lm.LogisticRegression(), lm.LinearRegression()], ids=str)
+def test_a_correction_from_few_rows_stays_sane(model):
+    X, y = make_data(30, n_bits=25)
+    noisy = noisy_channel(X, 0.3, random_state=0)
+    corrected = NoiseAwareLinearModel(model, train_eps=0.3).fit(noisy, y).estimator_
+    assert np.linalg.norm(corrected.coef_) < 6 * np.linalg.norm(model.fit(noisy, y).coef_)
+
+
+def test_rows_as_noisy_as_the_test_rows_need_no_change():
+    X, y = make_data(100)
+    model = NoiseAwareLinearModel(eps=0.1, train_eps=0.1, adapt=True).fit(X, y)
+    assert_array_equal(model.estimator_.coef_, lm.LogisticRegression().fit(X, y).coef_)
+
+
+@pytest.mark.filterwarnings("error")
+def test_frames_keep_their_names():
+    X, y = make_data(100)
+    frame = pd.DataFrame(X, columns=list("abcdef"))
+    for model in (nb.BernoulliNB(), lm.LogisticRegression(), LinearSVC()):
+        adapted = NoiseAwareLinearModel(model, adapt=True)
+        assert adapted.fit(frame, y).noisy_score(frame, y) == adapted.fit(X, y).noisy_score(X, y)
+
+
+def test_refusals():
+    X, y = make_data(40)
+    frozen = FrozenEstimator(lm.LogisticRegression().fit(X, y))
+    for options, message in [
+        ({"eps": 0.7}, r"eps must lie in \[0, 0.5\]"),
+        ({"train_eps": [0.1, 0.1]}, "train_eps has the wrong length"),
+        ({"train_eps": 0.5}, "says nothing"),
+        ({"n_bits": 1000}, "n_bits"),
+        ({"loss": "squared"}, "does not suit"),
+        ({"estimator": frozen, "adapt": True}, "cannot be frozen"),
+        ({"estimator": LinearSVC(), "train_eps": 0.1}, "need LinearRegression"),
+        ({"estimator": lm.Ridge(), "train_eta": 0.1}, "needs a classifier"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            NoiseAwareLinearModel(**options).fit(X, y)
+    with pytest.raises(ValueError, match="missing cells"):
+        NoiseAwareLinearModel().fit(np.where(X, np.nan, 0), y)
+    with pytest.raises(ValueError, match="the limit is 4096"):
+        NoiseAwareLinearModel(lm.Ridge(), train_eps=0.1).fit(sparse.eye_array(40, 5000), y)
