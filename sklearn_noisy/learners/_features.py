@@ -1,0 +1,270 @@
+"""The interactions that the parity search finds, as columns for any other model."""
+
+import itertools
+import math
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import TransformerMixin
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_noisy._packing import unpack_columns
+from sklearn_noisy._sklearn_private import Interval
+from sklearn_noisy.learners._base import (
+    CONSTRAINTS,
+    BitLearner,
+    Training,
+    known_eta,
+    warn_out_of_time,
+)
+from sklearn_noisy.learners._find import MAX_TOP
+from sklearn_noisy.learners._junta_formula import join_conditions
+from sklearn_noisy.learners._residuals import Census, Scout
+from sklearn_noisy.search import Clock, Parity, Settings
+from sklearn_noisy.search._significance import size_penalties
+
+# Shares of the budget. Only the first parity is worth a long search.
+_FIRST_SHARE = 0.5
+_NEXT_SHARE = 0.1
+_FILLING_SHARE = 0.025
+
+
+class ParityFeatures(TransformerMixin, BitLearner):
+    """Hand the interactions in a table, as XORs of named bits, to another model.
+
+    The first column is the parity that best explains the labels. Each further one best explains
+    what a logistic regression on the earlier ones leaves, so that it is no near copy of them. The
+    output always has `n_components` columns; `p_values_` tells which of them are significant.
+
+    Parameters
+    ----------
+    r : int, default=3
+        The most bits in a parity.
+    n_components : int, default=10
+        The number of output columns, at most 10000.
+    eta : float or "auto", default="auto"
+        The highest error rate of a parity to search for, below 0.5. It bounds effort only.
+    delta : float, default=0.01
+        The chance that one search misses a better parity among those that it covers.
+    alpha : float, default=0.01
+        The significance level. Once no further parity reaches it, the remaining columns are filled
+        with those least likely to overfit: parities of the columns already found, then single bits.
+    max_time : float, default=60.0
+        Seconds for the whole fit, as in `NoisyJuntaClassifier`.
+    n_jobs : int, default=None
+        The number of joblib workers. The result does not depend on it.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the searches.
+    verbose : int, default=0
+        Whether to show a progress bar for each search.
+
+    Attributes
+    ----------
+    parities_ : list of n_components ndarrays
+        The bits of each output column, among those of `encoder_`. If `X` has too few different
+        parities, the last are empty, and their columns are 0.
+    p_values_ : ndarray of shape (n_components,)
+        Each column's p-value given the significant ones before it, corrected for all parities.
+    n_significant_ : int
+        How many columns, the first ones, are significant.
+    support_ : ndarray of shape (n_used,)
+        The sorted indices of the input columns behind the output.
+    encoder_ : BitEncoder
+        How the columns became bits.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns, if they were all strings.
+
+    Examples
+    --------
+    >>> from sklearn_noisy.learners._features import ParityFeatures
+    >>> from sklearn_noisy.datasets import make_sparse_parity
+    >>> X, y = make_sparse_parity(1000, 50, r=3, random_state=0)
+    >>> features = ParityFeatures(n_components=4, random_state=0).fit(X, y)
+    >>> features.get_feature_names_out()[0], features.n_significant_
+    ('x10 XOR x11 XOR x28', 1)
+    >>> features.transform(X).shape
+    (1000, 4)
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        **CONSTRAINTS,
+        "n_components": [Interval(Integral, 1, MAX_TOP, closed="both")],
+    }
+
+    def __init__(
+        self,
+        r: int = 3,
+        *,
+        n_components: int = 10,
+        eta: float | str = "auto",
+        delta: float = 0.01,
+        alpha: float = 0.01,
+        max_time: float = 60.0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.r = r
+        self.n_components = n_components
+        self.eta = eta
+        self.delta = delta
+        self.alpha = alpha
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _fit_bits(self, training: Training, clock: Clock, rng: np.random.Generator) -> None:
+        settings = Settings(
+            self.r, known_eta(self.eta), self.delta, self.alpha, n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )  # fmt: skip
+        scout = Scout(training, settings, clock, rng)
+        selection = _Selection(Census(training), scout, self.n_components)
+        selection.add_significant()
+        self.n_significant_ = len(selection.chosen)
+        selection.fill()
+        parities = selection.chosen + [Parity((), 0.0)] * selection.room
+        self.parities_ = [np.array(parity.bits, np.intp) for parity in parities]
+        self.p_values_ = np.exp([min(0.0, parity.log_p_value) for parity in parities])
+        self.support_ = np.unique(self.encoder_.bit_columns_[np.concatenate(self.parities_)])
+        if scout.timed_out:
+            warn_out_of_time(self.max_time)
+
+    def transform(self, X: Any) -> NDArray[np.uint8]:
+        """Compute the parities, reading only the columns behind them.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            A table with the columns seen at fit.
+
+        Returns
+        -------
+        parities : ndarray of shape (n_samples, n_components)
+            Zeros and ones as uint8.
+        """
+        check_is_fitted(self)
+        packed, n_rows = self.encoder_.transform_packed(X, np.concatenate(self.parities_))
+        groups = np.split(packed, np.cumsum([len(bits) for bits in self.parities_[:-1]], dtype=int))
+        return unpack_columns(np.array([np.bitwise_xor.reduce(group) for group in groups]), n_rows)
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
+        """Name the parities, as in ``smoker XOR (snp>=1)``.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Column names. By default, those seen at fit, or else ``x0``, ``x1`` and so on.
+
+        Returns
+        -------
+        names : ndarray of str objects
+            One name a column. An empty parity is ``unused`` and its position.
+        """
+        check_is_fitted(self)
+        bit_names = self.encoder_.get_feature_names_out(input_features)
+        names = [
+            join_conditions("XOR", bit_names[bits].tolist()) or f"unused{position}"
+            for position, bits in enumerate(self.parities_)
+        ]
+        return np.array(names, dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+class _Selection:
+    """Chooses parities, no two of them equal or opposite on the training rows."""
+
+    def __init__(self, census: Census, scout: Scout, n_wanted: int) -> None:
+        self.census, self.scout, self.n_wanted = census, scout, n_wanted
+        self.usable, self.n_contrasts = census.usable, len(census.contrasted)
+        self.chosen: list[Parity] = []
+        self._contrasts = census.contrasts
+        self._seen: set[bytes] = set()
+        self._is_new(())
+
+    @property
+    def room(self) -> int:
+        return self.n_wanted - len(self.chosen)
+
+    def add_significant(self) -> None:
+        """Add the best parity of what is unexplained, for as long as it is significant."""
+        share, level = _FIRST_SHARE, self.scout.settings.alpha / self.n_contrasts
+        while self.room and not (self.chosen and self.scout.exhausted):
+            if not self._take(self._search(share, self.usable, alpha=level), 1):
+                break
+            share = _NEXT_SHARE
+            self._refit()
+
+    def fill(self) -> None:
+        """Fill up with weak parities.
+
+        The best of many chance parities fits well enough to mislead a model, so beside a real find
+        they come from as few candidates as possible.
+        """
+        r, column_of = self.scout.settings.r, self.census.column_of
+        pools = [(self.usable, r), (self.usable, 1)]
+        if self.chosen:
+            columns = column_of[[bit for parity in self.chosen for bit in parity.bits]]
+            pools = [(self.usable[np.isin(column_of[self.usable], columns)], r), *pools[::-1]]
+        for among, size in pools:
+            top, n_found = 0, 0
+            # Finds that repeat a column are of no use, so more may have to be asked for.
+            while self.room and len(among) and n_found >= top:
+                top = 2 * max(top, self.n_wanted)
+                found = self._search(
+                    _FILLING_SHARE, among, r=size, top=top, alpha=math.inf, eta=None, verbose=0
+                )
+                n_found = len(found)
+                self._take(found, self.room)
+
+    def _search(self, share: float, among: NDArray[np.intp], **changes: Any) -> list[Parity]:
+        """Search some bits, and correct the p-values for all bits and classes."""
+        effort = share * self.scout.budget
+        found = self.scout.search(self._contrasts(), self.n_contrasts, effort, among, **changes)
+        longest = max((len(parity.bits) for parity in found), default=0)
+        extra = size_penalties(len(self.usable), longest)[1:] + math.log(self.n_contrasts)
+        extra -= size_penalties(len(among), longest)[1:]
+        return [Parity(bits, log_p + extra[len(bits) - 1]) for bits, log_p in found]
+
+    def _take(self, found: list[Parity], most: int) -> int:
+        """Choose the first `most` parities that are new, and return how many there were."""
+        new = (parity for parity in found if self._is_new(parity.bits))
+        taken = list(itertools.islice(new, most))
+        self.chosen += taken
+        return len(taken)
+
+    def _packed(self, bits: tuple[int, ...]) -> NDArray[np.uint64]:
+        return np.bitwise_xor.reduce(self.census.packed[list(bits)])
+
+    def _is_new(self, bits: tuple[int, ...]) -> bool:
+        rows = self.census.rows
+        values = unpack_columns(self._packed(bits)[None], len(rows))[rows > 0, 0]
+        n_seen = len(self._seen)
+        self._seen.add(np.packbits(values ^ values[0]).tobytes())
+        return len(self._seen) > n_seen
+
+    def _refit(self) -> None:
+        """Fit the chosen parities to the labels, with equal rows merged."""
+        packed = np.array([self._packed(parity.bits) for parity in self.chosen])
+        cell, counts, _ = self.census.cells(packed)
+        inputs = np.zeros((len(counts), len(packed)))
+        inputs[cell] = unpack_columns(packed, len(cell))
+        places, labels = np.nonzero(counts)
+        model = LogisticRegression(C=100, solver="newton-cg", tol=1e-6)
+        model.fit(inputs[places], labels, counts[places, labels])
+        chances = np.zeros(counts.shape)
+        chances[:, model.classes_] = model.predict_proba(inputs)
+        self._contrasts = lambda: self.census.unexplained(cell, chances)

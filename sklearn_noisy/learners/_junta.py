@@ -1,0 +1,187 @@
+"""The label as any function of a few columns."""
+
+import math
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_noisy.learners._base import (
+    CONSTRAINTS,
+    BitClassifier,
+    NothingFoundWarning,
+    Training,
+    known_eta,
+    warn_out_of_time,
+)
+from sklearn_noisy.learners._junta_evidence import Bits, Evidence
+from sklearn_noisy.learners._junta_formula import write_formula
+from sklearn_noisy.learners._junta_search import MAX_TABLE_SIZE, JuntaSearch
+from sklearn_noisy.learners._junta_table import information_shares, locate, make_axes, smooth
+from sklearn_noisy.learners._residuals import Scout
+from sklearn_noisy.search import Clock, Settings
+
+
+class NoisyJuntaClassifier(BitClassifier):
+    """Find the few columns that decide a noisy label, by any rule, and tabulate that rule.
+
+    The columns need tell nothing alone. Sets of columns are ranked by a p-value against "the label
+    is independent of the features", corrected for all sets of each size, and a column is kept only
+    if it clearly adds to the others. If no set is significant, the model predicts the prior and
+    warns.
+
+    Parameters
+    ----------
+    r : int, default=5
+        The most input columns in the table. ``2**r`` times the number of classes may not exceed
+        ``2**22``, unless `X` has so few columns that no table could.
+    eta : float or "auto", default="auto"
+        The highest rate of wrong labels to search for, below 0.5. It bounds effort only. "auto"
+        goes as high as anything could be significant.
+    delta : float, default=0.01
+        The chance that one search misses a parity among those that it lists as ruled out.
+    alpha : float, default=0.01
+        The significance level: at most this share of fits to random labels report any column. Each
+        further column must lower the p-value by this factor.
+    max_time : float, default=60.0
+        Seconds for the whole fit. The searches plan on at most a third of this on one core of a
+        recent machine, so that a seed gives the same result everywhere; after a first find, each
+        takes at most a tenth of that. If the clock runs out first, the model is the best so far,
+        with a ``ConvergenceWarning``.
+    n_jobs : int, default=None
+        The number of joblib workers. The result does not depend on it.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the searches.
+    verbose : int, default=0
+        Whether to show a progress bar for each search of the whole table.
+
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_used,)
+        The sorted indices of the input columns in the table. Empty if nothing was found.
+    levels_ : list of n_used lists of str
+        For each of those columns, the conditions that part it, such as ``"snp=1"``. Values that the
+        labels give no reason to tell apart share a level.
+    table_ : ndarray of shape (*n_levels, n_classes)
+        Smoothed class probabilities. ``table_[i, j]`` belongs to the rows that meet
+        ``levels_[0][i]`` and ``levels_[1][j]``.
+    counts_ : ndarray of shape (*n_levels, n_classes)
+        The training rows, or their weight, in each cell and class.
+    formula_ : str
+        Where the table predicts ``classes_[1]`` or, with more classes, a line ``label IF ...`` for
+        each that it predicts. A part too long to read is written ``TABLE(...)``.
+    eta_ : float
+        The share of training labels that disagree with the prediction.
+    p_value_ : float
+        The corrected p-value, or 1 if nothing was significant.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        The log likelihood that the table would lose without each column, scaled to add up to 1.
+    search_ : SearchReport
+        Which parities were ruled out in what the table leaves unexplained, whether that is all of
+        them (``search_.complete``), and the effort of the whole fit.
+    encoder_ : BitEncoder
+        How the columns became bits.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns, if they were all strings.
+
+    Examples
+    --------
+    >>> from sklearn_noisy.learners._junta import NoisyJuntaClassifier
+    >>> from sklearn_noisy.datasets import make_junta
+    >>> rule = [0, 0, 0, 1, 1, 1, 1, 0]
+    >>> X, y = make_junta(1000, 50, r=3, table=rule, eta=0.2, random_state=0)
+    >>> model = NoisyJuntaClassifier(random_state=0).fit(X, y)
+    >>> model.formula_
+    'x10 XOR (x11 AND x28)'
+    >>> model.levels_[0], model.table_.shape
+    (['x10=0', 'x10=1'], (2, 2, 2, 2))
+    """
+
+    _parameter_constraints: ClassVar[dict] = CONSTRAINTS
+
+    def __init__(
+        self,
+        r: int = 5,
+        *,
+        eta: float | str = "auto",
+        delta: float = 0.01,
+        alpha: float = 0.01,
+        max_time: float = 60.0,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.r = r
+        self.eta = eta
+        self.delta = delta
+        self.alpha = alpha
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _fit_bits(self, training: Training, clock: Clock, rng: np.random.Generator) -> None:
+        r = min(int(self.r), self.n_features_in_)
+        _check_table_size(r, len(training.classes))
+        eta = known_eta(self.eta)
+        # The weakest parity that a function of r uniform bits can have errs this often.
+        parity_eta = None if eta is None else 0.5 - 2.0**-r * (1 - 2 * eta)
+        settings = Settings(
+            r, parity_eta, self.delta, self.alpha, n_jobs=self.n_jobs, verbose=self.verbose
+        )
+        evidence = Evidence(training)
+        search = JuntaSearch(evidence, Scout(training, settings, clock, rng), r, self.alpha)
+        self.search_ = search.run()
+        self.p_value_ = math.exp(evidence.log_p(search.best)) if search.significant else 1.0
+        self._tabulate(
+            training, evidence, search.best if search.significant else search.truth_table()
+        )
+        if self.search_.timed_out:
+            warn_out_of_time(self.max_time, str(self.search_))
+        if not len(self.support_):
+            warnings.warn(self._explain_nothing_found(), NothingFoundWarning, stacklevel=4)
+
+    def _tabulate(self, training: Training, evidence: Evidence, bits: Bits) -> None:
+        encoder, labels = training.encoder, training.labels
+        self._bits, self._axes = np.array(sorted(bits), np.intp), make_axes(evidence, bits)
+        shape = (*(len(axis.patterns) for axis in self._axes), len(training.classes))
+        places = locate(self._axes, training.packed[self._bits], len(labels)) * shape[-1] + labels
+        counts: NDArray = np.bincount(places, evidence.rows, math.prod(shape)).reshape(shape)
+        table_log_p, xor_log_p = evidence.tests(bits)
+
+        self.table_ = smooth(counts, self._axes, xor_log_p < table_log_p)
+        self.counts_ = np.bincount(places, training.weights, counts.size).reshape(shape)
+        self.levels_ = [[axis.describe(encoder, p) for p in axis.patterns] for axis in self._axes]
+        self.formula_ = write_formula(encoder, self._axes, self.table_, training.classes)
+        right = np.take_along_axis(counts, self.table_.argmax(axis=-1, keepdims=True), axis=-1)
+        self.eta_ = max(0.0, float(1 - right.sum() / counts.sum()))
+        self.support_ = np.array([axis.column for axis in self._axes], np.intp)
+        self.feature_importances_ = np.zeros(self.n_features_in_)
+        self.feature_importances_[self.support_] = information_shares(counts)
+
+    def _explain_nothing_found(self) -> str:
+        remedies = "r, eta" if self.eta != "auto" else "r"
+        return (
+            f"No set of columns is significant at alpha={self.alpha:g}, so the model predicts the "
+            f"prior. {self.search_} Raise {remedies if self.search_.complete else 'max_time'} or "
+            "the number of rows."
+        )
+
+    def _probabilities(self, X: Any) -> NDArray[np.float64]:
+        cells = locate(self._axes, *self.encoder_.transform_packed(X, self._bits))
+        return self.table_.reshape(-1, len(self.classes_)).take(cells, axis=0)
+
+
+def _check_table_size(r: int, n_classes: int) -> None:
+    most = (MAX_TABLE_SIZE // n_classes).bit_length() - 1
+    if r > most:
+        raise ValueError(
+            f"A table of {r} columns and {n_classes} classes has at least 2**{r} * {n_classes} "
+            f"entries, and the limit is {MAX_TABLE_SIZE}. Use r<={most}, or "
+            "BoostedParityClassifier, which keeps no table."
+        )

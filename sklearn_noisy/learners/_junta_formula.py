@@ -1,0 +1,103 @@
+"""A junta's predictions as a short Boolean formula."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_noisy.encoding import BitEncoder
+from sklearn_noisy.learners._junta_table import Axis
+from sklearn_noisy.learners._residuals import Reals
+
+_MAX_WORDED_CELLS = 1 << 14
+_MAX_TERMS = 32
+
+
+def write_formula(encoder: BitEncoder, axes: list[Axis], table: Reals, classes: NDArray) -> str:
+    """Say where the table predicts the second of two classes, or else each class."""
+    likeliest = table.argmax(axis=-1)
+    if len(classes) == 2:
+        return _condition(encoder, axes, likeliest == 1)
+    return "\n".join(
+        f"{classes[label]} IF {_condition(encoder, axes, likeliest == label)}"
+        for label in np.unique(likeliest)
+    )
+
+
+def _condition(encoder: BitEncoder, axes: list[Axis], truth: NDArray[np.bool_]) -> str:
+    """Write a truth table as an XOR of conditions on single columns and one OR of ANDs."""
+    factors: list[tuple[Axis, NDArray[np.bool_]]] = []
+    others: list[Axis] = []
+    for axis in axes:
+        slices = np.moveaxis(truth, len(others), 0)
+        differs = (slices != slices[0]).reshape(len(slices), -1)
+        if (differs == differs[:, :1]).all():  # Each level keeps or negates the rest.
+            truth = slices[0]
+            if differs.any():
+                factors.append((axis, differs[:, 0]))
+        else:
+            others.append(axis)
+    if not factors and not others:
+        return str(bool(truth)).upper()
+    if not others and truth:  # The constant goes into the last factor.
+        factors[-1] = factors[-1][0], ~factors[-1][1]
+    parts = [_literal(encoder, *factor) for factor in factors]
+    return join_conditions(
+        "XOR", [*parts, _or_of_ands(encoder, others, truth)] if others else parts
+    )
+
+
+def _or_of_ands(encoder: BitEncoder, axes: list[Axis], truth: NDArray[np.bool_]) -> str:
+    boxes = _cover(truth) if truth.size <= _MAX_WORDED_CELLS else None
+    if boxes is None:
+        names = encoder.bit_names(np.concatenate([axis.bits for axis in axes]))
+        return f"TABLE({', '.join(names)})"
+    terms = [
+        [_literal(encoder, *side) for side in zip(axes, box, strict=True) if not side[1].all()]
+        for box in boxes
+    ]
+    return join_conditions("OR", [join_conditions("AND", term) for term in sorted(terms, key=len)])
+
+
+def _cover(truth: NDArray[np.bool_]) -> list[list[NDArray[np.bool_]]] | None:
+    """Cover the true cells with boxes, each a set of levels on every axis, unless it takes many."""
+    boxes: list[list[NDArray[np.bool_]]] = []
+    covers = np.zeros(truth.shape, np.intp)
+    while len(left := np.argwhere(truth & (covers == 0))):
+        if len(boxes) == _MAX_TERMS:
+            return None
+        box = [np.arange(size) == level for size, level in zip(truth.shape, left[0], strict=True)]
+        for axis, size in enumerate(truth.shape):
+            box[axis] = np.ones(size, bool)
+            box[axis] = np.moveaxis(truth[np.ix_(*box)], axis, 0).reshape(size, -1).all(axis=1)
+        covers[np.ix_(*box)] += 1
+        boxes.append(box)
+    needed = []
+    for box in boxes:
+        if (covers[np.ix_(*box)] == 1).any():
+            needed.append(box)
+        else:
+            covers[np.ix_(*box)] -= 1
+    return needed
+
+
+def _literal(encoder: BitEncoder, axis: Axis, chosen: NDArray[np.bool_]) -> str:
+    """Word some levels of one column, as one condition where their bits allow it."""
+    for bit, values in zip(axis.bits, axis.patterns.T, strict=True):
+        name = encoder.bit_names([bit])[0]
+        if (values == chosen).all():
+            return name
+        if (values != chosen).all() and name.isidentifier():
+            return f"NOT {name}"
+    patterns = axis.patterns[chosen].astype(np.intp)
+    common = np.where((patterns == patterns[0]).all(axis=0), patterns[0], -1)
+    if (((axis.patterns == common) | (common < 0)).all(axis=1) == chosen).all():
+        return axis.describe(encoder, common)
+    return " or ".join(axis.describe(encoder, pattern) for pattern in patterns)
+
+
+def join_conditions(operator: str, parts: list[str]) -> str:
+    """Join conditions, with brackets round all but plain names."""
+    return parts[0] if len(parts) == 1 else f" {operator} ".join(map(_enclose, parts))
+
+
+def _enclose(text: str) -> str:
+    return text if text.removeprefix("NOT ").isidentifier() else f"({text})"

@@ -1,0 +1,182 @@
+"""The search for the set of bits with the lowest corrected p-value.
+
+A junta correlates with some parity of its columns. The parity search proposes one, single adds,
+drops and swaps improve the set, and the search goes on in what its table leaves unexplained.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from scipy import special
+
+from sklearn_noisy.learners._junta_evidence import Bits, Evidence
+from sklearn_noisy.learners._residuals import Contrast, Scout
+from sklearn_noisy.search import Parity, SearchReport
+
+MAX_TABLE_SIZE = 2**22  # cells times classes
+
+# Shares of the budget. Only the first parity is worth a long search.
+_FIRST_SHARE = 0.8
+_RESIDUAL_SHARE = 0.1
+_MINOR_SHARE = 0.025
+_MAX_SEARCHED_CELLS = 32
+_N_WEAK_SEEDS = 4
+_LOWEST_LOG_LEVEL = -700.0  # The search takes its level as a float.
+
+
+class JuntaSearch:
+    """One fit's search. `best` is the best set so far, significant or not."""
+
+    def __init__(self, evidence: Evidence, scout: Scout, r: int, alpha: float) -> None:
+        self.evidence, self.scout, self.r = evidence, scout, r
+        self.log_alpha = math.log(alpha)
+        self.best: Bits = frozenset()
+
+    @property
+    def significant(self) -> bool:
+        return self.evidence.log_p(self.best) <= self.log_alpha
+
+    def run(self) -> SearchReport:
+        """Search, and report on the last look at all rows."""
+        coverage = self._find_first()
+        improved = self.significant
+        while improved:
+            if self.scout.exhausted:
+                coverage = False, {}
+                break
+            if not self._adopt(self._search_cells()):
+                found = self._search_residuals()
+                coverage = self.scout.coverage()
+                improved = self._adopt(found)
+        return self.scout.report(*coverage)
+
+    def _find_first(self) -> tuple[bool, dict[int, float]]:
+        scout, labels, contrasts = self.scout, self.evidence.contrasted, self.evidence.contrasts
+        level = self.log_alpha - math.log(2 * len(labels))
+        while True:
+            effort = _FIRST_SHARE * scout.left
+            found = scout.search(
+                contrasts(), len(labels), effort, stop="first", alpha=math.exp(level)
+            )
+            coverage = scout.coverage()
+            self._adopt(found)
+            if self.significant or scout.exhausted or not found:
+                break
+            level = found[0].log_p_value - 1  # The two corrections differ a little.
+        if not self.significant and not scout.exhausted:
+            # A table can be significant although none of its parities is.
+            effort = _RESIDUAL_SHARE * scout.budget
+            found = scout.search(
+                contrasts(), len(labels), effort, top=_N_WEAK_SEEDS, alpha=math.inf, verbose=0
+            )
+            self._adopt(found[:_N_WEAK_SEEDS])
+        return coverage
+
+    def _search_cells(self) -> list[Parity]:
+        """Look in each mixed cell for a parity of the columns that there is still room for."""
+        evidence, scout = self.evidence, self.scout
+        room = self.r - len(evidence.columns(self.best))
+        if room < 2:  # Single columns have been tried.
+            return []
+        cell, counts, _ = evidence.cells_of(self.best)
+        entropies = special.entr(counts).sum(axis=1) - special.entr(counts.sum(axis=1))
+        mixed = np.argsort(-entropies, kind="stable")[:_MAX_SEARCHED_CELLS]
+        mixed = mixed[entropies[mixed] > -self.log_alpha]
+        rows = evidence.rows if evidence.weights is None else evidence.weights
+        contrasts = (
+            Contrast(evidence.labels == counts[place].argmax(), rows * (cell == place))
+            for place in mixed
+        )
+        return scout.search(contrasts, len(mixed), _MINOR_SHARE * scout.budget, r=room, verbose=0)
+
+    def _search_residuals(self) -> list[Parity]:
+        """Look in all cells at once. In a full table, a find must be worth a column's place."""
+        evidence, scout = self.evidence, self.scout
+        cell, counts, _ = evidence.cells_of(self.best)
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+        contrasts = evidence.unexplained(cell, shares)
+        effort, level = _RESIDUAL_SHARE * scout.budget, self.log_alpha
+        if len(evidence.columns(self.best)) == self.r:
+            rest = min(0.0, *map(evidence.log_p, self._without_a_column(self.best)))
+            # Thinning the rows may halve a parity's evidence.
+            level = max(_LOWEST_LOG_LEVEL, min(level, (evidence.log_p(self.best) - rest) / 2))
+            effort = _MINOR_SHARE * scout.budget
+        return scout.search(contrasts, len(evidence.contrasted), effort, alpha=math.exp(level))
+
+    def _adopt(self, parities: list[Parity]) -> bool:
+        """Try each parity alone and beside the best set, and tell whether that has improved."""
+        evidence, before = self.evidence, self.best
+        for parity in parities:
+            bits = frozenset(parity.bits)
+            starts = [bits, self.best | bits, evidence.bits_of(evidence.columns(bits))]
+            self.best = min(self.best, self._climb(self._best_of(starts)), key=evidence.log_p)
+            if self.scout.exhausted:
+                break
+        return self.best != before
+
+    def _best_of(self, sets: Iterable[Bits]) -> Bits:
+        return min(map(self._prune, sets), key=self.evidence.log_p, default=frozenset())
+
+    def _climb(self, bits: Bits) -> Bits:
+        """Add single bits, or else swap columns, while the p-value falls."""
+        evidence = self.evidence
+        while not self.scout.exhausted:
+            better = self._best_of(self._extensions([bits]))
+            if evidence.log_p(better) >= evidence.log_p(bits):
+                finest = evidence.bits_of(evidence.columns(bits))
+                better = self._best_of([finest, *self._extensions(self._without_a_column(bits))])
+            if evidence.log_p(better) >= evidence.log_p(bits):
+                break
+            bits = better
+        return bits
+
+    def _extensions(self, sets: list[Bits]) -> list[Bits]:
+        return [bits | {bit} for bits in sets for bit in self.evidence.additions(bits)]
+
+    def _without_a_column(self, bits: Bits) -> list[Bits]:
+        column_of = self.evidence.column_of
+        return [
+            frozenset(bit for bit in bits if column_of[bit] != column)
+            for column in self.evidence.columns(bits)
+        ]
+
+    def _prune(self, bits: Bits) -> Bits:
+        """Drop bits until the set is small enough and all of it is needed.
+
+        A column is needed if it lowers the p-value of the others by a factor of `alpha`, or if they
+        are not significant without it.
+        """
+        evidence = self.evidence
+        while len(bits) > 1:
+            scores = {bits - {bit}: evidence.log_p(bits - {bit}) for bit in sorted(bits)}
+            for rest in self._without_a_column(bits):
+                log_p = evidence.log_p(rest)
+                scores[rest] = log_p + self.log_alpha * (log_p <= self.log_alpha)
+            smaller = min(scores, key=scores.__getitem__)
+            if scores[smaller] > evidence.log_p(bits) and self._fits(bits):
+                break
+            bits = smaller
+        return bits
+
+    def _fits(self, bits: Bits) -> bool:
+        columns = self.evidence.columns(bits)
+        n_cells = math.prod(used + 1 for used in columns.values())  # k bits part k + 1 levels.
+        return len(columns) <= self.r and n_cells * len(self.evidence.totals) <= MAX_TABLE_SIZE
+
+    def truth_table(self) -> Bits:
+        """Return the bits that decide the label, if the rows hold every input and never conflict.
+
+        Such a table leaves nothing to generalise to, so it needs no significance.
+        """
+        evidence, bits = self.evidence, frozenset(self.evidence.usable.tolist())
+        if len(bits) > math.log2(len(evidence.labels)):
+            return frozenset()
+
+        def classes_by_cell(bits: Bits) -> np.ndarray:
+            return np.count_nonzero(evidence.cells_of(bits)[1], axis=1)
+
+        if np.count_nonzero(classes_by_cell(bits) == 1) < 2 ** len(bits):
+            return frozenset()
+        needed = frozenset(bit for bit in bits if classes_by_cell(bits - {bit}).max() > 1)
+        return needed if self._fits(needed) else frozenset()
