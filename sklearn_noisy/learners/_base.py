@@ -54,7 +54,7 @@ class Training(NamedTuple):
     weights: NDArray[np.float64] | None
 
 
-def encode_training_set(X: Any, y: ArrayLike | None, sample_weight: ArrayLike | None) -> Training:
+def encode_training_set(X: Any, y: Any, sample_weight: ArrayLike | None) -> Training:
     """Check the arguments of `fit`, and turn the table into bits and the labels into numbers."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -145,7 +145,7 @@ class BitLearner(BaseEstimator, metaclass=ABCMeta):
             training = encode_training_set(X, y, sample_weight)
             self.encoder_, self.classes_ = training.encoder, training.classes
             self.n_features_in_ = training.encoder.n_features_in_
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             if hasattr(training.encoder, "feature_names_in_"):
                 self.feature_names_in_ = training.encoder.feature_names_in_
             self._fit_bits(training, clock, new_generator(self.random_state))

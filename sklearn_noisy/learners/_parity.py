@@ -57,8 +57,8 @@ class SparseParityClassifier(BitClassifier):
     alpha : float, default=0.01
         The significance level: at most this share of fits to random labels report a parity.
     stop : {"best", "first"}, default="best"
-        "best" goes on to rule out better parities. "first" stops at the first significant one, and
-        improves it by single adds, drops and swaps.
+        "best" goes on to rule out better parities. "first" stops at the first significant one
+        within `eta`, and improves it by single adds, drops and swaps.
     algorithm : {"auto", "scan", "transform", "collisions", "elimination"}, default="auto"
         A cost model chooses unless one method is named. "transform" takes at most 24 bits.
     max_time : float, default=60.0

@@ -1,7 +1,8 @@
 """Bits in, parities out. This package does not use scikit-learn."""
 
 from sklearn_noisy.search._clock import Clock, effort_budget, running_clock
-from sklearn_noisy.search._planner import ALGORITHMS
+from sklearn_noisy.search._estimate import count_rows_needed, forecast
+from sklearn_noisy.search._planner import ALGORITHMS, planner_for, uniform_planner
 from sklearn_noisy.search._report import Parity, SearchReport
 from sklearn_noisy.search._sample import Sample
 from sklearn_noisy.search._search import Settings, search_parities
@@ -13,7 +14,11 @@ __all__ = [
     "Sample",
     "SearchReport",
     "Settings",
+    "count_rows_needed",
     "effort_budget",
+    "forecast",
+    "planner_for",
     "running_clock",
     "search_parities",
+    "uniform_planner",
 ]

@@ -42,7 +42,13 @@ def running_clock(max_time: float) -> Iterator[Clock]:
         yield clock
 
 
-def progress_bar(budget: float) -> tqdm:
-    """Return a bar that counts effort."""
-    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} gone, at most {remaining} left{postfix}"
-    return tqdm(desc="Parity search", total=budget, bar_format=layout, smoothing=0.05)
+@contextmanager
+def progress_bar(budget: float, verbose: int) -> Iterator[tqdm | None]:
+    """Show a bar that counts effort, if asked to."""
+    if not verbose:
+        yield None
+        return
+    layout = "Parity search: {percentage:3.0f}%|{bar}| {elapsed} gone, at most {remaining} left"
+    with tqdm(total=min(budget, 1e18), bar_format=layout, smoothing=0.05) as bar:
+        yield bar
+        bar.total = bar.n = 1

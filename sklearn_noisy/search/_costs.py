@@ -182,20 +182,21 @@ def round_cost(terrain: Terrain, plan: Rounds) -> tuple[float, float, float]:
     n_slices, n_buckets = 2.0**plan.slice_bits, 2.0**plan.bucket_bits
     n_rows, half = plan.n_trusted + 64.0 - n_key, plan.size // 2
 
-    fixed = 600 + n_rows * (12 + n / 250) + 1.5 * n
+    fixed = 600 + n_rows * (8 + n / 200) + 2.4 * n
     if plan.n_pivots:
         fixed += 3 * n + elimination_cost(float(plan.n_pivots), n_rows, n)
     n_tails = n_subsets(n_remaining, (plan.size + 3) // 4)
-    fixed += n_tails * (2.5 if n_tails < 1e5 else 6.0) + 0.8 * n_slices
+    fixed += n_tails * (2.0 if n_tails < 1e5 else 6.0) + 3 * n_slices
 
     n_left = n_subsets(n_remaining, half) / n_slices
     n_right = n_subsets(n_remaining, plan.size - half) / n_slices
     n_heads = n_subsets(n_remaining, half // 2) + n_subsets(n_remaining, (plan.size - half) // 2)
     capacity = chunk_capacity(n_right, float(right_chunk_limit(plan.bucket_bits)))
     n_chunks = max(1.0, n_right / capacity)
-    per_entry = 0.2 + (plan.bucket_bits > 0) * (0.9 if n_left + capacity < 3e4 else 1.6)
-    per_head = 2.0 if n_tails < 3e4 else 4.0
-    one_slice = 80 + per_head * n_heads + per_entry * (n_left + n_right) + 7 * n_buckets * n_chunks
+    in_play = n_left + capacity  # The steps are where the entries outgrow a cache.
+    sorting = 1.1 if in_play < 3e4 else 1.4 if in_play < 2e5 else 3.5
+    one_slice = 60 + n_heads * (4.0 if n_tails < 3e4 else 6.0) + 12 * n_buckets * n_chunks
+    one_slice += (0.25 + (plan.bucket_bits > 0) * sorting) * (n_left + n_right)
     fixed += plan.n_slices * one_slice
 
     n_pairs = n_left * n_right * n_slices  # were all keys equal, for each slice that is visited
@@ -221,7 +222,11 @@ def tune(
     best, best_rate = Rounds(0, 0, 0, 0, 0, 1, 0, share), 0.0
     if plain:
         start = Rounds(quarry.max_size, 0, 0, 0, 0, 1, 0, share)
-        best, best_rate = _climb(terrain, quarry, error, start, spare_rows)
+        # When one half is far longer, it can pay not to sort it at all: a separate summit.
+        for unsorted in range(1 + quarry.max_size % 2):
+            plan, rate = _climb(terrain, quarry, error, start, spare_rows, unsorted == 1)
+            if rate > best_rate:
+                best, best_rate = plan, rate
     if not eliminating:
         return best, best_rate
     previous = 0
@@ -235,7 +240,7 @@ def tune(
         for size in range(min(quarry.min_size, _MAX_REMAINING_SIZE) + 1):
             start = Rounds(size, n_pivots, n_trusted, 0, 0, 1, 0, share)
             if _bet_chance(terrain, quarry, start, error) / floor > best_rate:
-                plan, rate = _climb(terrain, quarry, error, start, spare_rows)
+                plan, rate = _climb(terrain, quarry, error, start, spare_rows, size % 2 == 1)
                 if rate > best_rate:
                     best, best_rate = plan, rate
     return best, best_rate
@@ -243,7 +248,7 @@ def tune(
 
 @subroutine
 def _climb(
-    terrain: Terrain, quarry: Quarry, error: float, start: Rounds, spare_rows: int
+    terrain: Terrain, quarry: Quarry, error: float, start: Rounds, spare_rows: int, unsorted: bool
 ) -> tuple[Rounds, float]:
     """Tune key, slices and signature test, by steps from a fair guess."""
     n_remaining, half = terrain.n_columns - start.n_pivots, start.size // 2
@@ -253,6 +258,8 @@ def _climb(
     n_key = min(MAX_KEY_BITS, max(0, int(math.log2(n_left)) - 3))
     n_tails = n_subsets(n_remaining, (start.size + 3) // 4)
     slice_bits = min(n_key, max(0, int(math.log2(n_tails + 1)) - 3)) if half > 1 else min(n_key, 1)
+    if unsorted:
+        slice_bits = n_key
     skip = int(math.log2(n_subsets(start.size, half)))
     here = (slice_bits, n_key - slice_bits, min(skip, slice_bits), 10)
     best, best_rate, moved = start, -np.inf, True

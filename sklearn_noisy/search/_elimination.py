@@ -16,7 +16,7 @@ _SHORTENING_TRIES = 200
 @subroutine
 def elimination_cost(n_pivots: float, n_rows: float, n_columns: int) -> float:
     """Return the nominal nanoseconds that `eliminate` takes."""
-    return n_pivots * n_rows * (0.75 + 0.6 * (n_columns // (64 * LANES) + 1))
+    return n_pivots * n_rows * (0.6 + 0.9 * (n_columns // (64 * LANES) + 1))
 
 
 @entry_point

@@ -2,13 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
+from tqdm import tqdm
 
 from sklearn_noisy.search import _costs, _rounds
 from sklearn_noisy.search._bits import nth_subset
 from sklearn_noisy.search._board import Find, Terms, best_of, new_board, offer_each, read_board
+from sklearn_noisy.search._clock import Clock
 from sklearn_noisy.search._elimination import (
     ColumnSpace,
     equivalents,
@@ -18,7 +20,6 @@ from sklearn_noisy.search._elimination import (
 from sklearn_noisy.search._exhaustive import scan, transform
 from sklearn_noisy.search._planner import Planner, Scan, Sizes
 from sklearn_noisy.search._rounds import Rounds
-from sklearn_noisy.search._sample import Sample
 from sklearn_noisy.search._tasks import TASK_COST, Outcome, Task, Workers, run_task
 
 _WORTH_SPREADING = 4e7  # A parallel call costs about 10 ms.
@@ -28,22 +29,22 @@ _MAX_PREFIXES = 1 << 17  # in one task, which lists them
 
 
 class Executor:
-    """Runs scans and rounds until they end, improve on the best parity, or must stop.
-
-    `keep_going(spent)` is asked after every task.
-    """
+    """Runs scans and rounds until they end, improve on the best parity, or must stop."""
 
     def __init__(
         self,
-        sample: Sample,
+        workers: Workers,
         planner: Planner,
         terms: Terms,
         rng: np.random.Generator,
-        n_jobs: int | None,
-        keep_going: Callable[[float], bool],
+        budget: float,
+        clock: Clock,
+        progress: tqdm | None,
     ) -> None:
-        self.sample, self.planner, self.terms, self.rng = sample, planner, terms, rng
-        self.workers, self.keep_going = Workers(sample, n_jobs), keep_going
+        self.workers, self.planner, self.terms, self.rng = workers, planner, terms, rng
+        self.budget, self.clock, self.progress = budget, clock, progress
+        self.sample, self.max_size = workers.sample, len(terms.penalties) - 1
+        self.timed_out = False
         self.finds: list[Find] = []
         self.costs: Counter[str] = Counter()  # by method
         self.prefixes_done: Counter[Scan] = Counter()
@@ -57,6 +58,29 @@ class Executor:
     @property
     def best(self) -> Find | None:
         return self.finds[0] if self.finds else None
+
+    @property
+    def left(self) -> float:
+        return self.budget - self.spent
+
+    def best_error(self) -> float:
+        """Return the training error of the best parity, or of its negation."""
+        ones0, ones1 = self.sample.tally(np.array([self.finds[0].support]))[:, 0]
+        negatives, positives, _ = self.sample.margins
+        error = (ones0 + positives - ones1) / (negatives + positives)
+        return float(min(error, 1 - error))
+
+    def may_go_on(self) -> bool:
+        """Show progress, and tell whether budget and time are left."""
+        if self.progress is not None:
+            self.progress.update(min(self.spent, self.progress.total) - self.progress.n)
+        self.timed_out = self.left > 0 and self.clock.expired
+        return self.left > 0 and not self.timed_out
+
+    def expect(self, cost: float) -> None:
+        """Tell the progress bar how much work is ahead."""
+        if self.progress is not None:
+            self.progress.total = min(self.budget, self.spent + cost, 1e18)
 
     def survey(self) -> ColumnSpace:
         """Find the columns' rank and dependencies, once."""
@@ -106,7 +130,7 @@ class Executor:
             if not plan.n_words:
                 self._leans[plan.size] = np.maximum(self._leans.get(plan.size, 0), outcome.leans)
             improved = self._keep(outcome.finds)
-            going = self.keep_going(self.spent) and self.spent < stop_at
+            going = self.may_go_on() and self.spent < stop_at
             return going and not improved and outcome.reached == outcome.task.stop
 
         self.workers.run(tasks(self.prefixes_done[plan]), self.terms, take, cost > _WORTH_SPREADING)
@@ -122,15 +146,15 @@ class Executor:
                 break
             leans.append(np.maximum(leans[-1], self._leans[size] / self.sample.margins[:2] / 2))
 
-    def rounds(self, sizes: Sizes, plan: Rounds, count: int) -> None:
-        """Run `count` rounds, or fewer if there is reason to plan again."""
+    def rounds(self, sizes: Sizes, plan: Rounds, count: int) -> int:
+        """Run `count` rounds, or fewer if there is reason to plan again. Return how many."""
         planner = self.planner
         terrain = planner.terrain(sizes, plan.positive_share)
         fixed, expected, _ = planner.round_cost(sizes, plan)
         cost, check_cost = count * (fixed + expected), _costs.check_cost(terrain, plan)
         step, seed = max(1, int(_task_cost(cost) / (fixed + expected))), self._new_seed()
         limit = min(2 * TASK_COST, 4 * step * (fixed + expected) + _MIN_TASK_COST)
-        method, sound = "elimination" if plan.n_pivots else "collisions", planner.is_sound(plan)
+        method, sound, before = plan.method, planner.is_sound(plan), planner.rounds_run[plan]
 
         def take(outcome: Outcome) -> bool:
             first, metered, improved = outcome.task.start, 0.0, False
@@ -143,7 +167,7 @@ class Executor:
                 if sound and outcome.cursor[_rounds.UNSOUND]:
                     planner.elimination_is_sound = on_schedule = False
                 improved |= self._keep(outcome.finds)
-                going = self.keep_going(self.spent)
+                going = self.may_go_on()
                 if outcome.reached == outcome.task.stop or not going:
                     break
                 if improved and self.terms.stop_at_first:
@@ -163,6 +187,7 @@ class Executor:
             for start in range(0, count, step)
         )
         self.workers.run(tasks, self.terms, take, cost > _WORTH_SPREADING)
+        return planner.rounds_run[plan] - before
 
     def _new_seed(self) -> int:
         return int(self.rng.integers(2**62))
@@ -189,7 +214,7 @@ class Executor:
         dropped = np.tile(whole, (size, 1))[~np.eye(size, dtype=bool)].reshape(size, size - 1)
         offer_each(sample.columns, board, dropped)
         scan(sample, board, dropped, np.zeros(size, np.int64))
-        if size < len(self.terms.penalties) - 1:
+        if size < self.max_size:
             scan(sample, board, whole, np.zeros(1, np.int64))
         if self.space is not None:
             offer_each(sample.columns, board, np.array(self.forms(support)[:1]))

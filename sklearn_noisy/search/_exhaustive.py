@@ -43,7 +43,7 @@ def scan(
     check_cost: float = 0.0,
     screen: tuple[Columns, Words] | None = None,
     floor: float = 0.0,
-) -> tuple[int, Words]:
+) -> tuple[int, tuple[int, ...]]:
     """Extend each prefix by every column from its first one on.
 
     With a `screen`, a parity is offered if its chi-square statistic there exceeds `floor`.
@@ -59,7 +59,7 @@ def scan(
         sample.columns, board, columns, blocks, floor, prefixes, first_columns, scratch, leans,
         check_cost,
     )  # fmt: skip
-    return done, leans
+    return done, tuple(leans.tolist())
 
 
 @entry_point

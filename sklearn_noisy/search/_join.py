@@ -15,6 +15,8 @@ import numpy as np
 from sklearn_noisy.search._bits import Words, padded
 from sklearn_noisy.search._lanes import LANES, entry_point, inlined, load, popcount, store
 
+HIT_ROOM = 256
+
 
 class Entries(NamedTuple):
     """Subsets of columns: the XOR of their words, and their ids."""
@@ -140,6 +142,34 @@ def arrange(half: Half, count: int, slice_bits: int) -> Grouped:
         return Grouped(half.chunk, starts)
     group(half.chunk, count, slice_bits, half.buckets)
     return half.buckets
+
+
+@entry_point
+def compare(
+    lefts: Grouped, rights: Grouped, limit: int, bucket: int, resume_at: int, hits: Words
+) -> tuple[int, int, int, int]:
+    """Compare all pairs within each bucket, for a while, starting at right entry `resume_at`.
+
+    Pairs that differ in fewer than `limit` bits go to `hits`, which needs `HIT_ROOM` more rows than
+    there are left entries: the left entry, the first of a set of right lanes, and a mask of them.
+    Return the numbers of hits and comparisons, and the bucket and entry at which to resume.
+    """
+    n_hits, n_comparisons = 0, 0
+    for here in range(bucket, len(lefts.starts) - 2):
+        first, last = np.uint64(lefts.starts[here]), np.uint64(lefts.starts[here + 1])
+        stop = rights.starts[here + 1]
+        for block in range(max(resume_at, rights.starts[here]), stop, LANES):
+            if n_hits >= HIT_ROOM or n_comparisons > 1 << 16:
+                return n_hits, n_comparisons, here, block
+            n_comparisons += np.int64(last - first)  # type: ignore[assignment]
+            signatures = load(rights.entries.words, block)
+            for i in range(first, last):
+                near = popcount(signatures ^ lefts.entries.words[i]) < limit
+                if near:
+                    hit = hits[np.uint64(n_hits)]
+                    hit[0], hit[1], hit[2] = i, block, near & ((1 << min(stop - block, LANES)) - 1)
+                    n_hits += 1
+    return n_hits, n_comparisons, -1, -1
 
 
 @inlined

@@ -10,10 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.extending import (
-    intrinsic,
     lower_builtin,
     models,
     register_jitable,
@@ -29,6 +28,7 @@ LANES = 16
 entry_point = kernel(_nrt=False)
 subroutine = register_jitable(_nrt=False, error_model="numpy")
 inlined = register_jitable(_nrt=False, error_model="numpy", forceinline=True)
+intrinsic: Any = extending.intrinsic  # Its signature hides that numba fills the first argument.
 
 _WORDS = ir.VectorType(ir.IntType(64), LANES)
 _REALS = ir.VectorType(ir.DoubleType(), LANES)

@@ -13,6 +13,7 @@ from sklearn_noisy.search._costs import Quarry, Terrain
 from sklearn_noisy.search._exhaustive import MAX_TRANSFORM_COLUMNS
 from sklearn_noisy.search._lanes import LANES
 from sklearn_noisy.search._rounds import Rounds
+from sklearn_noisy.search._sample import Sample
 from sklearn_noisy.search._significance import Margins, Reals
 
 ALGORITHMS = ("auto", "scan", "transform", "collisions", "elimination")
@@ -48,10 +49,18 @@ class Route(NamedTuple):
     scan: Scan | None = None
     rounds: tuple[tuple[Rounds, int], ...] = ()
 
+    @property
+    def method(self) -> str:
+        return self.rounds[0][0].method if self.rounds else "scan"
+
+
+def size_to_prove(size: int) -> int:
+    """Return the size up to which bias must be bounded for all splits of a parity to count."""
+    return 2 * (size // 4) + (size % 4 == 3) if size < 10 else 0
+
 
 def size_ranges(max_size: int) -> list[Sizes]:
-    """Split the sizes up to `max_size`: singly at first, then in ranges that only elimination
-    could search anyway."""
+    """List the sizes singly at first, then in ranges that only elimination could search."""
     ranges = [Sizes(size, size) for size in range(1, min(max_size, 32) + 1)]
     while ranges and ranges[-1].high < max_size:
         low = ranges[-1].high + 1
@@ -76,6 +85,11 @@ class Planner:
         algorithm: str,
         pilot: Callable[[int, int], Reals] | None = None,
     ) -> None:
+        if algorithm == "transform" and n_columns > MAX_TRANSFORM_COLUMNS:
+            raise ValueError(
+                f"algorithm='transform' takes at most {MAX_TRANSFORM_COLUMNS} distinct bits, as it "
+                f"stores every parity; X has {n_columns}. Use algorithm='auto'."
+            )
         self.n_columns, self.n_words, self.margins = n_columns, n_words, margins
         self.max_weights, self.algorithm, self.pilot = max_weights, algorithm, pilot
         self.delta, self.needed = delta, -math.log(delta)
@@ -92,7 +106,7 @@ class Planner:
         """Return the cost of one false candidate."""
         blocks = -(-self.n_words // LANES)
         cached = self.n_columns * self.n_words < 1e5
-        return 25 + blocks * (1.5 + size * (0.7 if cached else 3.0))
+        return 32 + blocks * (1.5 + size * (0.7 if cached else 3.0))
 
     def transform_cost(self) -> float:
         if self.n_columns > MAX_TRANSFORM_COLUMNS or not self.allows("transform"):
@@ -105,10 +119,10 @@ class Planner:
         used = n - 1 if n_columns is None else n_columns
         n_prefixes = _choose(used, size - 1)
         n_parities = _choose(used, size) + n_prefixes * (n - used)
-        per_block = 3.5 + 0.55 * n_words
+        per_block = 5 + 0.85 * n_words
         if scan.n_words:
             per_block += LANES * self.check_cost(size) * math.erfc(math.sqrt(scan.floor / 2))
-        per_prefix = 8 + size * (2 + 0.05 * n_words) + 0.9 * per_block
+        per_prefix = 4 + size * (1.5 + 0.05 * n_words) + 0.7 * per_block
         return n_parities / LANES * per_block + n_prefixes * per_prefix
 
     def terrain(self, sizes: Sizes, share: float) -> Terrain:
@@ -143,6 +157,14 @@ class Planner:
         both_signs = np.concatenate([agreements, 1 - agreements]), np.tile(shares, 2)
         _costs.tabulate_collisions(*both_signs, np.empty(65), table)
         return table
+
+    def typical_lean(self) -> Reals:
+        """Guess what an exact scan of all pairs would put in `leans`."""
+        n_rows = np.array(self.margins[:2]) * self.margins.scale
+        by_chance = np.sqrt(np.log(self.n_columns + 1) / n_rows)
+        if self.pilot is None:
+            return by_chance
+        return np.maximum(by_chance, np.abs(self.pilot(2, _N_PILOTS) - 0.5).max(axis=1))
 
     def _quarry(self, sizes: Sizes, share: float, hopeful: bool) -> Quarry:
         lean = (1 - share) * self.leans[-1][0] + share * self.leans[-1][1]
@@ -244,6 +266,27 @@ class Planner:
         counts = np.ceil(efforts / costs * (1 + 1e-9))
         rounds = tuple((plan, int(n)) for plan, n in zip(plans, counts, strict=True) if n)
         return Route(float(counts @ costs), rounds=rounds)
+
+
+def planner_for(sample: Sample, delta: float, algorithm: str, rng: np.random.Generator) -> Planner:
+    """Return a planner that learns from random parities how often wrong halves collide."""
+    n_columns, margins = sample.n_columns, sample.margins
+
+    def pilot(size: int, count: int) -> Reals:
+        # Steps of at most n / size round a circle give distinct columns.
+        steps = rng.integers(max(1, n_columns // size), size=(count, size)) + 1
+        starts = rng.integers(n_columns, size=(count, 1))
+        ones0, ones1 = sample.tally((starts + steps.cumsum(axis=1)) % n_columns)
+        return np.stack([ones0 / margins.negatives, 1 - ones1 / margins.positives])
+
+    n_words = sample.columns.words.shape[1]
+    return Planner(n_columns, n_words, margins, sample.max_weights, delta, algorithm, pilot)
+
+
+def uniform_planner(n_rows: int, n_columns: int, delta: float, algorithm: str) -> Planner:
+    """Return a planner for uniform bits and balanced labels."""
+    margins = Margins(float(n_rows // 2), float(n_rows - n_rows // 2), 1.0)
+    return Planner(n_columns, n_rows // 64 + 1, margins, (1, 1), delta, algorithm)
 
 
 def _share_out(rates: Reals, needs: Reals) -> Reals:

@@ -29,13 +29,13 @@ from sklearn_noisy.search._bits import (
 from sklearn_noisy.search._board import COST, Board, must_pause, offer
 from sklearn_noisy.search._elimination import eliminate
 from sklearn_noisy.search._join import Grouped, Half
-from sklearn_noisy.search._lanes import LANES, entry_point, inlined, load, lowest_bit, popcount
+from sklearn_noisy.search._lanes import entry_point, inlined, lowest_bit
 from sklearn_noisy.search._sample import Columns, Rows, row_at
 
 # Places in a cursor, which lets a paused task carry on exactly where it was.
 ROUND, SLICE, LEFT, RIGHT, BLOCK, UNSOUND = range(6)
 
-COMPARISON_COST = 0.55  # nominal nanoseconds to compare one signature with a set of lanes
+COMPARISON_COST = 0.9  # nominal nanoseconds to compare one signature with a set of lanes
 
 
 class Rounds(NamedTuple):
@@ -50,6 +50,10 @@ class Rounds(NamedTuple):
     max_differences: int  # between the signatures of a candidate's halves
     positive_share: float  # the chance that a drawn row is of class 1
 
+    @property
+    def method(self) -> str:
+        return "elimination" if self.n_pivots else "collisions"
+
 
 class Draw(NamedTuple):
     """The rows of one round."""
@@ -63,6 +67,7 @@ class Draw(NamedTuple):
     tile: Words
     words: Words  # (n_columns + 1, 1)
     remaining_words: Words
+    hits: Words
     random_state: Words
 
 
@@ -101,6 +106,8 @@ def run_rounds(
     n_columns, n_remaining = rows.n_columns, rows.n_columns - plan.n_pivots
     n_signature = 64 - plan.slice_bits - plan.bucket_bits
     width = whole_lanes(count_words(n_columns + 1))
+    id_bits = n_remaining.bit_length()
+    left, right = _new_halves(plan, n_remaining, id_bits)
     draw = Draw(
         matrix=np.zeros((plan.n_trusted + n_signature + 1, width), np.int64),
         order=np.arange(n_columns),
@@ -111,10 +118,9 @@ def run_rounds(
         tile=new_tile(),
         words=padded((n_columns + 1, 1)),
         remaining_words=padded(n_remaining),
+        hits=np.empty((len(left.chunk.ids) + _join.HIT_ROOM, 3), np.int64),
         random_state=np.zeros(1, np.int64),
     )
-    id_bits = n_remaining.bit_length()
-    left, right = _new_halves(plan, n_remaining, id_bits)
     slices = np.arange(1 << plan.slice_bits)
     _run(
         rows, columns, board, plan, draw, left, right, slices, id_bits, seed, cursor, stop,
@@ -257,34 +263,21 @@ def _compare(
     resume_at: int,
     check_cost: float,
 ) -> int:
-    """Compare all pairs within each bucket. Return where to resume, or -1 when done."""
-    left_words, limit = lefts.entries.words, plan.max_differences + 1
-    comparisons = 0
-    for bucket in range(1 << plan.bucket_bits):
-        first, last, stop = (
-            lefts.starts[bucket],
-            lefts.starts[bucket + 1],
-            rights.starts[bucket + 1],
+    """Offer the close pairs of each bucket. Return where to resume, or -1 when done."""
+    bucket, limit = np.int64(0), plan.max_differences + 1
+    while resume_at >= 0 and not must_pause(board):
+        n_hits, n_comparisons, bucket, resume_at = _join.compare(
+            lefts, rights, limit, bucket, resume_at, draw.hits
         )
-        for block in range(max(resume_at, rights.starts[bucket]), stop, LANES):
-            if comparisons > 4096 or must_pause(board):
-                board.state[COST] += comparisons * COMPARISON_COST
-                comparisons = 0
-                if must_pause(board):
-                    return block
-            comparisons += last - first
-            signatures = load(rights.entries.words, block)
-            for i in range(first, last):
-                near = popcount(signatures ^ left_words[np.uint64(i)]) < limit
-                while near:
-                    j = block + lowest_bit(near)
-                    near &= near - 1
-                    if j < stop:
-                        board.state[COST] += check_cost
-                        pair = lefts.entries.ids[i], rights.entries.ids[j]
-                        _check(columns, board, plan, draw, pair, id_bits)
-    board.state[COST] += comparisons * COMPARISON_COST
-    return -1
+        board.state[COST] += n_comparisons * COMPARISON_COST
+        for k in range(n_hits):
+            i, block, near = draw.hits[k, 0], draw.hits[k, 1], draw.hits[k, 2]
+            while near:
+                pair = lefts.entries.ids[i], rights.entries.ids[block + lowest_bit(near)]
+                near &= near - 1
+                board.state[COST] += check_cost
+                _check(columns, board, plan, draw, pair, id_bits)
+    return resume_at
 
 
 @inlined

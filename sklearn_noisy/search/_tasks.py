@@ -9,7 +9,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from sklearn_noisy.search import _rounds
-from sklearn_noisy.search._bits import Words, list_subsets, nth_subset
+from sklearn_noisy.search._bits import list_subsets, nth_subset
 from sklearn_noisy.search._board import COST, Find, Terms, new_board, read_board
 from sklearn_noisy.search._exhaustive import draw_screen, scan
 from sklearn_noisy.search._planner import Scan
@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
     finds: list[Find]
     metered_cost: float
     cursor: tuple[int, ...] = ()
-    leans: Words | None = None
+    leans: tuple[int, ...] = ()
 
 
 def run_task(sample: Sample, terms: Terms, task: Task) -> Outcome:

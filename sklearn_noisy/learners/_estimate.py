@@ -1,0 +1,172 @@
+"""Questions to ask before a fit."""
+
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sklearn_noisy._sklearn_private import Interval, StrOptions, validate_params
+from sklearn_noisy.learners._base import CONSTRAINTS, encode_training_set
+from sklearn_noisy.learners._parity import PARITY_CONSTRAINTS, binary_sample
+from sklearn_noisy.search import (
+    count_rows_needed,
+    effort_budget,
+    forecast,
+    planner_for,
+    uniform_planner,
+)
+
+_SHARED = {
+    **{name: CONSTRAINTS[name] for name in ("r", "delta", "alpha")},
+    "eta": [Interval(Real, 0, 0.5, closed="left")],
+}
+# Nominal nanoseconds to check, pack and lay out a table of bits, and the copies that are kept.
+_COST_PER_FIT, _COST_PER_CELL, _COST_PER_ROW, _PACKED_COPIES = 2e6, 0.4, 60, 5
+
+
+class SearchEstimate(NamedTuple):
+    """What `estimate_search` expects.
+
+    Attributes
+    ----------
+    method : str
+        The method that will take most of the effort.
+    seconds : float
+        The mean time of a fit on one core of a recent machine. Infinite if no method applies.
+    memory : float
+        Bytes, besides `X`, with one worker.
+    rows_needed : int
+        As from :func:`rows_needed`.
+    max_time : float
+        A `max_time` that leaves the search enough budget.
+
+    Examples
+    --------
+    >>> from sklearn_noisy import estimate_search
+    >>> estimate_search((4096, 256), r=10, eta=0.02).method
+    'elimination'
+    """
+
+    method: str
+    seconds: float
+    memory: float
+    rows_needed: int
+    max_time: float
+
+
+@validate_params(
+    {**_SHARED, "n_features": [Interval(Integral, 1, None, closed="left")]},
+    prefer_skip_nested_validation=True,
+)
+def rows_needed(
+    n_features: int, r: int, eta: float, delta: float = 0.01, *, alpha: float = 0.01
+) -> int:
+    """Say how many rows it takes to tell a noisy parity from chance.
+
+    With this many rows of uniform bits, the true parity is significant and ranks first with
+    probability at least ``1 - delta``. Biased or correlated bits need more.
+
+    Parameters
+    ----------
+    n_features : int
+        The number of bits.
+    r : int
+        The size of the parity.
+    eta : float
+        The rate of wrong labels, below 0.5.
+    delta : float, default=0.01
+        The chance of failure.
+    alpha : float, default=0.01
+        The significance level of the fit.
+
+    Returns
+    -------
+    n_rows : int
+        The number of rows.
+
+    Examples
+    --------
+    >>> from sklearn_noisy import rows_needed
+    >>> rows_needed(1000, r=4, eta=0.1)
+    136
+    """
+    if r > n_features:
+        raise ValueError(f"A parity of r={r} bits needs as many features; n_features={n_features}.")
+    return count_rows_needed(n_features, r, eta, delta, alpha)
+
+
+@validate_params(
+    {
+        **_SHARED,
+        "stop": [StrOptions({"best", "first"})],
+        "algorithm": PARITY_CONSTRAINTS["algorithm"],
+    },
+    prefer_skip_nested_validation=True,
+)
+def estimate_search(
+    X: Any,
+    y: ArrayLike | None = None,
+    *,
+    r: int,
+    eta: float,
+    delta: float = 0.01,
+    alpha: float = 0.01,
+    stop: str = "best",
+    algorithm: str = "auto",
+) -> SearchEstimate:
+    """Ask the cost model what `SparseParityClassifier` will take, without searching.
+
+    It supposes that the labels are a parity of `r` bits, wrong at rate `eta`.
+
+    Parameters
+    ----------
+    X : tuple of (n_samples, n_features), or a table of that shape
+        A shape stands for uniform bits. A table lets the model allow for sparse and biased ones.
+    y : array-like of shape (n_samples,), default=None
+        The labels, which a table needs.
+    r : int
+        The size of the parity.
+    eta : float
+        The rate of wrong labels, below 0.5.
+    delta : float, default=0.01
+        As in `SparseParityClassifier`.
+    alpha : float, default=0.01
+        As in `SparseParityClassifier`.
+    stop : {"best", "first"}, default="best"
+        As in `SparseParityClassifier`.
+    algorithm : {"auto", "scan", "transform", "collisions", "elimination"}, default="auto"
+        As in `SparseParityClassifier`.
+
+    Returns
+    -------
+    estimate : SearchEstimate
+        The method, time, memory and rows needed.
+
+    Examples
+    --------
+    >>> from sklearn_noisy import estimate_search
+    >>> estimate = estimate_search((1024, 2000), r=4, eta=0.1)
+    >>> estimate.method, estimate.seconds < 1, estimate.rows_needed < 1024
+    ('collisions', True, True)
+    """
+    if isinstance(X, tuple) and len(X) == 2 and all(isinstance(n, Integral) for n in X):
+        if X[0] < 2 or X[1] < 1:
+            raise ValueError(f"A table needs at least 2 rows and 1 column; the shape is {X}.")
+        n_rows, planner = int(X[0]), uniform_planner(int(X[0]), int(X[1]), delta, algorithm)
+    else:
+        training = encode_training_set(X, y, None)
+        planner = planner_for(binary_sample(training), delta, algorithm, np.random.default_rng(0))
+        n_rows = len(training.labels)
+    n_bits = planner.n_columns
+    needed = rows_needed(n_bits, r, eta, delta, alpha=alpha)
+    method, cost, memory = forecast(planner, r, float(eta), alpha, stop)
+    preparation = _COST_PER_FIT + n_rows * (_COST_PER_ROW + _COST_PER_CELL * n_bits)
+    return SearchEstimate(
+        method=method,
+        seconds=(preparation + cost) / 1e9,
+        memory=memory + n_rows * (64 + _PACKED_COPIES * n_bits / 8),
+        rows_needed=needed,
+        # The time to a first find is random, and seldom five times its mean.
+        max_time=(5 if stop == "first" else 2) * (preparation + cost) / effort_budget(1.0),
+    )

@@ -1,0 +1,77 @@
+"""Which parities could still be wanted, and which of them have been ruled out."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from sklearn_noisy.search._planner import Planner, Sizes, size_ranges
+from sklearn_noisy.search._significance import Reals, frontier
+
+ANY_ERROR = 0.5
+_LADDER = np.array([0, 1, 2, 5, 10, 20, 35, 50, 75, 100, 125, *range(150, 500, 50)]) / 1000
+
+
+def max_training_error(eta: float | None, n_rows: float, delta: float) -> float:
+    """Return `eta` plus the slack that a sample's share of wrong labels may need."""
+    if eta is None:
+        return 1.0
+    if eta == 0:
+        return 0.0
+    most = special.bdtrik(1 - delta, math.ceil(n_rows), eta)
+    return max(eta, float(np.ceil(most)) / n_rows)
+
+
+class Coverage:
+    """The sizes that are still open, and the error rates within them.
+
+    Methods take `bar`, the worst score that is still wanted.
+    """
+
+    def __init__(self, planner: Planner, penalties: Reals, eta: float | None) -> None:
+        self.planner, self.penalties, self.eta = planner, penalties, eta
+        self.max_error = max_training_error(eta, planner.margins.n_effective, planner.delta)
+        self.open = size_ranges(len(penalties) - 1)
+        self._closed: dict[Sizes, float] = {}
+        self._fits: dict[Sizes, tuple[float, Reals]] = {}
+
+    def close(self, sizes: Sizes, exact: bool) -> None:
+        """Record that these sizes are covered: exactly, or up to the error rate asked for."""
+        if sizes in self.open:
+            self.open.remove(sizes)
+        self._closed[sizes] = ANY_ERROR if exact else min(ANY_ERROR, self.max_error)
+
+    def fits(self, sizes: Sizes, bar: float) -> Reals:
+        """Return the outline of the error rates, by class, with which a parity is still wanted."""
+        if sizes not in self._fits or self._fits[sizes][0] != bar:
+            log_p = bar - self.penalties[sizes.low]
+            self._fits[sizes] = bar, frontier(self.planner.margins, log_p, self.max_error)
+        return self._fits[sizes][1]
+
+    def rungs(self, sizes: Sizes, bar: float, limit: float = 0.5) -> list[tuple[float, float]]:
+        """Return the noise rates that hunts have yet to cover, each with the hazard it lacks."""
+        ceiling = float(self.fits(sizes, bar).min(axis=0).max(initial=-1.0))
+        ceiling = min(ceiling, limit, 0.5 if self.eta is None else self.eta)
+        if ceiling < 0:
+            return []
+        errors = np.append(_LADDER[ceiling > _LADDER], ceiling)
+        needs = self.planner.needed - self.planner.hazard_so_far(sizes, lambda _: errors, True)
+        return list(zip(errors[needs > 0].tolist(), needs[needs > 0].tolist(), strict=True))
+
+    def ruled_out(self) -> dict[int, float]:
+        """Return, for each size, the training error up to which nothing was missed."""
+        planner, covered = self.planner, dict(self._closed)
+        natural = planner.margins.positive_share
+
+        def worst_errors(share: float) -> Reals:  # with all wrong labels in one class
+            return _LADDER * max(share / natural, (1 - share) / (1 - natural))
+
+        for sizes in self.open:
+            proved = planner.hazard_so_far(sizes, worst_errors, False) >= planner.needed
+            if proved.any():
+                covered[sizes] = float(_LADDER[proved].max())
+        return {
+            size: error
+            for (low, high), error in sorted(covered.items())
+            for size in range(low, high + 1)
+        }

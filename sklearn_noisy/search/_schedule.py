@@ -1,0 +1,193 @@
+"""The order in which a search spends its effort.
+
+The search sweeps over the sizes with ever more effort. A size that can be ruled out for about the
+effort of the sweep is *finished*. Any other gets a *hunt*: rounds against the highest error rate
+at which that effort has a fair chance. So cheap things come first, whatever the truth is.
+"""
+
+import bisect
+import math
+
+from sklearn_noisy.search._coverage import Coverage
+from sklearn_noisy.search._elimination import survey_cost
+from sklearn_noisy.search._executor import Executor
+from sklearn_noisy.search._planner import Route, Scan, Sizes, size_to_prove
+
+_FIRST_EFFORT = 1e6
+_GROWTH = 3
+_MIN_HUNT = 2e5
+_FINISHING_FACTOR = 6  # A size is finished once that costs at most this many hunts.
+_WORTH_ROUTING = 5e6  # Before a find, smaller efforts only hunt: planning would cost as much.
+_SMALL_SHARE = 0.02  # of the budget: what sizes that cannot be finished get after a find
+_CLEARLY_LOWER = 2 / 3  # Error rates this far below a find's are hunted with the whole budget.
+
+
+class Schedule:
+    """Drives an executor until all is covered, or until it has had enough."""
+
+    def __init__(self, executor: Executor, coverage: Coverage) -> None:
+        self.executor, self.coverage, self.planner = executor, coverage, executor.planner
+        self.small_share = _SMALL_SHARE * executor.budget
+
+    def run(self) -> None:
+        executor, effort = self.executor, _FIRST_EFFORT
+        if self.coverage.open and self.planner.algorithm != "transform":
+            self._follow(Sizes(1, 1), Route(0.0, Scan(1)))
+        while not self._is_over():
+            best, spent = executor.best, executor.spent
+            self._sweep(effort)
+            idle = executor.spent == spent
+            if idle and effort > 100 * executor.budget:
+                break
+            if executor.best == best:
+                effort *= _GROWTH**2 if idle else _GROWTH
+
+    def _is_over(self) -> bool:
+        executor = self.executor
+        wants_first = executor.terms.stop_at_first and executor.best is not None
+        has_first = wants_first and executor.best_error() <= self.coverage.max_error
+        return has_first or not self.coverage.open or not executor.may_go_on()
+
+    def _sweep(self, effort: float) -> None:
+        """Give each open size its share of `effort`. A new best parity ends the sweep."""
+        executor, best, still_open = self.executor, self.executor.best, list(self.coverage.open)
+        if self._transform_pays(effort):
+            executor.transform()
+            for sizes in still_open:
+                self.coverage.close(sizes, exact=True)
+            return
+        # After a find the end is in sight, so all sizes are priced, and finished on equal terms.
+        routes = {sizes: self._route(sizes) for sizes in still_open if best is not None}
+        ahead = sum(route.cost for route in routes.values())
+        out_of_reach = ahead > executor.left
+        executor.expect(ahead if routes else math.inf)
+        for sizes in still_open:
+            if executor.best != best or self._is_over():
+                return
+            if sizes not in self.coverage.open:
+                continue
+            # Most parities have the largest size, so it gets about half of the effort.
+            share = effort if sizes.high == executor.max_size else effort / max(4, len(still_open))
+            allowance = max(_FINISHING_FACTOR * (effort if routes else share), executor.spent)
+            allowance = min(allowance, executor.left)
+            if routes:
+                self._advance_after_find(sizes, routes[sizes], share, allowance, out_of_reach)
+            else:
+                self._advance(sizes, share, allowance)
+
+    def _transform_pays(self, effort: float) -> bool:
+        if self.planner.algorithm == "transform":
+            return True
+        cost = self.planner.transform_cost()
+        return cost <= min(_FINISHING_FACTOR * effort, self.executor.left) and cost < sum(
+            self.planner.scan_cost(Scan(sizes.high)) for sizes in self.coverage.open
+        )
+
+    def _advance(self, sizes: Sizes, share: float, allowance: float) -> None:
+        """Finish these sizes if `allowance` suffices, or else hunt in them for `share`."""
+        route = self._exact_scan(sizes)
+        if share >= _WORTH_ROUTING:
+            route = self._cheapen(sizes, self._route(sizes))
+        if route.cost <= allowance:
+            self._follow(sizes, route)
+        elif share >= _MIN_HUNT and not self._hunt(sizes, share):
+            left = self.executor.left
+            if (
+                route.scan is not None
+                and share >= _WORTH_ROUTING
+                and left < route.cost < 100 * left
+            ):
+                self._follow(sizes, route, share)  # It cannot end, but may well meet the parity.
+
+    def _advance_after_find(
+        self, sizes: Sizes, route: Route, share: float, allowance: float, out_of_reach: bool
+    ) -> None:
+        """As `_advance`, but thrifty where the search cannot be completed anyway."""
+        executor, spent = self.executor, self.executor.spent
+        route = self._cheapen(sizes, route)
+        # Then a long proof of what hunts have already covered gains nothing.
+        costly = out_of_reach and route.cost > self.small_share
+        if costly and not self.coverage.rungs(sizes, executor.terms.bar):
+            return
+        if route.cost <= allowance:
+            self._follow(sizes, route)
+        elif route.cost <= executor.left:
+            self._hunt(sizes, share)
+        elif self.small_share > _MIN_HUNT:
+            self._hunt(sizes, min(share, self.small_share))
+        else:
+            self._hunt(sizes, share, _CLEARLY_LOWER * executor.best_error())
+        if out_of_reach:
+            self.small_share = max(0.0, self.small_share - (executor.spent - spent))
+
+    def _exact_scan(self, sizes: Sizes) -> Route:
+        if sizes.low < sizes.high or not self.planner.allows("scan"):
+            return Route(math.inf)
+        return Route(self.executor.scan_cost_left(Scan(sizes.high)), Scan(sizes.high))
+
+    def _route(self, sizes: Sizes) -> Route:
+        """Return the cheapest way to finish these sizes."""
+        executor, exact = self.executor, self._exact_scan(sizes)
+        if exact.cost < _FIRST_EFFORT:
+            return exact
+        routes = [self.planner.route(sizes, self.coverage.fits(sizes, executor.terms.bar))]
+        routes += [
+            Route(executor.scan_cost_left(begun), begun)
+            for begun in executor.prefixes_done
+            if (begun.size, begun.size) == sizes
+        ]
+        return min(routes, key=lambda route: route.cost)
+
+    def _cheapen(self, sizes: Sizes, route: Route) -> Route:
+        """Scan short parities exactly where bounding their bias pays: rounds then count more."""
+        while route.rounds and len(self.planner.leans) <= size_to_prove(sizes.high):
+            short, best = len(self.planner.leans), self.executor.best
+            cost = self.executor.scan_cost_left(Scan(short))
+            if cost > 0.2 * min(route.cost, self.executor.left):
+                break
+            self._follow(Sizes(short, short), Route(cost, Scan(short)))
+            if self.executor.best != best or self._is_over():
+                return Route(math.inf)
+            route = self._route(sizes)
+        return route
+
+    def _follow(self, sizes: Sizes, route: Route, effort: float = math.inf) -> None:
+        """Take a route, and close the sizes if nothing cuts it short."""
+        if route.scan is not None and not self.executor.scan(route.scan, effort):
+            return
+        for plan, count in route.rounds:
+            if plan.n_pivots and self.executor.space is None:
+                self.executor.survey()  # The route assumed independent columns: plan again.
+                return
+            if self.executor.rounds(sizes, plan, count) < count or not self.planner.is_sound(plan):
+                return
+        self.coverage.close(sizes, exact=route.scan is not None and not route.scan.n_words)
+
+    def _hunt(self, sizes: Sizes, effort: float, max_error: float = 0.5) -> bool:
+        """Spend about `effort` on rounds, and tell whether any are worth running."""
+        executor, planner = self.executor, self.planner
+        rungs = self.coverage.rungs(sizes, executor.terms.bar, max_error)
+        if not rungs or self._is_over():
+            return False
+        effort, natural = min(effort, executor.left / 2 + _MIN_HUNT), planner.margins.positive_share
+
+        def too_hard(rung: tuple[float, float], reach: float) -> bool:
+            return planner.tune(sizes, natural, rung[0], True)[1] * reach < 1
+
+        if self.coverage.eta is not None and not too_hard(rungs[-1], executor.left):
+            error, need = rungs[-1]
+        else:
+            beyond = bisect.bisect(rungs, False, key=lambda rung: too_hard(rung, effort))
+            error, need = rungs[max(0, beyond - 1)]
+        plan, rate = planner.tune(sizes, natural, error, True)
+        if rate * executor.left < 0.01:
+            return False
+        if plan.n_pivots and executor.space is None:
+            if survey_cost(executor.sample) > _FINISHING_FACTOR * effort:
+                return True
+            executor.survey()
+            return self._hunt(sizes, effort, max_error)
+        cost = sum(planner.round_cost(sizes, plan)[:2])
+        if cost <= 2 * effort:
+            executor.rounds(sizes, plan, math.ceil(min(effort, need / rate) / cost))
+        return True
