@@ -1,0 +1,169 @@
+"""What the boosters and the DNF learner share: their rows, and the search as a weak learner."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+from tqdm import tqdm
+
+from sklearn_noisy._packing import unpack_columns
+from sklearn_noisy.learners._base import Training
+from sklearn_noisy.search import Clock, Parity, Sample, Settings, effort_budget, search_parities
+from sklearn_noisy.search._bits import transpose
+
+Bits = frozenset[int]
+Packed = NDArray[np.uint64]
+Reals = NDArray[np.float64]
+
+_MIN_EFFORT = 5e6
+_SMALL_TRUTH_TABLE = 32  # rows
+_TRUTH_TABLE_REPEATS = 32
+_RESOLUTION = 4  # Steps of boosting weight: coarse weights keep scans quick, and only nominate.
+
+# Shares of the fit's budget for one round of searches.
+QUICK, THOROUGH, LAST_RESORT = 0.005, 0.04, 0.2
+
+
+class Rows(NamedTuple):
+    """The distinct labelled rows in sorted order, so that a weight is the same as repeats."""
+
+    packed: Packed
+    labels: NDArray[np.intp]
+    counts: Reals  # how many rows each counts as in a significance test
+    starts: NDArray[np.intp]  # the first of each run of rows that differ only in their label
+    n_classes: int
+
+    def class_counts(self, groups: NDArray, n_groups: int) -> Reals:
+        """Return the counts by group and class."""
+        cells = groups.astype(np.intp) * self.n_classes + self.labels
+        counts = np.bincount(cells, self.counts, n_groups * self.n_classes)
+        return counts.reshape(n_groups, self.n_classes)
+
+    @property
+    def scored_classes(self) -> range:
+        """The classes to set against the rest. Of two, the second says it all."""
+        return range(self.n_classes == 2, self.n_classes)
+
+
+def distinct_rows(training: Training) -> Rows:
+    """Merge equal rows, and drop those without weight."""
+    n_rows, n_bits, n_classes = len(training.labels), len(training.packed), len(training.classes)
+    weights = np.ones(n_rows) if training.weights is None else training.weights
+    if (weights != np.rint(weights)).any():
+        weights = weights / weights.max()
+        weights *= weights.sum() / (weights**2).sum()
+    used = np.flatnonzero(weights)
+    by_row = transpose(training.packed.view(np.int64), np.arange(n_bits), n_rows)[used]
+    keys = by_row.view(f"V{by_row[0].nbytes}") if by_row.shape[1] > 1 else by_row
+    _, firsts, inputs = np.unique(keys[:, 0], return_index=True, return_inverse=True)
+    cells, members = np.unique(inputs * n_classes + training.labels[used], return_inverse=True)
+    inputs, labels = np.divmod(cells, n_classes)
+    packed = transpose(by_row, firsts[inputs], n_bits).view(np.uint64)
+    counts = np.bincount(members, weights[used])
+    if len(cells) == len(firsts) <= _SMALL_TRUTH_TABLE and _has_every_input(packed, len(cells)):
+        counts *= _TRUTH_TABLE_REPEATS  # Nothing is left to generalise to, so take it at its word.
+    return Rows(packed, labels, counts, np.flatnonzero(np.diff(inputs, prepend=-1)), n_classes)
+
+
+def _has_every_input(packed: Packed, n_rows: int) -> bool:
+    ones = np.bitwise_count(packed).sum(axis=1)
+    return n_rows == 2 ** int(np.count_nonzero((ones > 0) & (ones < n_rows)))
+
+
+def xor_columns(packed: Packed, parities: Sequence[Collection[int]]) -> Packed:
+    """Return one packed column for each parity."""
+    values = np.empty((len(parities), packed.shape[1]), np.uint64)
+    for value, bits in zip(values, parities, strict=True):
+        np.bitwise_xor.reduce(packed[list(bits)], out=value)
+    return values
+
+
+def bits_of_same_columns(parities: Sequence[Bits], bit_columns: NDArray) -> NDArray[np.intp]:
+    """Return all bits of the input columns that these parities read."""
+    columns = bit_columns[list(frozenset().union(*parities))]
+    return np.flatnonzero(np.isin(bit_columns, columns))
+
+
+def as_mask(column: Packed, n_rows: int) -> NDArray[np.bool_]:
+    """Unpack one column."""
+    return unpack_columns(column[None], n_rows)[:, 0].view(bool)
+
+
+def log_likelihoods(counts: Reals) -> Reals:
+    """Return the log likelihood of class counts, along the last axis, at their own rates."""
+    totals = counts.sum(axis=-1)
+    return special.xlogy(counts, counts).sum(axis=-1) - special.xlogy(totals, totals)
+
+
+def smoothed(counts: Reals, prior: Reals) -> Reals:
+    """Return class probabilities from counts, with one more row shared out as in `prior`."""
+    counts = counts + prior / prior.sum()
+    return counts / counts.sum(axis=-1, keepdims=True)
+
+
+def column_importances(terms: Sequence[Any], n_features: int) -> Reals:
+    """Share out each term's `importance` equally among its `columns`."""
+    shares = np.zeros(n_features)
+    for term in terms:
+        shares[list(term.columns)] += term.importance / len(term.columns)
+    return shares
+
+
+class WeakLearner:
+    """The parity search, called many times on the budget and the clock of one fit."""
+
+    def __init__(
+        self, r: int, n_jobs: int | None, verbose: int, clock: Clock, rng: np.random.Generator
+    ) -> None:
+        self.r, self.n_jobs, self.verbose, self.clock, self.rng = r, n_jobs, verbose, clock, rng
+        self.budget = self.left = effort_budget(clock.max_time)
+        self.timed_out = False
+        self.complete = True  # whether the latest search covered everything
+
+    def rounds(self, n_rounds: int, name: str) -> Iterator[int]:
+        """Count rounds, under a progress bar, while there is time."""
+        for index in tqdm(range(n_rounds), desc=name) if self.verbose else range(n_rounds):
+            if index and self.out_of_time():
+                return
+            yield index
+
+    def out_of_time(self) -> bool:
+        """Read the clock, and remember if it cut the fit short."""
+        self.timed_out = self.clock.expired
+        return self.timed_out
+
+    def explain_nothing(self, sought: str) -> str:
+        """Say that the fit found nothing, and what might help."""
+        remedy = "r" if self.complete else "max_time (the search was not complete)"
+        return (
+            f"No {sought} of up to r={self.r} bits is significant, so the model predicts the "
+            f"prior. Raise {remedy}, alpha or the number of rows."
+        )
+
+    def search(
+        self,
+        packed: Packed,
+        labels: NDArray[np.bool_],
+        weights: Reals,
+        share: float,
+        *,
+        top: int = 1,
+        alpha: float = math.inf,
+        r: int | None = None,
+    ) -> list[Parity]:
+        """Return the best parities that this share of the budget finds."""
+        self.complete = True
+        if not (weights[labels].any() and weights[~labels].any()):
+            return []
+        sample = Sample(packed, labels, weights, _RESOLUTION)
+        settings = Settings(min(self.r, r or self.r), alpha=alpha, top=top, n_jobs=self.n_jobs)
+        # No search takes more than a quarter of what is left, so later rounds are never starved.
+        budget = max(min(share * self.budget, self.left / 4), _MIN_EFFORT)
+        found, report = search_parities(sample, settings, budget, self.clock, self.rng)
+        self.left -= report.effort
+        self.timed_out |= report.timed_out
+        self.complete = report.complete
+        return found

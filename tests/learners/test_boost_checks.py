@@ -1,0 +1,10 @@
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from sklearn_noisy.learners._boost import BoostedParityClassifier
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_noisy.NothingFoundWarning")
+@parametrize_with_checks([BoostedParityClassifier(), BoostedParityClassifier(booster="branching")])
+def test_estimator_checks(estimator, check):
+    check(estimator)
