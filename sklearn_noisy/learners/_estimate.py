@@ -14,6 +14,7 @@ from sklearn_noisy.search import (
     effort_budget,
     forecast,
     planner_for,
+    survey_columns,
     uniform_planner,
 )
 
@@ -89,7 +90,7 @@ def rows_needed(
     --------
     >>> from sklearn_noisy import rows_needed
     >>> rows_needed(1000, r=4, eta=0.1)
-    136
+    146
     """
     if r > n_features:
         raise ValueError(f"A parity of r={r} bits needs as many features; n_features={n_features}.")
@@ -156,8 +157,9 @@ def estimate_search(
         n_rows, planner = int(X[0]), uniform_planner(int(X[0]), int(X[1]), delta, algorithm)
     else:
         training = encode_training_set(X, y, None)
-        planner = planner_for(binary_sample(training), delta, algorithm, np.random.default_rng(0))
-        n_rows = len(training.labels)
+        sample, rng = binary_sample(training), np.random.default_rng(0)
+        n_rows, planner = len(training.labels), planner_for(sample, delta, algorithm, rng)
+        planner.note(survey_columns(sample, rng))
     n_bits = planner.n_columns
     needed = rows_needed(n_bits, r, eta, delta, alpha=alpha)
     method, cost, memory = forecast(planner, r, float(eta), alpha, stop)

@@ -1,6 +1,7 @@
 """Bits in, parities out. This package does not use scikit-learn."""
 
 from sklearn_noisy.search._clock import Clock, effort_budget, running_clock
+from sklearn_noisy.search._elimination import survey_columns
 from sklearn_noisy.search._estimate import count_rows_needed, forecast
 from sklearn_noisy.search._planner import ALGORITHMS, planner_for, uniform_planner
 from sklearn_noisy.search._report import Parity, SearchReport
@@ -20,5 +21,6 @@ __all__ = [
     "planner_for",
     "running_clock",
     "search_parities",
+    "survey_columns",
     "uniform_planner",
 ]

@@ -27,6 +27,7 @@ from sklearn_noisy.search._significance import Reals
 MAX_KEY_BITS = 32
 MAX_MEMORY = 2.5e8  # bytes a worker
 _MAX_ROUND_COST = 1e8  # besides elimination; keeps tasks short
+_HOPELESS_RATE = 1e-18  # one find in thirty years
 _MAX_REMAINING_SIZE = 8  # after elimination
 # The shares of the columns that elimination may leave.
 _REMAINING_SHARES = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.13, 0.08, 0.04, 0.02, 0.01, 0.0)
@@ -239,7 +240,10 @@ def tune(
         previous = n_pivots
         for size in range(min(quarry.min_size, _MAX_REMAINING_SIZE) + 1):
             start = Rounds(size, n_pivots, n_trusted, 0, 0, 1, 0, share)
-            if _bet_chance(terrain, quarry, start, error) / floor > best_rate:
+            # No round finds a parity without listing a fair share of one half's subsets.
+            listing = n_subsets(n - n_pivots, size - size // 2) / n_subsets(size, size // 2)
+            at_best = _bet_chance(terrain, quarry, start, error) / max(floor, listing)
+            if at_best > max(best_rate, _HOPELESS_RATE):
                 plan, rate = _climb(terrain, quarry, error, start, spare_rows, size % 2 == 1)
                 if rate > best_rate:
                     best, best_rate = plan, rate

@@ -32,6 +32,7 @@ class Coverage:
         self.planner, self.penalties, self.eta = planner, penalties, eta
         self.max_error = max_training_error(eta, planner.margins.n_effective, planner.delta)
         self.open = size_ranges(len(penalties) - 1)
+        self._ladder = np.union1d(_LADDER, [eta or 0.0])
         self._closed: dict[Sizes, float] = {}
         self._fits: dict[Sizes, tuple[float, Reals]] = {}
 
@@ -50,11 +51,10 @@ class Coverage:
 
     def rungs(self, sizes: Sizes, bar: float, limit: float = 0.5) -> list[tuple[float, float]]:
         """Return the noise rates that hunts have yet to cover, each with the hazard it lacks."""
-        ceiling = float(self.fits(sizes, bar).min(axis=0).max(initial=-1.0))
-        ceiling = min(ceiling, limit, 0.5 if self.eta is None else self.eta)
+        ceiling = min(limit, float(self.fits(sizes, bar).min(axis=0).max(initial=-1.0)))
         if ceiling < 0:
             return []
-        errors = np.append(_LADDER[ceiling > _LADDER], ceiling)
+        errors = np.append(self._ladder[self._ladder < ceiling], ceiling)
         needs = self.planner.needed - self.planner.hazard_so_far(sizes, lambda _: errors, True)
         return list(zip(errors[needs > 0].tolist(), needs[needs > 0].tolist(), strict=True))
 

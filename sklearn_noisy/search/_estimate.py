@@ -2,16 +2,16 @@
 
 import bisect
 import math
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from sklearn_noisy.search._coverage import Coverage
-from sklearn_noisy.search._planner import Planner
+from sklearn_noisy.search._planner import Planner, size_to_prove
 from sklearn_noisy.search._significance import Margins, log_p_value, size_penalties
 
+_PLANNING_COST = 1e6  # for each range of sizes that is searched on its own
 _MAX_ROWS = 2**50
 _HUNTING_OVERHEAD = 1.7  # effort that the other sizes get meanwhile, and unlucky rounds
 
@@ -27,15 +27,18 @@ class Forecast(NamedTuple):
 def count_rows_needed(n_columns: int, r: int, eta: float, delta: float, alpha: float) -> int:
     """Return the rows with which a parity of uniform bits wins, but for a chance of `delta`.
 
-    Half of `delta` is for too many wrong labels, and half for a wrong parity that fits by chance.
+    A third of `delta` each is for too many wrong labels, for lopsided classes, and for a wrong
+    parity that fits by chance.
     """
-    wanted = math.log(min(alpha, delta / 2)) - size_penalties(n_columns, r)[-1]
+    wanted = math.log(min(alpha, delta / 3)) - size_penalties(n_columns, r)[-1]
 
     def suffices(n_rows: int) -> bool:
-        wrong = math.ceil(special.bdtrik(1 - delta / 2, n_rows, eta)) if eta and n_rows else 0
-        margins = Margins(n_rows / 2, n_rows / 2, 1.0)
-        fits = 2 * wrong < n_rows
-        return fits and log_p_value(margins, wrong / 2, (n_rows - wrong) / 2, wanted) <= wanted
+        wrong = math.ceil(special.bdtrik(1 - delta / 3, n_rows, eta)) if eta and n_rows else 0
+        fewer = n_rows / 2 + special.ndtri(delta / 6) * math.sqrt(n_rows) / 2
+        if fewer <= 0 or 2 * wrong >= n_rows:
+            return False
+        margins, error = Margins(n_rows - fewer, fewer, 1.0), wrong / n_rows
+        return log_p_value(margins, error * (n_rows - fewer), (1 - error) * fewer, wanted) <= wanted
 
     most = 16
     while most < _MAX_ROWS and not suffices(most):
@@ -58,19 +61,18 @@ def forecast(planner: Planner, r: int, eta: float, alpha: float, stop: str) -> F
     ones = margins.n_effective / margins.scale * np.clip((natural - eta) / (1 - 2 * eta), 0, 1)
     ones0, ones1 = min(ones * eta, margins.negatives), min(ones * (1 - eta), margins.positives)
     bar = min(math.log(alpha), penalties[-1] + log_p_value(margins, ones0, ones1, 0.0))
-    planner.leans += [planner.typical_lean()] * 2
-    costs: Counter[str] = Counter()
-    for sizes in coverage.open if stop == "best" else [largest]:
-        route = planner.route(
-            sizes, coverage.fits(sizes, bar if stop == "best" else math.log(alpha))
-        )
-        costs[route.method] += min(route.cost, 1e300)  # type: ignore[assignment]
-    if stop == "first" and hunt < costs.total():
-        options = [Forecast(plan.method, hunt, memory)]
+    planner.leans += [planner.typical_lean()] * size_to_prove(min(r, 9))
+    if stop == "first":
+        route = planner.route(largest, coverage.fits(largest, math.log(alpha)))
+        options = [Forecast(plan.method, hunt, memory), Forecast(route.method, route.cost, memory)]
     else:
-        main = costs.most_common(1)[0][0]
-        options = [Forecast(main, costs.total(), memory if main != "scan" else 0.0)]
-    options.append(
-        Forecast("transform", planner.transform_cost(), 8.0 * 2 ** min(planner.n_columns, 64))
-    )
+        routes = [planner.route(sizes, coverage.fits(sizes, bar)) for sizes in coverage.open]
+        main, proof = max(routes, key=lambda route: route.cost), sum(route.cost for route in routes)
+        options = [
+            Forecast(main.method, proof + min(hunt, proof / 2), memory if main.rounds else 0)
+        ]
+    planning = _PLANNING_COST * len(coverage.open)
+    options = [option._replace(cost=option.cost + planning) for option in options]
+    if math.isfinite(planner.transform_cost()):
+        options.append(Forecast("transform", planner.transform_cost(), 8 * 2**planner.n_columns))
     return min(options, key=lambda option: option.cost)

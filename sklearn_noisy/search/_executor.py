@@ -86,7 +86,7 @@ class Executor:
         """Find the columns' rank and dependencies, once."""
         if self.space is None:
             self.space = survey_columns(self.sample, self.rng)
-            self.planner.rows_for_rank = self.space.rows_for_rank
+            self.planner.note(self.space)
             self.costs["elimination"] += int(survey_cost(self.sample))
         return self.space
 

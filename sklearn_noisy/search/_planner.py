@@ -10,6 +10,7 @@ from scipy import special
 
 from sklearn_noisy.search import _costs
 from sklearn_noisy.search._costs import Quarry, Terrain
+from sklearn_noisy.search._elimination import ColumnSpace
 from sklearn_noisy.search._exhaustive import MAX_TRANSFORM_COLUMNS
 from sklearn_noisy.search._lanes import LANES
 from sklearn_noisy.search._rounds import Rounds
@@ -22,7 +23,7 @@ ALGORITHMS = ("auto", "scan", "transform", "collisions", "elimination")
 # This many spare rows make that a 1 in 2**26 event on uniform bits.
 SOUND_SPARE_ROWS = 26
 _HOPEFUL_SPARE_ROWS = 4
-_WORTH_ELIMINATING = 1e7  # Quicker searches are not worth planning an elimination for.
+_WORTH_ELIMINATING = 4e6  # Quicker searches are not worth planning an elimination for.
 _N_PILOTS = 256
 _OVERSHOOTS = np.array([1.0, 1.05, 1.1, 1.2, 1.4, 1.7, 2.0, 3.0, 5.0])
 
@@ -98,9 +99,18 @@ class Planner:
         self.rows_for_rank = np.arange(n_columns + 1)
         self.leans: list[Reals] = [np.zeros(2)]  # by size: the most up to it, in each class
         self._terrains: dict[tuple[int, float], Terrain] = {}
+        self._tuned: dict[tuple, tuple[Rounds, float]] = {}
 
     def allows(self, method: str) -> bool:
         return self.algorithm in ("auto", method)
+
+    def note(self, space: ColumnSpace) -> None:
+        """Take in a survey. Dependent or sparse columns would leave some round short of rank."""
+        self.rows_for_rank = space.rows_for_rank
+        self._tuned.clear()
+        wasted_rows = space.rows_for_rank[-1] - len(space.rows_for_rank)
+        dependent = space.null_basis is not None and len(space.null_basis) > 0
+        self.elimination_is_sound &= not dependent and wasted_rows < SOUND_SPARE_ROWS
 
     def check_cost(self, size: int) -> float:
         """Return the cost of one false candidate."""
@@ -172,16 +182,26 @@ class Planner:
 
     def tune(self, sizes: Sizes, share: float, error: float, hopeful: bool) -> tuple[Rounds, float]:
         """Return the best rounds against one error rate, and their hazard for a unit of cost."""
+        terrain = self.terrain(sizes, share)
+        learned = len(self.leans), self.elimination_is_sound, *terrain.surprise
+        key = sizes, share, error, hopeful, learned
+        if key not in self._tuned:
+            self._tuned[key] = self._tune(terrain, sizes, error, hopeful)
+        return self._tuned[key]
+
+    def _tune(
+        self, terrain: Terrain, sizes: Sizes, error: float, hopeful: bool
+    ) -> tuple[Rounds, float]:
         arguments = (
-            self.terrain(sizes, share),
-            self._quarry(sizes, share, hopeful),
+            terrain,
+            self._quarry(sizes, terrain.positive_share, hopeful),
             error,
             _HOPEFUL_SPARE_ROWS if hopeful else SOUND_SPARE_ROWS,
             self.allows("collisions"),
         )
         plan, rate = _costs.tune(*arguments, False)
         may_eliminate = self.allows("elimination") and (hopeful or self.elimination_is_sound)
-        if may_eliminate and rate * _WORTH_ELIMINATING < 1:
+        if may_eliminate and rate * _WORTH_ELIMINATING < (1 if hopeful else self.needed):
             return _costs.tune(*arguments, True)
         return plan, rate
 

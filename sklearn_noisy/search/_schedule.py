@@ -19,6 +19,7 @@ _MIN_HUNT = 2e5
 _FINISHING_FACTOR = 6  # A size is finished once that costs at most this many hunts.
 _WORTH_ROUTING = 5e6  # Before a find, smaller efforts only hunt: planning would cost as much.
 _SMALL_SHARE = 0.02  # of the budget: what sizes that cannot be finished get after a find
+_SHORTER_SHARE = 0.25  # of the budget: what sizes up to a find's get, if the end is out of reach
 _CLEARLY_LOWER = 2 / 3  # Error rates this far below a find's are hunted with the whole budget.
 
 
@@ -66,9 +67,11 @@ class Schedule:
                 return
             if sizes not in self.coverage.open:
                 continue
-            # Most parities have the largest size, so it gets about half of the effort.
-            share = effort if sizes.high == executor.max_size else effort / max(4, len(still_open))
-            allowance = max(_FINISHING_FACTOR * (effort if routes else share), executor.spent)
+            # Most parities have the largest size, so it gets most of the effort.
+            share = effort / (1 if sizes.high == executor.max_size else 2 * len(still_open))
+            allowance = _FINISHING_FACTOR * (effort if routes else share)
+            if executor.spent > executor.budget / 10:  # Hunts must not crowd out what can be done.
+                allowance = max(allowance, executor.spent)
             allowance = min(allowance, executor.left)
             if routes:
                 self._advance_after_find(sizes, routes[sizes], share, allowance, out_of_reach)
@@ -87,7 +90,7 @@ class Schedule:
         """Finish these sizes if `allowance` suffices, or else hunt in them for `share`."""
         route = self._exact_scan(sizes)
         if share >= _WORTH_ROUTING:
-            route = self._cheapen(sizes, self._route(sizes))
+            route = self._cheapen(sizes, self._route(sizes), share)
         if route.cost <= allowance:
             self._follow(sizes, route)
         elif share >= _MIN_HUNT and not self._hunt(sizes, share):
@@ -104,14 +107,18 @@ class Schedule:
     ) -> None:
         """As `_advance`, but thrifty where the search cannot be completed anyway."""
         executor, spent = self.executor, self.executor.spent
-        route = self._cheapen(sizes, route)
+        route = self._cheapen(sizes, route, allowance)
         # Then a long proof of what hunts have already covered gains nothing.
-        costly = out_of_reach and route.cost > self.small_share
+        costly = out_of_reach and route.cost > _SMALL_SHARE * executor.budget
         if costly and not self.coverage.rungs(sizes, executor.terms.bar):
             return
-        if route.cost <= allowance:
+        # A weak short parity often precedes the true long one, but seldom the other way round.
+        room = executor.left
+        if out_of_reach and sizes.high <= len(executor.finds[0].support):
+            room = _SHORTER_SHARE * executor.budget - spent
+        if route.cost <= min(allowance, room):
             self._follow(sizes, route)
-        elif route.cost <= executor.left:
+        elif route.cost <= room:
             self._hunt(sizes, share)
         elif self.small_share > _MIN_HUNT:
             self._hunt(sizes, min(share, self.small_share))
@@ -138,12 +145,12 @@ class Schedule:
         ]
         return min(routes, key=lambda route: route.cost)
 
-    def _cheapen(self, sizes: Sizes, route: Route) -> Route:
+    def _cheapen(self, sizes: Sizes, route: Route, limit: float) -> Route:
         """Scan short parities exactly where bounding their bias pays: rounds then count more."""
         while route.rounds and len(self.planner.leans) <= size_to_prove(sizes.high):
             short, best = len(self.planner.leans), self.executor.best
             cost = self.executor.scan_cost_left(Scan(short))
-            if cost > 0.2 * min(route.cost, self.executor.left):
+            if cost > min(limit, route.cost / 5, self.executor.left / 5):
                 break
             self._follow(Sizes(short, short), Route(cost, Scan(short)))
             if self.executor.best != best or self._is_over():
@@ -174,8 +181,10 @@ class Schedule:
         def too_hard(rung: tuple[float, float], reach: float) -> bool:
             return planner.tune(sizes, natural, rung[0], True)[1] * reach < 1
 
-        if self.coverage.eta is not None and not too_hard(rungs[-1], executor.left):
-            error, need = rungs[-1]
+        eta = self.coverage.eta
+        at_eta = next((rung for rung in rungs if eta is not None and rung[0] >= eta), rungs[-1])
+        if eta is not None and not too_hard(at_eta, executor.left):
+            error, need = at_eta
         else:
             beyond = bisect.bisect(rungs, False, key=lambda rung: too_hard(rung, effort))
             error, need = rungs[max(0, beyond - 1)]

@@ -15,7 +15,7 @@ def spread_small_work(monkeypatch):
 
 
 def outcome(n_jobs, stop="best"):
-    X, y, support = plant("uniform", 1024, 400, 4, 0.22, np.random.default_rng(0))
+    X, y, support = plant("uniform", 1024, 400, 4, 0.27, np.random.default_rng(0))
     found, report = search(X, y, 4, top=1, n_jobs=n_jobs, stop=stop)
     assert found[0].bits == support
     return found, report.ruled_out, report.effort

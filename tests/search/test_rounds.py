@@ -47,10 +47,10 @@ def test_a_full_round_always_meets_a_noiseless_parity(kind, size, n_columns):
 def test_pausing_changes_nothing():
     X, y, _ = plant("sparse", 500, 90, 4, 0.05, np.random.default_rng(0))
     sample, plan = sample_of(X, y), Rounds(4, 0, 6, 3, 3, 8, 8, 0.5)
-    terms, task = terms_for(sample, 4, np.inf, 20), Task(plan, 0, 3, 1, 1.0, np.inf)
+    terms, task = terms_for(sample, 4, np.inf, 20), Task(plan, 0, 12, 1, 1.0, np.inf)
     whole = run_task(sample, terms, task)
     finds, outcome, pauses = [], run_task(sample, terms, task._replace(cost_limit=1e4)), 0
-    while outcome.reached < 3:
+    while outcome.reached < 12:
         finds, pauses = finds + outcome.finds, pauses + 1
         outcome = run_task(sample, terms, outcome.task._replace(cursor=outcome.cursor))
     assert pauses > 10
@@ -77,7 +77,8 @@ def test_hazard_bounds_the_rate_of_meeting_a_parity(kind, size, share):
     planner = planner_for(sample, 0.01, "auto", rng)
     for short in 1, 2:
         task = Task(Scan(short), 0, math.comb(sample.n_columns - 1, short - 1), 0, 1.0, np.inf)
-        leans = run_task(sample, terms_for(sample, 2, 0.0, 1), task).leans / sample.margins[:2] / 2
+        leans = run_task(sample, terms_for(sample, 2, 0.0, 1), task).leans
+        leans = np.divide(leans, sample.margins[:2]) / 2
         planner.leans.append(np.maximum(planner.leans[-1], leans))
     wrong = np.bitwise_xor.reduce(X[:, support], axis=1) != y
     errors = [np.average(wrong[y == label], weights=weights[y == label]) for label in (0, 1)]
