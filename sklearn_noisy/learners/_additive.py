@@ -1,199 +1,130 @@
 """The additive booster: search the residuals, add the parities that stand out, refit all."""
 
 import math
-from collections.abc import Iterator
+from collections import Counter
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy.learners._additive_loss import (
-    Sum,
-    log_likelihood,
-    refit,
-    residual_variances,
-    signed_sums,
-)
+from sklearn_noisy.learners._additive_loss import Sum, log_likelihood, refit, residual_variances
+from sklearn_noisy.learners._additive_terms import Prices, Residuals, admit, are_needed
 from sklearn_noisy.learners._boost_base import (
     LAST_RESORT,
     QUICK,
     THOROUGH,
     Bits,
-    Packed,
     Reals,
     Rows,
     WeakLearner,
-    bits_of_same_columns,
     xor_columns,
 )
 
 _TOP = 32  # Near-copies of a term enter together, and the elastic net averages or drops them.
-# A false term of columns in use costs little accuracy and names no false column.
-_FAMILIAR_DISCOUNT = 0.5
+_MAX_ENTRIES = 2  # A dropped term may come back once, as it may be needed later or with other sign.
+
+Signs = dict[tuple[int, Bits], float]  # by class and parity
 
 
-class Residuals(NamedTuple):
-    """What the model leaves unexplained in one class's score."""
-
-    slopes: Reals
-    variances: Reals
-
-
-def boost_additive(
-    rows: Rows,
-    bit_columns: NDArray[np.intp],
-    learner: WeakLearner,
-    eta: float | None,
-    alpha: float,
-    n_rounds: int,
-) -> list[Sum]:
-    """Return the prior, and then the model after each round."""
-    n_rows = len(rows.labels)
-    totals = np.bincount(rows.labels, rows.counts, rows.n_classes)
-    intercepts = np.log(np.maximum(totals / totals.sum(), 1e-12))
-    model = Sum([], np.empty(0, np.intp), np.empty(0), intercepts, 0.0)
-    stages = [model]
-    tried: set[tuple[int, Bits]] = set()
-    for _ in learner.rounds(n_rounds, "Boosting"):
-        values = xor_columns(rows.packed, model.parities)
-        clean = model.clean_probabilities(values, n_rows)
-        slopes = log_likelihood(model, clean, rows)[1]
-        variances = residual_variances(model, clean, rows)
-        scout = Scout(rows, bit_columns, learner, model.parities, values, alpha)
-        new: dict[tuple[int, Bits], float] = {}
-        for nominate in scout.near, scout.far:
-            for k in rows.scored_classes:
-                residuals = Residuals(slopes[k], variances[k])
-                for bits, sign in scout.select(nominate(residuals), residuals):
-                    if (k, bits) not in tried:
-                        new[k, bits] = sign
-            if new:
-                break
-        else:
-            break
-        tried.update(new)
-        model = _extend(model, new, rows, eta)
-        stages.append(model)
-    return stages
-
-
-def _extend(model: Sum, new: dict[tuple[int, Bits], float], rows: Rows, eta: float | None) -> Sum:
-    """Add terms with these signs, refit, and drop the terms that are no longer needed."""
-    classes, parities = zip(*new, strict=True)
-    signs = np.append(np.sign(model.coefs), list(new.values()))
-    model = Sum(
-        [*model.parities, *parities],
-        np.append(model.classes, classes),
-        np.append(model.coefs, np.zeros(len(new))),
-        model.intercepts,
-        model.eta if eta is None else eta,
-    )
-    model = refit(model, signs, xor_columns(rows.packed, model.parities), rows, eta is None)
-    kept = model.coefs != 0
-    return model._replace(
-        parities=list(compress(model.parities, kept)),
-        classes=model.classes[kept],
-        coefs=model.coefs[kept],
-    )
-
-
-class Scout:
-    """Nominates and judges the candidates of one round."""
+class AdditiveBooster:
+    """The state of one fit."""
 
     def __init__(
         self,
         rows: Rows,
         bit_columns: NDArray[np.intp],
         learner: WeakLearner,
-        terms: list[Bits],
-        values: Packed,
+        eta: float | None,
         alpha: float,
     ) -> None:
-        self.rows, self.learner, self.terms, self.values = rows, learner, terms, values
-        self.n_scores = len(rows.scored_classes)
-        self.alpha = alpha / self.n_scores
-        self.familiar = frozenset(bits_of_same_columns(terms, bit_columns).tolist())
-        self.every_bit = np.arange(len(bit_columns))
+        self.rows, self.bit_columns, self.learner, self.eta = rows, bit_columns, learner, eta
+        self.alpha = alpha / len(rows.scored_classes)
+        self.entries: Counter[tuple[int, Bits]] = Counter()
+        totals = np.bincount(rows.labels, rows.counts, rows.n_classes)
+        intercepts = np.log(np.maximum(totals / totals.sum(), 1e-12))
+        self._adopt(Sum([], np.empty(0, np.intp), np.empty(0), intercepts, 0.0))
 
-    def near(self, residuals: Residuals) -> list[Bits]:
-        """Nominate short parities of any bits, and longer ones of the columns in use."""
-        found = self._search(self.every_bit, residuals, QUICK, r=2)
-        if self.terms:
-            found += self._search(np.array(sorted(self.familiar)), residuals, QUICK)
-        return found
+    def _adopt(self, model: Sum) -> None:
+        self.model, self.values = model, xor_columns(self.rows.packed, model.parities)
+        clean = model.clean_probabilities(self.values, len(self.rows.labels))
+        self.slopes = log_likelihood(model, clean, self.rows)[1]
+        self.variances = residual_variances(model, clean, self.rows)
 
-    def far(self, residuals: Residuals) -> list[Bits]:
-        """Nominate parities of up to `r` bits or terms."""
-        share = THOROUGH if self.terms else LAST_RESORT
-        return self._search(self.every_bit, residuals, share, alpha=1.0)
+    def advance(self) -> bool:
+        """Run one round, and tell whether it changed the terms."""
+        before = self._terms()
+        return any(self._extend(self._recruit(far)) and self._terms() != before for far in (0, 1))
 
-    def _search(
+    def _terms(self) -> set[tuple[int, Bits]]:
+        return set(zip(self.model.classes.tolist(), self.model.parities, strict=True))
+
+    def _recruit(self, far: int) -> Signs:
+        """Find new terms: nearby and quickly, or else by the full search."""
+        prices = Prices(self.model.parities, self.bit_columns, self.alpha)
+        every_bit, familiar = np.arange(len(self.bit_columns)), np.array(sorted(prices.familiar))
+        present, signs = self._terms(), {}
+        for k in self.rows.scored_classes:
+            if (far or present) and self.learner.out_of_time():
+                break
+            if far:
+                share = THOROUGH if present else LAST_RESORT
+                nominees = self._nominate(every_bit, self.slopes[k], share, alpha=1.0)
+            else:
+                nominees = self._nominate(every_bit, self.slopes[k], QUICK, r=2)
+                nominees += self._nominate(familiar, self.slopes[k], QUICK) if present else []
+            residuals = Residuals(self.slopes[k], self.variances[k])
+            for bits, sign in admit(nominees, self.rows.packed, residuals, prices):
+                if (k, bits) not in present and self.entries[k, bits] < _MAX_ENTRIES:
+                    signs[k, bits] = sign
+        return signs
+
+    def _nominate(
         self,
         bits: NDArray[np.intp],
-        residuals: Residuals,
+        slopes: Reals,
         share: float,
         r: int | None = None,
         alpha: float = math.inf,
     ) -> list[Bits]:
         """Search these bits and the terms so far, which is how a term grows beyond `r` bits."""
-        rows = self.rows
-        net = np.zeros(len(rows.labels))  # Rows with equal bits pull against each other.
-        net[rows.starts] = np.add.reduceat(residuals.slopes, rows.starts)
+        rows, terms = self.rows, self.model.parities
+        net = np.zeros(len(slopes))  # Rows with equal bits pull against each other.
+        net[rows.starts] = np.add.reduceat(slopes, rows.starts)
         columns = np.concatenate([rows.packed[bits], self.values])
-        found = self.learner.search(
-            columns, net > 0, np.abs(net), share / self.n_scores, top=_TOP, alpha=alpha, r=r
-        )
+        share /= len(rows.scored_classes)
+        found = self.learner.search(columns, net > 0, abs(net), share, top=_TOP, alpha=alpha, r=r)
         parities = []
         for parity in found:
             members: Bits = frozenset()
             for i in parity.bits:
-                members ^= {int(bits[i])} if i < len(bits) else self.terms[i - len(bits)]
+                members ^= {int(bits[i])} if i < len(bits) else terms[i - len(bits)]
             parities.append(members)
         return parities
 
-    def select(self, nominees: list[Bits], residuals: Residuals) -> Iterator[tuple[Bits, float]]:
-        """Yield the parities whose evidence exceeds their price, with their signs.
-
-        A parity must also beat each that is one bit shorter, or a rare bit could ride along.
-        """
-        shorter = {bits: [bits - {bit} for bit in sorted(bits)] for bits in nominees}
-        pool = list(dict.fromkeys([*nominees, *(b for bs in shorter.values() for b in bs)]))
-        evidence = weigh_evidence(xor_columns(self.rows.packed, pool), residuals)
-        merits = {b: abs(e) - self.price(b) for b, e in zip(pool, evidence.tolist(), strict=True)}
-        for bits, sign in zip(pool, np.sign(evidence).tolist(), strict=True):
-            if bits in shorter and merits[bits] > max(0, *(merits[b] for b in shorter[bits])):
-                yield bits, sign
-
-    def price(self, bits: Bits) -> float:
-        """Return the log of the number of parities as easy to name, afresh or from a term."""
-        if not bits:
-            return math.inf
-        price = self._spell(bits)
-        if len(bits) > 1 and self.terms:
-            change = min((bits ^ term for term in self.terms), key=len)
-            price = min(price, math.log(len(self.terms)) + self._spell(change))
-        return _FAMILIAR_DISCOUNT * price if bits <= self.familiar else price - math.log(self.alpha)
-
-    def _spell(self, bits: Bits) -> float:
-        n_old = len(bits & self.familiar)
-        choices = math.comb(len(self.familiar), n_old) * math.comb(
-            len(self.every_bit), len(bits) - n_old
+    def _extend(self, new: Signs) -> bool:
+        """Add terms, refit, and drop those that are no longer needed. Tell if any was added."""
+        if not new:
+            return False
+        self.entries.update(new.keys())
+        classes, parities = zip(*new, strict=True)
+        old = self.model
+        model = Sum(
+            [*old.parities, *parities],
+            np.append(old.classes, classes),
+            np.append(old.coefs, np.zeros(len(new))),
+            old.intercepts,
+            old.eta if self.eta is None else self.eta,
         )
-        return math.log(choices * max(1, len(bits) * (len(bits) + 1)))
+        signs = np.append(np.sign(old.coefs), list(new.values()))
+        self._adopt(refit(model, signs, self.rows, self.eta is None))
+        kept = are_needed(self.model, self.values, self.variances, self.bit_columns, self.alpha)
+        model = _subset(self.model, kept)
+        if self.model.coefs[~kept].any():
+            model = refit(model, np.sign(model.coefs), self.rows, self.eta is None)
+        self._adopt(_subset(model, model.coefs != 0))
+        return True
 
 
-def weigh_evidence(values: Packed, residuals: Residuals) -> Reals:
-    """Return each parity's evidence in nats, signed as its covariance with the residuals.
-
-    It is the exponent of Bennett's tail bound: half the score test's chi-square on plenty of rows,
-    and less where a rare bit or a rare class makes the normal tail too thin.
-    """
-    first = np.zeros(len(values), np.intp)
-    information = residuals.variances.sum() + 1e-9
-    means = signed_sums(values, first, residuals.variances[None]) / information
-    pulls = signed_sums(values, first, residuals.slopes[None]) - means * residuals.slopes.sum()
-    variances = information * np.maximum(1 - means**2, 0) + 1e-2
-    steps = 1 + np.abs(means)
-    excess = steps * np.abs(pulls) / variances
-    return np.sign(pulls) * variances / steps**2 * ((1 + excess) * np.log1p(excess) - excess)
+def _subset(model: Sum, kept: NDArray[np.bool_]) -> Sum:
+    parities = list(compress(model.parities, kept))
+    return model._replace(parities=parities, classes=model.classes[kept], coefs=model.coefs[kept])

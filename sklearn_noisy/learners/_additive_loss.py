@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.learners._boost_base import Bits, Packed, Reals, Rows
+from sklearn_noisy.learners._boost_base import Bits, Packed, Reals, Rows, xor_columns
 
 _L1 = 0.5  # standard errors
 _MAX_NOISE = 0.8  # of the rate at which labels would say nothing
 _MIN_FLOOR = 1e-12
+_MIN_SCATTER = 0.01
 
 
 class Sum(NamedTuple):
@@ -86,15 +87,22 @@ def signed_sums(values: Packed, classes: NDArray[np.intp], cells: Reals) -> Real
     return 2 * _sum_where_set(values, classes, padded) - cells.sum(axis=1)[classes]
 
 
-def refit(model: Sum, signs: Reals, values: Packed, rows: Rows, fit_eta: bool) -> Sum:
+def moments(values: Packed, classes: NDArray[np.intp], weights: Reals) -> tuple[Reals, Reals]:
+    """Return each term's mean and its sum of squared deviations, under its class's weights."""
+    totals = weights.sum(axis=1)[classes] + _MIN_FLOOR
+    means = signed_sums(values, classes, weights) / totals
+    return means, totals * np.maximum(1 - means**2, 0) + _MIN_SCATTER
+
+
+def refit(model: Sum, signs: Reals, rows: Rows, fit_eta: bool) -> Sum:
     """Minimise the loss plus an elastic net. A coefficient keeps its sign, or becomes 0."""
     n_terms, n_rows, n_classes = len(signs), len(rows.labels), rows.n_classes
+    values = xor_columns(rows.packed, model.parities)
     variances = residual_variances(model, model.clean_probabilities(values, n_rows), rows)
-    information = variances.sum(axis=1) + 1
-    means = signed_sums(values, model.classes, variances) / information[model.classes]
     # Centred terms, in units of their standard errors, need far fewer iterations.
-    spreads = np.sqrt(information[model.classes] * (1 - means**2))
-    units = np.concatenate([signs / spreads, information**-0.5, [0.5 * rows.counts.sum() ** -0.5]])
+    means, scatters = moments(values, model.classes, variances)
+    information = np.concatenate([scatters, variances.sum(axis=1), [4 * rows.counts.sum()]])
+    units = np.append(signs, np.ones(n_classes + 1)) / np.sqrt(information + 1)
     # A normal prior as wide as the coefficients so far: strong only if they are many and small.
     ridge = (np.count_nonzero(model.coefs) + 1) / (model.coefs @ model.coefs + 4)
 

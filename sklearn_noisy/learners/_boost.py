@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions
-from sklearn_noisy.learners._additive import boost_additive
+from sklearn_noisy.learners._additive import AdditiveBooster
 from sklearn_noisy.learners._additive_loss import Sum, signed_sums
 from sklearn_noisy.learners._base import (
     CONSTRAINTS,
@@ -31,10 +31,10 @@ from sklearn_noisy.learners._boost_base import (
     distinct_rows,
     xor_columns,
 )
-from sklearn_noisy.learners._branching import Program, boost_branching
+from sklearn_noisy.learners._branching import BranchingBooster, Program
 from sklearn_noisy.search import Clock
 
-_BOOSTERS = {"additive": boost_additive, "branching": boost_branching}
+_BOOSTERS: dict[str, Any] = {"additive": AdditiveBooster, "branching": BranchingBooster}
 
 
 class ParityTerm(NamedTuple):
@@ -152,9 +152,14 @@ class BoostedParityClassifier(BitClassifier):
     def _fit_bits(self, training: Training, clock: Clock, rng: np.random.Generator) -> None:
         rows, bit_columns = distinct_rows(training), self.encoder_.bit_columns_
         learner = WeakLearner(self.r, self.n_jobs, self.verbose, clock, rng)
-        stages: Sequence[Sum | Program] = _BOOSTERS[self.booster](
-            rows, bit_columns, learner, known_eta(self.eta), self.alpha, self.n_estimators
+        booster = _BOOSTERS[self.booster](
+            rows, bit_columns, learner, known_eta(self.eta), self.alpha
         )
+        stages = [booster.model]
+        for _ in learner.rounds(self.n_estimators, "Boosting"):
+            if not booster.advance():
+                break
+            stages.append(booster.model)
         self._stages = stages[1:] or stages
         model = stages[-1]
         self.n_estimators_ = len(stages) - 1

@@ -5,6 +5,7 @@ similar class rates, so that the rows are not spread ever thinner. No row is eve
 for being misclassified, which is why wrong labels cannot take over.
 """
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ class Program(NamedTuple):
 
     layers: list[Layer]
     leaves: Reals
-    eta: float
+    eta: float  # the training error
 
     @property
     def parities(self) -> list[Bits]:
@@ -63,83 +64,71 @@ class Program(NamedTuple):
         return self.leaves.take(nodes, axis=0)
 
 
-def boost_branching(
-    rows: Rows,
-    bit_columns: NDArray[np.intp],
-    learner: WeakLearner,
-    eta: float | None,
-    alpha: float,
-    n_rounds: int,
-) -> list[Program]:
-    """Return the prior, and then the program after each round."""
-    nodes = np.zeros(len(rows.labels), np.intp)
-    counts = rows.class_counts(nodes, 1)
-    settled = np.zeros(1, bool)  # searched in vain, and unchanged since
-    stages = [_program([], counts, eta)]
-    for _ in learner.rounds(n_rounds, "Boosting"):
-        familiar = bits_of_same_columns(stages[-1].parities, bit_columns)
-        parities: list[Bits] = [frozenset()] * len(counts)
-        for node in np.flatnonzero(~settled & (_errors(counts) > (eta or 0) * counts.sum(axis=1))):
-            if len(stages) == 1 or not learner.out_of_time():
-                parities[node] = _best_split(rows, nodes == node, familiar, learner, alpha)
+class BranchingBooster:
+    """The state of one fit."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        bit_columns: NDArray[np.intp],
+        learner: WeakLearner,
+        eta: float | None,
+        alpha: float,
+    ) -> None:
+        self.rows, self.bit_columns, self.learner = rows, bit_columns, learner
+        self.eta, self.alpha = eta or 0.0, alpha
+        self.settled = np.zeros(1, bool)  # by leaf: searched in vain, and unchanged since
+        self._adopt([], np.zeros(len(rows.labels), np.intp))
+
+    def _adopt(self, layers: list[Layer], nodes: NDArray[np.intp]) -> None:
+        self.nodes, self.counts = nodes, self.rows.class_counts(nodes, nodes.max() + 1)
+        totals = self.counts.sum(axis=0)
+        error = float(1 - self.counts.max(axis=1).sum() / totals.sum())
+        self.model = Program(layers, smoothed(self.counts, totals), error)
+
+    def advance(self) -> bool:
+        """Run one round, and tell whether it added a layer."""
+        familiar = bits_of_same_columns(self.model.parities, self.bit_columns)
+        impure = self.counts.max(axis=1) < (1 - self.eta) * self.counts.sum(axis=1)
+        parities: list[Bits] = [frozenset()] * len(self.counts)
+        for node in np.flatnonzero(impure & ~self.settled):
+            if not (self.model.layers and self.learner.out_of_time()):
+                parities[node] = self._best_split(self.rows.counts * (self.nodes == node), familiar)
         if not any(parities):
-            break
-        values = xor_columns(rows.packed, parities)
-        layer = Layer(parities, np.arange(2 * len(counts)).reshape(-1, 2), np.empty(0))
-        children = layer.follow(nodes, values)
-        child_counts = rows.class_counts(children, layer.targets.size)
-        gains = log_likelihoods(child_counts)[layer.targets].sum(axis=1) - log_likelihoods(counts)
-        merged = merge_leaves(child_counts, _MERGE_SHARE * gains.sum())
-        nodes = merged[children]
-        counts = rows.class_counts(nodes, merged.max() + 1)
-        layer = Layer(parities, merged[layer.targets], gains)
-        settled = np.zeros(len(counts), bool)
+            return False
+
+        tree = Layer(parities, np.arange(2 * len(parities)).reshape(-1, 2), np.empty(0))
+        children = tree.follow(self.nodes, xor_columns(self.rows.packed, parities))
+        counts = self.rows.class_counts(children, tree.targets.size)
+        gains = log_likelihoods(counts)[tree.targets].sum(axis=1) - log_likelihoods(self.counts)
+        merged = merge_leaves(counts, _MERGE_SHARE * gains.sum())
+        layer = Layer(parities, merged[tree.targets], gains)
+        self._adopt([*self.model.layers, layer], merged[children])
+
         unsplit = layer.targets[[not bits for bits in parities], 0]
-        settled[unsplit] = np.bincount(merged[child_counts.any(axis=1)])[unsplit] == 1
-        stages.append(_program([*stages[-1].layers, layer], counts, eta))
-    return stages
+        self.settled = np.zeros(len(self.counts), bool)
+        self.settled[unsplit] = np.bincount(merged[counts.any(axis=1)])[unsplit] == 1
+        return True
 
+    def _best_split(self, weights: Reals, familiar: NDArray[np.intp]) -> Bits:
+        """Return the most significant parity on the rows with weight, or the empty one.
 
-def _errors(counts: Reals) -> Reals:
-    return counts.sum(axis=1) - counts.max(axis=1)
-
-
-def _program(layers: list[Layer], counts: Reals, eta: float | None) -> Program:
-    error = float(_errors(counts).sum() / counts.sum())
-    return Program(layers, smoothed(counts, counts.sum(axis=0)), error if eta is None else eta)
-
-
-def _best_split(
-    rows: Rows,
-    members: NDArray[np.bool_],
-    familiar: NDArray[np.intp],
-    learner: WeakLearner,
-    alpha: float,
-) -> Bits:
-    """Return the most significant parity in a leaf, or the empty one.
-
-    The columns in use are also searched alone, where there is less to correct for.
-    """
-    weights = rows.counts * members
-    classes = rows.scored_classes
-    pools = [np.arange(len(rows.packed))]
-    share = LAST_RESORT
-    if len(familiar):
-        pools.append(familiar)
-        share = THOROUGH * weights.sum() / rows.counts.sum() / len(pools)
-    finds = [
-        (parity.log_p_value, pool[list(parity.bits)].tolist())
-        for pool in pools
-        for k in classes
-        for parity in learner.search(
-            rows.packed[pool],
-            rows.labels == k,
-            weights,
-            share / len(classes),
-            alpha=alpha / len(classes) / len(pools),
-        )
-    ]
-    return frozenset(min(finds)[1] if finds else ())
+        The columns in use are also searched alone, where there is less to correct for.
+        """
+        rows, pools, share = self.rows, [np.arange(len(self.bit_columns))], LAST_RESORT
+        if len(familiar):
+            pools.append(familiar)
+            share = THOROUGH * weights.sum() / rows.counts.sum()
+        searches = list(product(pools, rows.scored_classes))
+        share, alpha = share / len(searches), self.alpha / len(searches)
+        finds = [
+            (parity.log_p_value, pool[list(parity.bits)].tolist())
+            for pool, k in searches
+            for parity in self.learner.search(
+                rows.packed[pool], rows.labels == k, weights, share, alpha=alpha
+            )
+        ]
+        return frozenset(min(finds)[1] if finds else ())
 
 
 def merge_leaves(counts: Reals, allowance: float) -> NDArray[np.intp]:
