@@ -19,7 +19,7 @@ from sklearn_noisy.learners._boost_base import (
 
 # A false term of columns in use costs little accuracy and names no false column.
 _FAMILIAR_DISCOUNT = 0.5
-_DWARFED = 0.15  # of the largest term's size in standard errors
+_DWARFED = 0.08  # of the largest term's size in standard errors
 
 
 class Residuals(NamedTuple):

@@ -1,0 +1,91 @@
+"""From single ANDs to a formula: cover the positives term by term, then revise each term."""
+
+import math
+
+from sklearn_noisy.learners._boost_base import LAST_RESORT, QUICK, THOROUGH, WeakLearner, as_mask
+from sklearn_noisy.learners._dnf_terms import Term, TermSearch
+
+_TOP = 8
+_MAX_SEED_BITS = 16  # All cells of a seed parity are counted.
+_MAX_PASSES = 4
+_OVERSHOOT = 2  # Early terms often become redundant, so covering may run past max_terms.
+
+
+class Cover:
+    """The state of one fit."""
+
+    def __init__(self, search: TermSearch, learner: WeakLearner, max_terms: int) -> None:
+        self.search, self.learner, self.max_terms = search, learner, max_terms
+        self.heavy: list[tuple[int, ...]] = []  # from the latest full search
+
+    def run(self) -> list[Term]:
+        """Alternate covering and revising while the formula gets better."""
+        best: list[Term] = []
+        for _ in range(_MAX_PASSES):
+            terms = list(best)
+            for _ in self.learner.rounds(_OVERSHOOT * self.max_terms - len(terms), "Covering"):
+                if (term := self._next_term(terms)) is None:
+                    break
+                terms.append(term)
+            if terms == best:
+                break
+            covering, terms = terms, self._revise(terms)
+            while len(terms) > self.max_terms:
+                terms = max((_without(terms, term) for term in terms), key=self.search.value)
+            if self.search.value(terms) <= self.search.value(best):
+                break
+            best = terms
+            if terms == covering or self.learner.out_of_time():
+                break
+        return best
+
+    def _next_term(self, terms: list[Term]) -> Term | None:
+        """Find heavy parities where only uncovered rows have weight, and grow a term from them."""
+        search, ground = self.search, self.search.ground(terms, pool=False)
+        weights = search.rows.counts * as_mask(ground.free, len(search.positive))
+
+        def heavy(share: float, r: int, alpha: float) -> list[tuple[int, ...]]:
+            found = self.learner.search(
+                search.rows.packed, search.positive, weights, share, top=_TOP, alpha=alpha, r=r
+            )
+            return [parity.bits for parity in found]
+
+        def grow(parities: list[tuple[int, ...]]) -> Term | None:
+            seeds = [cell for bits in parities for cell in search.cells(bits, weights, ground)]
+            return search.best([frozenset(), *seeds], ground)
+
+        if term := grow(self.heavy + heavy(QUICK, 2, math.inf)):
+            return term
+        self.heavy = heavy(THOROUGH if terms else LAST_RESORT, _MAX_SEED_BITS, 1.0)
+        return grow(self.heavy) if self.heavy else None
+
+    def _revise(self, terms: list[Term]) -> list[Term]:
+        """Drop, rework or split one term at a time, until no such change helps."""
+        queue, value = list(terms), self.search.value(terms)
+        while queue and not self.learner.out_of_time():
+            term = queue.pop(0)
+            others = _without(terms, term)
+            options = [others, self._reworked(term, others), self._split(term, others)]
+            option = max(options, key=self.search.value)
+            if self.search.value(option) > value + 1e-9:
+                terms, value = option, self.search.value(option)
+                queue += [other for other in terms if other not in queue]
+        return terms
+
+    def _reworked(self, term: Term, others: list[Term]) -> list[Term]:
+        seeds = [term, *(term - {literal} for literal in term)]
+        better = self.search.best(seeds, self.search.ground(others, pool=True))
+        return [*others, better] if better else others
+
+    def _split(self, term: Term, others: list[Term]) -> list[Term]:
+        """Replace a term by narrower ones: greed takes a for (a AND b) OR (a AND c) OR ..."""
+        search, terms = self.search, list(others)
+        while len(terms) < _OVERSHOOT * self.max_terms and (
+            part := search.best([term], search.ground(terms, pool=False), keep=term)
+        ):
+            terms.append(part)
+        return terms
+
+
+def _without(terms: list[Term], term: Term) -> list[Term]:
+    return [other for other in terms if other != term]

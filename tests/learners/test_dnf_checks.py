@@ -1,0 +1,10 @@
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from sklearn_noisy.learners._dnf import DNFClassifier
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_noisy.NothingFoundWarning")
+@parametrize_with_checks([DNFClassifier()])
+def test_estimator_checks(estimator, check):
+    check(estimator)
