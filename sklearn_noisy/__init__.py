@@ -1,20 +1,43 @@
 """scikit-learn estimators for noise in bits."""
 
-from sklearn_noisy.encoding import BitEncoder
+from sklearn_noisy.encoding import BitEncoder, FixedPointEncoder
 from sklearn_noisy.learners._base import NothingFoundWarning
+from sklearn_noisy.learners._boost import BoostedParityClassifier
 from sklearn_noisy.learners._estimate import SearchEstimate, estimate_search, rows_needed
+from sklearn_noisy.learners._features import ParityFeatures
 from sklearn_noisy.learners._find import RankedParity, find_parities
+from sklearn_noisy.learners._junta import NoisyJuntaClassifier
 from sklearn_noisy.learners._parity import SparseParityClassifier
+from sklearn_noisy.robustness import (
+    FlipRates,
+    NoiseAwareLinearModel,
+    RedundancyAllocator,
+    RepetitionPlan,
+    noisy_channel,
+    residual_rate,
+)
 from sklearn_noisy.search import SearchReport
+
+__version__ = "0.1.0"
 
 __all__ = [
     "BitEncoder",
+    "BoostedParityClassifier",
+    "FixedPointEncoder",
+    "FlipRates",
+    "NoiseAwareLinearModel",
+    "NoisyJuntaClassifier",
     "NothingFoundWarning",
+    "ParityFeatures",
     "RankedParity",
+    "RedundancyAllocator",
+    "RepetitionPlan",
     "SearchEstimate",
     "SearchReport",
     "SparseParityClassifier",
     "estimate_search",
     "find_parities",
+    "noisy_channel",
+    "residual_rate",
     "rows_needed",
 ]

@@ -25,7 +25,7 @@ from sklearn_noisy.search._rounds import (
 from sklearn_noisy.search._significance import Reals
 
 MAX_KEY_BITS = 32
-MAX_MEMORY = 2.5e8  # bytes a worker
+MAX_MEMORY = 5e8  # bytes a worker
 _MAX_ROUND_COST = 1e8  # besides elimination; keeps tasks short
 _HOPELESS_RATE = 1e-18  # one find in thirty years
 _MAX_REMAINING_SIZE = 8  # after elimination

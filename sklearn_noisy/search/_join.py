@@ -168,7 +168,7 @@ def compare(
                 if near:
                     hit = hits[np.uint64(n_hits)]
                     hit[0], hit[1], hit[2] = i, block, near & ((1 << min(stop - block, LANES)) - 1)
-                    n_hits += 1
+                    n_hits += hit[2] != 0
     return n_hits, n_comparisons, -1, -1
 
 

@@ -30,7 +30,7 @@ from sklearn_noisy.search._board import COST, Board, must_pause, offer
 from sklearn_noisy.search._elimination import eliminate
 from sklearn_noisy.search._join import Grouped, Half
 from sklearn_noisy.search._lanes import entry_point, inlined, lowest_bit
-from sklearn_noisy.search._sample import Columns, Rows, row_at
+from sklearn_noisy.search._sample import Columns, Rows, Sample, row_at
 
 # Places in a cursor, which lets a paused task carry on exactly where it was.
 ROUND, SLICE, LEFT, RIGHT, BLOCK, UNSOUND = range(6)
@@ -93,8 +93,7 @@ def right_chunk_limit(bucket_bits: int) -> int:
 
 
 def run_rounds(
-    rows: Rows,
-    columns: Columns,
+    sample: Sample,
     board: Board,
     plan: Rounds,
     seed: int,
@@ -103,11 +102,15 @@ def run_rounds(
     check_cost: float,
 ) -> None:
     """Run rounds from `cursor` until round `stop`, or until the board says to pause."""
+    rows, columns, scratch = sample.rows, sample.columns, sample.scratch
     n_columns, n_remaining = rows.n_columns, rows.n_columns - plan.n_pivots
     n_signature = 64 - plan.slice_bits - plan.bucket_bits
     width = whole_lanes(count_words(n_columns + 1))
     id_bits = n_remaining.bit_length()
-    left, right = _new_halves(plan, n_remaining, id_bits)
+    if getattr(scratch, "plan", None) != plan:
+        scratch.plan = scratch.halves = None  # Free the old lists first.
+        scratch.plan, scratch.halves = plan, _new_halves(plan, n_remaining, id_bits)
+    left, right = scratch.halves
     draw = Draw(
         matrix=np.zeros((plan.n_trusted + n_signature + 1, width), np.int64),
         order=np.arange(n_columns),

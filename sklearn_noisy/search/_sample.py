@@ -1,5 +1,6 @@
 """The training rows, laid out for the kernels."""
 
+import threading
 from functools import cached_property
 from typing import NamedTuple
 
@@ -95,6 +96,7 @@ class Sample:
 
         self.n_columns = len(self.kept)
         self.margins = margins
+        self.scratch = threading.local()  # memory that one task leaves to the thread's next
         self.rows = Rows(rows, np.cumsum(counts), len(negatives), self.n_columns)
         self.columns = make_columns(words, shifts, margins)
         self.max_weights = (
@@ -113,6 +115,11 @@ class Sample:
         _tally_each(self.columns, supports, tallies)
         return np.stack([tallies & 0xFFFFFFFF, tallies >> 32])
 
+    def __getstate__(self) -> dict[str, object]:
+        return {
+            name: value for name, value in vars(self).items() if name not in ("blocks", "scratch")
+        }
+
     def __setstate__(self, state: dict[str, object]) -> None:
         # A pickle drops the room behind the words, and may hand back read-only arrays.
         self.__dict__.update(state)
@@ -122,7 +129,7 @@ class Sample:
         self.columns = make_columns(copy, shifts[: words.shape[1]], margins)
         rows, cumulative_weight, *counts = self.rows
         self.rows = Rows(np.array(rows), np.array(cumulative_weight), *counts)
-        self.__dict__.pop("blocks", None)
+        self.scratch = threading.local()
 
 
 def make_columns(words: Words, shifts: Words, margins: Margins) -> Columns:

@@ -47,9 +47,7 @@ def run_task(sample: Sample, terms: Terms, task: Task) -> Outcome:
     board, plan = new_board(terms, sample.columns, task.cost_limit), task.plan
     if isinstance(plan, Rounds):
         cursor = np.array(task.cursor or (task.start, 0, 0, 0, 0, 0))
-        _rounds.run_rounds(
-            sample.rows, sample.columns, board, plan, task.seed, cursor, task.stop, task.check_cost
-        )
+        _rounds.run_rounds(sample, board, plan, task.seed, cursor, task.stop, task.check_cost)
         reached, place = int(cursor[_rounds.ROUND]), tuple(cursor.tolist())
         return Outcome(task, reached, read_board(board), float(board.state[COST]), place)
     first = nth_subset(plan.size - 1, task.start, sample.n_columns)
