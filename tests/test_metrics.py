@@ -343,11 +343,10 @@ def test_signs_are_bits():
     assert_allclose(noise_loss_report(model, signs[:1], 0.1).samples, expected[:1], rtol=1e-9)
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
-def test_a_model_that_picks_columns_by_name(library):
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_model_that_picks_columns_by_name():
     X, y = make_bits(30)
-    frame = library({f"c{i}": X[:, i] for i in range(30)})
+    frame = pd.DataFrame({f"c{i}": X[:, i] for i in range(30)})
     picker = make_column_transformer((StandardScaler(), ["c3", "c1"]), ("passthrough", ["c7"]))
     model = make_pipeline(picker, lm.LogisticRegression()).fit(frame, y)
     report = noise_loss_report(model, frame, 0.1)

@@ -11,7 +11,7 @@ from sklearn_noisy.loss._base import (
     chunks,
     distance,
 )
-from sklearn_noisy.loss._circuit import Circuit, CircuitLoss, box_circuit, parity_circuit
+from sklearn_noisy.loss._circuit import Circuit, CircuitLoss, Span, box_circuit, parity_circuit
 from sklearn_noisy.loss._combinators import (
     Averaged,
     Bucketed,
@@ -48,6 +48,7 @@ __all__ = [
     "Rows",
     "SampledLoss",
     "SignChange",
+    "Span",
     "SquaredShift",
     "TruthTable",
     "box_circuit",

@@ -7,7 +7,7 @@ chances keep their precision, and running the gates backwards gives the gradient
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,8 @@ from sklearn_noisy.loss._base import Estimate, Query, chunks, distance, exact
 from sklearn_noisy.loss._rows import Rows
 
 _ONE = 0
+# The first and the last of some consecutive codes of a column.
+Span = tuple[int, int]
 
 
 class Circuit(NamedTuple):
@@ -29,64 +31,62 @@ class Circuit(NamedTuple):
 
 
 class _Builder:
-    def __init__(self, n_bits: int) -> None:
-        self.gates: list[tuple[int, int, int]] = []
-        self.n_nodes = 1 + 2 * n_bits
+    """Column c is the next ``widths[c]`` bits, the highest first."""
 
-    @staticmethod
-    def read(bit: int, value: int) -> int:
-        return 1 + 2 * bit + value
+    def __init__(self, widths: np.ndarray) -> None:
+        self._widths, self._ends = widths.tolist(), widths.cumsum().tolist()
+        self._gates: list[tuple[int, int, int]] = []
+        self._nodes: dict[tuple, int] = {}
+        self._n_inputs = 1 + 2 * self._ends[-1]
 
     def add(self, *products: tuple[int, int]) -> int:
-        """Make a node that holds a sum of products of two nodes."""
-        self.gates += [(self.n_nodes, left, right) for left, right in products]
-        self.n_nodes += 1
-        return self.n_nodes - 1
+        """The node that holds a sum of products of two nodes. Equal sums share one."""
+        if len(products) == 1 and _ONE in products[0]:
+            return max(products[0])
+        if products not in self._nodes:
+            self._nodes[products] = node = self._n_inputs + len(self._nodes)
+            self._gates += [(node, left, right) for left, right in products]
+        return self._nodes[products]
+
+    def within(self, column: int, span: Span, width: int | None = None) -> int:
+        """The chance that a column, or its last ``width`` bits, is read as a code in the span."""
+        width = self._widths[column] if width is None else width
+        if span == (0, 2**width - 1):
+            return _ONE
+        half, terms = 2 ** (width - 1), []
+        for value in (0, 1):
+            rest = max(span[0] - value * half, 0), min(span[1] - value * half, half - 1)
+            if rest[0] <= rest[1]:
+                top = 1 + 2 * (self._ends[column] - width) + value
+                terms.append((top, self.within(column, rest, width - 1)))
+        return self.add(*terms)
 
     def finish(self, outcomes: list[int]) -> Circuit:
-        return Circuit(
-            np.array(self.gates, np.uint32).reshape(-1, 3), self.n_nodes, np.array(outcomes)
-        )
+        gates = np.array(self._gates, np.uint32).reshape(-1, 3)
+        return Circuit(gates, self._n_inputs + len(self._nodes), np.array(outcomes))
 
 
-def parity_circuit(n_bits: int) -> Circuit:
-    """The outcomes are an even and an odd number of ones."""
-    builder = _Builder(n_bits)
+def parity_circuit(widths: np.ndarray, sides: Iterable[tuple[list[Span], list[Span]]]) -> Circuit:
+    """The outcomes are an even and an odd number of columns that are in their second side."""
+    builder = _Builder(widths)
     even, odd = _ONE, builder.add()
-    for bit in range(n_bits):
-        zero, one = builder.read(bit, 0), builder.read(bit, 1)
+    for column, spans in enumerate(sides):
+        zero, one = (
+            builder.add(*((builder.within(column, span), _ONE) for span in side)) for side in spans
+        )
         even, odd = builder.add((even, zero), (odd, one)), builder.add((odd, zero), (even, one))
     return builder.finish([even, odd])
 
 
-def box_circuit(widths: np.ndarray, boxes: Iterable[Mapping[int, tuple[int, int]]]) -> Circuit:
-    """The outcomes are boxes, each a range of codes (both ends included) for some columns.
-
-    Column c is the next ``widths[c]`` bits, the highest first.
-    """
-    builder, ends = _Builder(int(widths.sum())), np.cumsum(widths).tolist()
-
-    @cache
-    def within(column: int, width: int, low: int, high: int) -> int:
-        """The chance that the column's last ``width`` bits are read as a code in the range."""
-        if low == 0 and high == 2**width - 1:
-            return _ONE
-        half, terms = 2 ** (width - 1), []
-        for value in (0, 1):
-            first, last = max(low - value * half, 0), min(high - value * half, half - 1)
-            if first <= last:
-                top = builder.read(ends[column] - width, value)
-                terms.append((top, within(column, width - 1, first, last)))
-        return builder.add(*terms)
-
-    @cache
-    def times(left: int, right: int) -> int:
-        return right if left == _ONE else builder.add((left, right))
-
-    outcomes = [
-        reduce(times, (within(c, int(widths[c]), *ends_) for c, ends_ in box.items()), _ONE)
-        for box in boxes
-    ]
+def box_circuit(widths: np.ndarray, boxes: Iterable[Mapping[int, Span]]) -> Circuit:
+    """The outcomes are boxes, each a span of codes for some of the columns."""
+    builder, outcomes = _Builder(widths), []
+    within = cache(builder.within)
+    for box in boxes:
+        node = _ONE
+        for column, span in box.items():
+            node = builder.add((node, within(column, span)))
+        outcomes.append(node)
     return builder.finish(outcomes)
 
 

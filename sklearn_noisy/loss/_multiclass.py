@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.loss._base import Estimate, Query
+from sklearn_noisy.loss._base import Estimate, Query, chunks
 from sklearn_noisy.loss._flips import FlipSource, draw_flips
 from sklearn_noisy.loss._linear import SignChange
 from sklearn_noisy.loss._rows import Rows
@@ -95,8 +95,8 @@ class ArgmaxChange:
             )
 
         samples = np.clip((wins * scales).sum(axis=1), lower, upper)
-        error = _STANDARD_ERRORS * np.linalg.norm(wins * noise, axis=1) + (wins * unseen).sum(
-            axis=1
+        error = _STANDARD_ERRORS * np.linalg.norm(wins * noise, axis=1) + np.linalg.norm(
+            wins * unseen, axis=1
         )
         error = np.minimum(error, np.maximum(samples - lower, upper - samples))
         gradient = np.zeros_like(query.rates)
@@ -115,25 +115,7 @@ class ArgmaxChange:
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The mean of 1 / winners where the rival wins, its standard error, and what may hide."""
-        sums = np.zeros((len(draws), 5))
-        weights = self.weights - self.weights[:, [duel.own]]
-        wanted = np.flatnonzero(draws >= 1)
-        if len(wanted):
-            shift, members = Shift(weights[:, duel.rival], query.rates), duel.members[wanted]
-            margins = -self.leads[members, duel.rival]
-            thetas = np.zeros(len(wanted))
-            if shift.weights.any():
-                log_bounds = shift.log_bounds(self.rows.take(members), margins)
-                thetas = shift.ladder[log_bounds.argmin(axis=1)] * (log_bounds.min(axis=1) < 0)
-            for theta in np.unique(thetas):
-                group, places = members[thetas == theta], wanted[thetas == theta]
-                rows = self.rows.take(group)
-                proposals = _proposals(shift, theta, rows)
-                load = max(1, proposals[0].source.hazards[-1] / _FLIPS_AT_FULL_DRAWS)
-                counts = np.ceil(draws[places] / load / 2).astype(int)
-                contest = weights, self.leads[group], duel.rival, np.log(wins[places])
-                sums[places] = _count_winners(proposals, rows, contest, counts, rng)
-        mass, scaled, squared_mass, first, second = sums.T
+        mass, scaled, squared_mass, first, second = self._sample(duel, query, wins, draws, rng).T
         has_hits = squared_mass > 1e-200
         missed = np.maximum(1 - mass, 0)  # The draws should account for the rival's whole chance.
         mass = np.where(has_hits, mass, 1)
@@ -141,6 +123,35 @@ class ArgmaxChange:
         variances = np.maximum(second - 2 * scales * first + scales**2 * squared_mass, 0) / mass**2
         unseen = np.minimum(np.maximum(_UNSEEN * squared_mass / mass**2, missed), 1)
         return scales, np.sqrt(variances), unseen * (1 - 1 / (self.weights.shape[1] - 1))
+
+    def _sample(
+        self,
+        duel: _Duel,
+        query: Query,
+        wins: np.ndarray,
+        draws: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """The sums of ``_count_winners`` for each row of the duel."""
+        sums, wanted = np.zeros((len(draws), 5)), np.flatnonzero(draws >= 1)
+        if not len(wanted):
+            return sums
+        weights, members = self.weights - self.weights[:, [duel.own]], duel.members[wanted]
+        shift, thetas = Shift(weights[:, duel.rival], query.rates), np.zeros(len(wanted))
+        if shift.weights.any():
+            bounds = shift.log_bounds(self.rows.take(members), -self.leads[members, duel.rival])
+            thetas = shift.ladder[bounds.argmin(axis=1)] * (bounds.min(axis=1) < 0)
+        for theta in np.unique(thetas):
+            alike = wanted[thetas == theta]
+            for part in chunks(len(alike), 256):  # Short calls keep Ctrl-C working.
+                places = alike[part]
+                rows, leads = self.rows.take(duel.members[places]), self.leads[duel.members[places]]
+                proposals = _proposals(shift, theta, rows)
+                load = max(1, proposals[0].source.hazards[-1] / _FLIPS_AT_FULL_DRAWS)
+                counts = np.ceil(draws[places] / load / len(proposals)).astype(int)
+                contest = weights, leads, duel.rival, np.log(wins[places])
+                sums[places] = _count_winners(proposals, rows, contest, counts, rng)
+        return sums
 
 
 def _proposals(shift: Shift, theta: float, rows: Rows) -> tuple[_Proposal, _Proposal]:

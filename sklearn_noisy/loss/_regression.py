@@ -85,6 +85,7 @@ class AbsoluteShift:
         moved = np.abs(np.expm1(self.rows.sum_by_state(log_stay)))
         scale = np.pi / reach / growth
         samples, gradient = np.zeros(self.rows.n_rows), np.zeros_like(query.rates)
+        # Without noise every value is 0 at once, but the gradient still needs high frequencies.
         coarsest = tolerance * sizes.mean() * 4 if query.gradient and not moved.any() else np.inf
         for block in chunks(int(80 / growth), 32):
             steps = growth * (np.arange(block.start, block.stop) + 0.5)
@@ -107,30 +108,27 @@ class AbsoluteShift:
     ) -> tuple[np.ndarray, np.ndarray]:
         """``E[(1 - cos(nodes * shift)) @ coefficients]`` and its gradient, without cancellation."""
         samples, gradient = np.zeros(self.rows.n_rows), np.zeros_like(query.rates)
+        rates, signs = query.rates[..., None], np.array([1, -1])[:, None, None]
         for block in chunks(len(nodes), min(32, 2**19 // self.rows.n_bits)):
             versines, sines = _versines_and_sines(np.outer(self.weights, nodes[block] / 2))
-            logs = np.empty((2, self.rows.n_bits, 2, versines.shape[1]))
-            squares = []
-            for state, rates in enumerate(query.rates[..., None]):
-                shrinkage = np.maximum(-2 * rates * (1 - rates) * versines, 1e-16 - 1)
-                logs[state, :, 0] = np.log1p(shrinkage) / 2
-                logs[state, :, 1] = np.arctan2(
-                    (1 - 2 * state) * rates * sines, 1 - rates * versines
-                )
-                squares.append(1 + shrinkage)
-            log_modulus, phase = self.rows.sum_by_state(logs).transpose(1, 0, 2)
-            modulus = np.exp(log_modulus := np.minimum(log_modulus, 0))
-            row_versines, row_sines = _versines_and_sines(phase / 2)
-            deficits = modulus * row_versines - np.expm1(log_modulus)
-            samples += deficits @ coefficients[block]
-            if query.gradient:
-                spectrum = np.stack([1 - deficits, modulus * row_sines], axis=1)
-                held = self.rows.gather_by_state(spectrum * query.shares[:, None, None])
-                for state, rates in enumerate(query.rates[..., None]):
+            sines = signs * sines
+            # The log of each bit's factor of the characteristic function, by [state, bit, part].
+            shrinkage = np.maximum(-2 * rates * (1 - rates) * versines, 1e-16 - 1)
+            angles = np.arctan2(rates * sines, 1 - rates * versines)
+            logs = np.stack([np.log1p(shrinkage) / 2, angles], axis=2)
+            for part in chunks(self.rows.n_rows, max(2**10, 2 * self.rows.n_bits)):
+                rows = self.rows.take(part)
+                log_modulus, phase = rows.sum_by_state(logs).transpose(1, 0, 2)
+                modulus = np.exp(log_modulus := np.minimum(log_modulus, 0))
+                row_versines, row_sines = _versines_and_sines(phase / 2)
+                deficits = modulus * row_versines - np.expm1(log_modulus)
+                samples[part] += deficits @ coefficients[block]
+                if query.gradient:
+                    spectrum = np.stack([1 - deficits, modulus * row_sines], axis=1)
+                    held = rows.gather_by_state(spectrum * query.shares[part, None, None])
                     # The derivative of a bit's log factor is (wave - 1) / factor.
-                    real, imag = versines * (2 * rates - 1), (1 - 2 * state) * sines
-                    slopes = (held[state, :, 1] * imag - held[state, :, 0] * real) / squares[state]
-                    gradient[state] += slopes @ coefficients[block]
+                    slopes = held[:, :, 1] * sines - held[:, :, 0] * versines * (2 * rates - 1)
+                    gradient += slopes / (1 + shrinkage) @ coefficients[block]
         return samples, gradient
 
 

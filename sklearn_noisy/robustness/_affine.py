@@ -45,11 +45,9 @@ class Affine(NamedTuple):
 def read_affine(model: StoredModel, rows: Rows) -> Affine | None:
     """The model's affine form, or None if it has none."""
     reader = _score_reader(model.chain)
-    if reader is None:
+    if reader is None or model.is_constant:
         return None
     score, tie_class = reader
-    if model.is_classifier and len(model.model.classes_) < 2:
-        return None
     n_bits = rows.n_bits
     units = sparse.eye_array(n_bits + 1, n_bits, k=-1, dtype=np.uint8, format="csr")
     raw = model.call(score, sparse.vstack([units, np.ones((1, n_bits), np.uint8)], format="csr"))
@@ -123,7 +121,8 @@ def _is_linear_kind(chain: Chain) -> bool:
     final = chain.final
     if not all(map(_is_known_transformer, chain.transformers)):
         return False
-    if hasattr(final, "coef_") or hasattr(final, "predict_joint_log_proba"):
+    marks = "coef_", "centroids_", "predict_joint_log_proba"
+    if any(hasattr(final, mark) for mark in marks) or getattr(final, "kernel", None) == "linear":
         return True
     if not is_regressor(final) and not isinstance(final, OneVsRestClassifier | RFE):
         return False

@@ -41,7 +41,7 @@ class Search:
         self._loss, self._shares, self._on_step = loss, shares, on_step
         self._eps, kinds = np.unique(rates, return_inverse=True)
         self._kinds, self._residuals = kinds.reshape(rates.shape), self._eps[:, None]
-        self.n_bits = rates.shape[1]
+        self.n_bits, self._pool = rates.shape[1], np.zeros_like(rates)
         self._n_affordable = int(_EFFORT / loss.cost)
 
     def _rates(self, pairs: np.ndarray, bits: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -54,7 +54,14 @@ class Search:
     def _visit(self, pairs: np.ndarray) -> Point:
         estimate = self._loss(Query(self._rates(pairs), self._shares, gradient=True, rough=True))
         self._on_step(0)
-        return Point(pairs, float(self._shares @ estimate.samples), estimate.gradient)
+        loss, gradient = float(self._shares @ estimate.samples), estimate.gradient
+        if estimate.method == "sampled":
+            # Good protection leaves too few changes to sample, so all gradients so far are pooled.
+            # No bit is written off for want of a change, and the pool is scaled to the loss.
+            self._pool += gradient
+            gradient = np.maximum(self._pool, 0.01 * np.abs(self._pool).mean())
+            gradient *= max(loss, 1e-100) / max(np.vdot(gradient, self._rates(pairs)), 1e-300)
+        return Point(pairs, loss, gradient)
 
     def spend(self, n_pairs: int) -> tuple[np.ndarray, np.ndarray]:
         """The best plan found within a budget, and the loss after each pair of the greedy steps."""
@@ -108,7 +115,7 @@ class Search:
             after = self._visit(point.pairs + np.bincount(bits, minlength=self.n_bits))
             curves.append(_interpolate(point.loss, after.loss, gains))
             point, spent = after, spent + len(bits)
-            best = point if point.loss < best.loss else best
+            best = point if point.loss <= best.loss else best
             self._on_step(len(bits))
         return best, np.concatenate(curves)
 

@@ -152,42 +152,19 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         """
         X = self._check_rows(X, reset=True)
         rates = self._fit_storage(X)
-        budget = self._check_budget(n_bits := rates.shape[1])
+        budget = self._check_budget(rates.shape[1])
         self._fit_estimator(X, y)
         problem = self._problem(X)
-        is_auto, target = self.verbose == "auto", self.target_loss
-        with tqdm(
-            total=budget // 2 if target is None else None,
-            desc="Allocating",
-            unit=" pairs",
-            delay=2 * is_auto,
-            disable=None if is_auto else not self.verbose,
-            miniters=0,
-        ) as bar:
-            search = Search(problem.loss, problem.shares, rates, bar.update)
-            if target is None:
-                pairs, curve = search.spend(budget // 2)
-            else:
-                pairs, curve = search.reach(target, budget // 2)
-                budget = 2 * int(pairs.sum())
+        pairs, curve = self._search(problem, rates, budget // 2)
+        self.budget_ = budget if self.target_loss is None else 2 * int(pairs.sum())
 
-        even = spread_evenly(budget // 2, n_bits)
-        self.unprotected_loss_, self.uniform_loss_, self.loss_ = _compare(
-            problem, rates, even, pairs
-        )
-        if self.uniform_loss_ < self.loss_:
-            pairs, self.loss_ = even, self.uniform_loss_
-        if self.unprotected_loss_ <= self.loss_:
-            pairs, self.loss_ = 0 * pairs, self.unprotected_loss_
-        self.budget_, self.copies_ = budget, 1 + 2 * pairs
-        self.budgets_ = np.arange(0, budget + 1, 2)
-        curve = np.pad(curve, (0, max(len(self.budgets_) - len(curve), 0)), mode="edge")
-        curve = np.maximum(curve[: len(self.budgets_)], self.loss_)
-        curve[0], curve[-1] = self.unprotected_loss_, self.loss_
-        self.loss_curve_ = np.minimum.accumulate(curve)
-        self.matching_budget_ = 2 * int(
-            np.argmax(self.loss_curve_ <= self.uniform_loss_ * (1 + 1e-9))
-        )
+        # The search steers by rough losses. Accurate ones decide, and a tie goes to fewer copies.
+        even = spread_evenly(self.budget_ // 2, len(pairs))
+        losses = _compare(problem, rates, even, pairs)
+        self.unprotected_loss_, self.uniform_loss_, self.loss_ = *losses[:2], min(losses)
+        plans = zip(losses, (0 * pairs, even, pairs), strict=True)
+        self.copies_ = 1 + 2 * min(plans, key=lambda plan: (plan[0], plan[1].sum()))[1]
+        self._set_curve(curve)
         names = getattr(self, "feature_names_in_", None)
         self.plan_ = RepetitionPlan(self.storage_.levels_, self.copies_, names)
         return self
@@ -314,6 +291,30 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
                 f"{2 * MAX_PAIRS_A_BIT + 1} copies of each of its {n_bits} bits."
             )
         return budget
+
+    def _search(
+        self, problem: Problem, rates: np.ndarray, n_pairs: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        is_auto, target = self.verbose == "auto", self.target_loss
+        with tqdm(
+            total=n_pairs if target is None else None,
+            desc="Allocating",
+            unit=" pairs",
+            delay=2 * is_auto,
+            disable=None if is_auto else not self.verbose,
+            miniters=0,
+        ) as bar:
+            search = Search(problem.loss, problem.shares, rates, bar.update)
+            return search.spend(n_pairs) if target is None else search.reach(target, n_pairs)
+
+    def _set_curve(self, greedy_losses: np.ndarray) -> None:
+        self.budgets_ = np.arange(0, self.budget_ + 1, 2)
+        steps = np.minimum(self.budgets_ // 2, len(greedy_losses) - 1)
+        curve = np.maximum(greedy_losses[steps], self.loss_)
+        curve[0], curve[-1] = self.unprotected_loss_, self.loss_
+        self.loss_curve_ = np.minimum.accumulate(curve)
+        is_matching = self.loss_curve_ <= self.uniform_loss_ * (1 + 1e-9)
+        self.matching_budget_ = int(self.budgets_[is_matching.argmax()])
 
     def _copy_matrix(self, dtype: type) -> sparse.csr_array:
         """Row i has ones at the copies of bit i."""

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_random_state
 
 from sklearn_noisy.encoding._fixed_point import check_bits, like
 from sklearn_noisy.loss import Rows, chunks, noisy_copies
 from sklearn_noisy.robustness._models import as_frame_like, is_frame
 from sklearn_noisy.robustness._plan import RepetitionPlan
+from sklearn_noisy.robustness._problem import draw_seed
 from sklearn_noisy.robustness._rates import check_rates
 
 
@@ -43,7 +43,7 @@ def noisy_channel(
     >>> noisy_channel([[0, 0, 0, 0, 1, 1, 1, 1]], FlipRates(0, 0.5), random_state=0)
     array([[0, 0, 0, 0, ...]], dtype=uint8)
     """
-    rng = np.random.default_rng(check_random_state(random_state).randint(2**31))
+    rng = np.random.default_rng(draw_seed(random_state))
     if isinstance(data, bytes | bytearray | memoryview):
         octets = np.frombuffer(data, np.uint8)[:, None] if plan is None else plan.split_rows(data)
         if plan is None:
@@ -51,7 +51,7 @@ def noisy_channel(
         else:
             rates = _coded_rates(eps, plan)
         pieces = []
-        for part in chunks(len(octets), 2**19 // octets.shape[1]):
+        for part in chunks(len(octets), 2**16 // octets.shape[1]):
             bits = np.unpackbits(octets[part], axis=1, count=rates.shape[1])
             pieces.append(np.packbits(_flip(bits, rates, rng).toarray(), axis=1).tobytes())
         return b"".join(pieces)
@@ -59,7 +59,7 @@ def noisy_channel(
     bits = check_bits(data, None if plan is None else plan.row_bits)
     rates = check_rates(eps, np.arange(bits.shape[1])) if plan is None else _coded_rates(eps, plan)
     parts = (
-        _flip(bits[part], rates, rng) for part in chunks(bits.shape[0], 2**22 // bits.shape[1])
+        _flip(bits[part], rates, rng) for part in chunks(bits.shape[0], 2**19 // bits.shape[1])
     )
     if sparse.issparse(bits):
         return like(data, sparse.vstack(list(parts), format="csr"))

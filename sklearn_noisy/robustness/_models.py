@@ -84,6 +84,11 @@ class StoredModel:
     def is_classifier(self) -> bool:
         return is_classifier(self.model)
 
+    @cached_property
+    def is_constant(self) -> bool:
+        """Whether it is a classifier that knows only one class."""
+        return self.is_classifier and len(self.model.classes_) == 1
+
     def predict(self, bits: Any) -> np.ndarray:
         """Outputs of shape (n_rows, n_outputs); for a classifier, the class's index."""
         return self.encode_outputs(self.call(self.model.predict, bits))

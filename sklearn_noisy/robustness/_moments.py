@@ -1,8 +1,8 @@
 """The mean and variance of the features that a model will meet, given its training rows.
 
-Undoing the training flips and applying the test flips is one affine map of each bit. If the
-training rows are the noisier ones, it stretches beyond [0, 1] and the "variance" m (1 - m) is
-negative: the amount by which squares of the means overstate the true ones.
+Undoing the training flips and applying the test flips is one flip at a net rate. If the training
+rows are the noisier ones, that rate p is negative, and so is the "variance" p (1 - p): it is the
+amount by which squares of the means overstate the true ones.
 """
 
 from typing import Any, NamedTuple, Self
@@ -55,8 +55,8 @@ class Moments(NamedTuple):
     variances: Shifted
 
     @classmethod
-    def from_bits(cls, bits: Any, levels: Levels, read_as_one: np.ndarray) -> Self:
-        """``read_as_one[state, bit]`` is the mean at test time of a training bit in that state."""
+    def from_bits(cls, bits: Any, levels: Levels, rates: np.ndarray) -> Self:
+        read_as_one = np.stack([rates[0], 1 - rates[1]])
         sizes = levels.steps[levels.bit_columns] * 2.0**levels.bit_places
 
         def by_column(terms: np.ndarray, base: Any) -> Shifted:
@@ -67,13 +67,12 @@ class Moments(NamedTuple):
         return cls(by_column(sizes * read_as_one, levels.low), by_column(variances, 0))
 
 
-def bit_means(test_rates: np.ndarray, train_rates: np.ndarray) -> np.ndarray:
-    """An unbiased estimate of a bit's mean at test time, by [state in the training row, bit]."""
+def net_rates(test_rates: np.ndarray, train_rates: np.ndarray) -> np.ndarray:
+    """The rates of the flips which, after the training flips, add up to the test flips."""
     signal = 1 - train_rates.sum(axis=0)
     if not signal.all():
         raise ValueError("At train_eps=0.5 a training bit says nothing about the true one.")
-    clean = (np.array([[0.0], [1.0]]) - train_rates[0]) / signal
-    return test_rates[0] + (1 - test_rates.sum(axis=0)) * clean
+    return test_rates - train_rates * ((1 - test_rates.sum(axis=0)) / signal)
 
 
 def reliabilities(

@@ -8,14 +8,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
+from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from sklearn_noisy._sklearn_private import Interval, fit_context
 from sklearn_noisy.encoding._fixed_point import saturate
 from sklearn_noisy.robustness._base import StoredInputEstimator
 from sklearn_noisy.robustness._models import StoredModel, has_frozen_final
-from sklearn_noisy.robustness._problem import check_weights
+from sklearn_noisy.robustness._moments import net_rates
+from sklearn_noisy.robustness._problem import check_weights, draw_seed
 from sklearn_noisy.robustness._rates import check_rates
 from sklearn_noisy.robustness._refit import Training, refit
 from sklearn_noisy.robustness._scores import noisy_score
@@ -147,8 +148,8 @@ class NoiseAwareLinearModel(StoredInputEstimator):
         X_used = X if weights.all() else _safe_indexing(X, used)
         rates = self._fit_storage(X_used)
         train_rates = check_rates(self.train_eps, self.storage_.bit_columns_, "train_eps")
-        test_rates = rates * self.adapt
-        is_refitted = self.train_eta or np.any(test_rates != train_rates)
+        extra_rates = net_rates(rates * self.adapt, train_rates)
+        is_refitted = self.train_eta or extra_rates.any()
         if is_refitted and has_frozen_final(self._template()):
             raise ValueError(
                 "adapt, train_eps and train_eta change the model, so it cannot be frozen. Pass it "
@@ -161,12 +162,8 @@ class NoiseAwareLinearModel(StoredInputEstimator):
         if is_refitted:
             model = StoredModel(self.estimator_, self.storage_.levels_, X)
             bits, targets = saturate(model.levels, check_numbers(X_used)), np.asarray(y)[used]
-            refit(
-                Training(
-                    model, bits, targets, weights[used], test_rates, train_rates, self.train_eta
-                ),
-                np.random.default_rng(check_random_state(self.random_state).randint(2**31)),
-            )
+            training = Training(model, bits, targets, weights[used], extra_rates, self.train_eta)
+            refit(training, np.random.default_rng(draw_seed(self.random_state)))
         self.enl_ = self._problem(X_used, sample_weight=weights[used]).mean(rates)
         return self
 

@@ -15,7 +15,7 @@ from sklearn_noisy._sklearn_private import check_sample_weight
 from sklearn_noisy.encoding._fixed_point import FixedPointEncoder, saturate
 from sklearn_noisy.loss import ABSOLUTE, CHANGE, MAX_TABLE_BITS, SQUARED, Loss, Query, Rows
 from sklearn_noisy.robustness._affine import Affine, read_affine
-from sklearn_noisy.robustness._logic import predict_patterns, read_parity, read_tree, used_bits
+from sklearn_noisy.robustness._logic import Logic, predict_patterns, read_logic, used_bits
 from sklearn_noisy.robustness._models import StoredModel
 from sklearn_noisy.robustness._storage import check_numbers
 
@@ -42,6 +42,10 @@ def check_weights(sample_weight: Any, X: Any) -> np.ndarray:
     if not weights.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return weights
+
+
+def draw_seed(random_state: Any) -> int:
+    return check_random_state(random_state).randint(2**31)
 
 
 class Problem:
@@ -74,7 +78,7 @@ class Problem:
         weights = check_weights(sample_weight, self.cells)
         self.shares = weights / weights.sum()
         self._method, self._n_draws = method, n_draws
-        self._seed = check_random_state(random_state).randint(2**31)
+        self._seed = draw_seed(random_state)
 
         self._affine = None if method == "sampled" else read_affine(self.model, self.rows)
         if method == "buckets" and (
@@ -169,8 +173,8 @@ class Problem:
         return bool(np.diff(np.searchsorted(np.sort(right), ends), axis=0).any())
 
     @cached_property
-    def _logic(self) -> Any:
-        return read_parity(self.model) or read_tree(self.model)
+    def _logic(self) -> Logic | None:
+        return read_logic(self.model)
 
     @cached_property
     def _all_outputs(self) -> np.ndarray:

@@ -10,7 +10,7 @@ from scipy import special
 class FlipRates(NamedTuple):
     """Separate rates for the two directions of a flip. It goes wherever ``eps`` does.
 
-    Attributes
+    Parameters
     ----------
     zero_to_one : float or array-like
         The chance that a stored 0 is read as 1: one rate, or one for each feature or stored bit.

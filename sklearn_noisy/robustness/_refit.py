@@ -20,7 +20,6 @@ from sklearn_noisy.robustness._models import StoredModel
 from sklearn_noisy.robustness._moments import (
     MAX_DENSE_COLUMNS,
     Moments,
-    bit_means,
     check_width,
     reliabilities,
 )
@@ -46,8 +45,8 @@ class Training:
     bits: Any
     y: np.ndarray
     weights: np.ndarray
-    test_rates: np.ndarray
-    train_rates: np.ndarray
+    rates: np.ndarray
+    """The net flip rates from a training row to a test row."""
     eta: float
 
     @cached_property
@@ -57,12 +56,8 @@ class Training:
         return replace(self.model.levels, low=low, high=high)
 
     @cached_property
-    def read_as_one(self) -> np.ndarray:
-        return bit_means(self.test_rates, self.train_rates)
-
-    @cached_property
     def moments(self) -> Moments:
-        return Moments.from_bits(self.bits, self.levels, self.read_as_one)
+        return Moments.from_bits(self.bits, self.levels, self.rates)
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -103,7 +98,7 @@ def refit(training: Training, rng: np.random.Generator) -> None:
             return _refit_counts(final, counter, training, levels.low, levels.high)
         if isinstance(final, naive_bayes.CategoricalNB) and levels.dtype is np.uint8:
             return _refit_categorical(final, training)
-    if training.eta or training.train_rates.any():
+    if training.eta or np.any(training.rates < 0):
         raise ValueError(
             "train_eps and train_eta need LinearRegression, Ridge, RidgeClassifier, "
             f"LogisticRegression or naive Bayes, alone or behind scalers; got {final!r}."
@@ -154,43 +149,37 @@ def _refit_least_squares(model: Any, training: Training) -> None:
         model.intercept_ = (level - centre @ weights).reshape(np.shape(model.intercept_))[()]
 
 
-def _refit_logistic(model: Any, training: Training) -> None:
-    total = training.class_weighted.sum()
-    strength = 1 / (np.mean(model.C_ if hasattr(model, "C_") else model.C) * total)
-    l1_ratio = np.ravel(model.l1_ratio_ if hasattr(model, "l1_ratio_") else model.l1_ratio)[0] or 0
+def _logistic_penalty(model: Any, total_weight: float) -> Penalty:
+    """Before version 1.8 ``penalty`` says which kind it is, and from then on ``l1_ratio`` does."""
     kind = getattr(model, "penalty", "elasticnet")
-    l1_ratio, strength = {"l1": 1, "l2": 0}.get(kind, l1_ratio), strength * (kind is not None)
-    penalty, shares = (
-        Penalty(strength * l1_ratio, strength * (1 - l1_ratio)),
-        training.class_weighted / total,
-    )
-    means, rows = training.moments.means, Rows.from_matrix(training.bits)
+    C = np.mean(model.C_ if hasattr(model, "C_") else model.C)
+    ratio = np.ravel(model.l1_ratio_ if hasattr(model, "l1_ratio_") else model.l1_ratio)[0] or 0
+    ratio, strength = {"l1": 1, "l2": 0}.get(kind, ratio), (kind is not None) / (C * total_weight)
+    return Penalty(strength * ratio, strength * (1 - ratio))
+
+
+def _refit_logistic(model: Any, training: Training) -> None:
+    total, (means, noise) = training.class_weighted.sum(), training.moments
+    shares, penalty = training.class_weighted / total, _logistic_penalty(model, total)
     centre = means.gather(shares)
-    variances = means.centred(centre).squares(shares) + training.moments.variances.gather(
-        shares
-    ).clip(0)
-    rates = np.stack([training.read_as_one[0], 1 - training.read_as_one[1]])
-    hard = np.eye(len(model.classes_))[training.labels]
+    variances = means.centred(centre).squares(shares) + np.maximum(noise.gather(shares), 0)
+    rows, given = Rows.from_matrix(training.bits), np.eye(len(model.classes_))[training.labels]
 
     # Undoing noise adds variance, so few rows get only a part of the correction. The part tends
     # to 1 as rows are added, and shrinks if the corrected loss turns out to be impossible.
     rows_a_column = 1 / (shares @ shares) / (len(centre) + 1)
-    first = 1 / (1 + _ROWS_FOR_HALF / rows_a_column)
-    for part in (*(first * 0.7 ** np.arange(6)), 0):
-        part_rates = np.where(rates < 0, part * rates, rates)
-        memberships = shares[:, None] * (hard + part * (training.memberships - hard))
-        gain = max(20, 6 * rows_a_column**0.4)  # Balances its bias and its variance.
-        objective = ExpectedLogLoss(rows, training.levels, part_rates, memberships, gain)
+    gain = max(20, 6 * rows_a_column**0.4)  # Balances its bias against its variance.
+    for part in np.append(0.7 ** np.arange(6), 0) / (1 + _ROWS_FOR_HALF / rows_a_column):
+        rates = np.where(training.rates < 0, part * training.rates, training.rates)
+        memberships = shares[:, None] * (given + part * (training.memberships - given))
+        objective = ExpectedLogLoss(rows, training.levels, rates, memberships, gain)
         if fitted := minimise(objective, penalty, centre, variances, model.fit_intercept):
             break
-    assert fitted is not None
+    assert fitted is not None  # With no part undone, the loss cannot be negative.
     weights, bias = fitted
     # The columns' means are corrected in full.
-    partly = Moments.from_bits(
-        training.bits, training.levels, np.stack([part_rates[0], 1 - part_rates[1]])
-    )
-    model.coef_ = weights.T
-    model.intercept_ = bias + model.fit_intercept * (partly.means.gather(shares) - centre) @ weights
+    drift = Moments.from_bits(training.bits, training.levels, rates).means.gather(shares) - centre
+    model.coef_, model.intercept_ = weights.T, bias + model.fit_intercept * drift @ weights
 
 
 def _class_shares(training: Training) -> tuple[np.ndarray, np.ndarray]:
@@ -240,9 +229,7 @@ def _refit_gaussian(model: Any, training: Training) -> None:
 
 def _refit_on_copies(model: Any, training: Training, rng: np.random.Generator) -> None:
     stored, rows = training.model, Rows.from_matrix(training.bits)
-    X = stored.chain.transform(
-        stored.decode(noisy_copies(rows, training.test_rates, _N_COPIES, rng))
-    )
+    X = stored.chain.transform(stored.decode(noisy_copies(rows, training.rates, _N_COPIES, rng)))
     options = {}
     if has_fit_parameter(model, "sample_weight"):  # The penalty then keeps its strength.
         options["sample_weight"] = training.weights.repeat(_N_COPIES) / _N_COPIES

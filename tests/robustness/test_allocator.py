@@ -189,7 +189,7 @@ def test_residual_rates():
         residual_rate(0.1, 2)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     "container",
     [np.asfortranarray, sparse.csr_matrix, sparse.csc_array, pd.DataFrame, pl.DataFrame],

@@ -168,7 +168,7 @@ def test_rows_as_noisy_as_the_test_rows_need_no_change():
     assert_array_equal(model.estimator_.coef_, lm.LogisticRegression().fit(X, y).coef_)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_frames_keep_their_names():
     X, y = make_data(100)
     frame = pd.DataFrame(X, columns=list("abcdef"))

@@ -1,0 +1,71 @@
+import naive_loss as naive
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sklearn_noisy import SparseParityClassifier
+from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
+from sklearn_noisy.learners._boost import BoostedParityClassifier
+from sklearn_noisy.learners._junta import NoisyJuntaClassifier
+from sklearn_noisy.metrics import noise_loss_report
+from sklearn_noisy.robustness import FlipRates, RedundancyAllocator
+
+
+@pytest.mark.parametrize("eps", [1e-12, 0.01])
+def test_a_long_parity_is_exact(eps):
+    X = np.random.default_rng(0).integers(2, size=(200, 80))
+    model = SparseParityClassifier(r=60, eta=0, random_state=0).fit(X, X[:, 10:60].sum(axis=1) % 2)
+    report = noise_loss_report(model, X, eps)
+    assert report.method == "exact"
+    assert_allclose(report.samples, -np.expm1(50 * np.log1p(-2 * eps)) / 2, rtol=1e-9)
+    assert_allclose(report.sensitivity[10:60], (1 - 2 * eps) ** 49, rtol=1e-9)
+    assert_array_equal(report.sensitivity[:10], 0)
+
+
+def test_only_the_support_is_protected():
+    X = pd.DataFrame(np.random.default_rng(0).choice([-1, 1], (200, 30))).add_prefix("bit")
+    found = RedundancyAllocator(SparseParityClassifier(r=2), budget=12).fit(X, X.bit3 == X.bit8)
+    assert_array_equal(found.copies_, np.where(np.isin(range(30), [3, 8]), 7, 1))
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        SparseParityClassifier(r=3, random_state=0),
+        NoisyJuntaClassifier(r=3, random_state=0),
+        BoostedParityClassifier(r=3, n_estimators=5, random_state=0),
+    ],
+    ids=str,
+)
+def test_learners_on_numeric_columns_are_exact(learner):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(600, 2)), rng.integers(3, size=600), rng.random(600)])
+    learner.fit(X, (X[:, 0] > 0) ^ (X[:, 1] > 0) ^ (X[:, 2] == 1))
+    assert set(learner.support_) >= {0, 1, 2}
+    storage, eps = FixedPointEncoder(4).fit(X), FlipRates(0.01, 0.2)
+    expected = naive.enumerated(
+        lambda bits: learner.predict(storage.inverse_transform(bits)), storage.transform(X[:9]), eps
+    )
+    assert_allclose(noise_loss_report(learner, X[:9], eps, storage=storage).samples, expected, 1e-9)
+    assert noise_loss_report(learner, X, eps, storage=FixedPointEncoder(14)).method == "exact"
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_noisy.NothingFoundWarning")
+def test_a_learner_that_found_nothing_never_changes():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(50, 30))
+    model = SparseParityClassifier(r=1, random_state=0).fit(X, rng.integers(2, size=50))
+    report = noise_loss_report(model, X, 0.3)
+    assert (report.mean, report.method) == (0, "exact")
+
+
+def test_a_junta_among_many_bits_is_exact():
+    X = np.random.default_rng(0).integers(2, size=(800, 60))
+    model = NoisyJuntaClassifier(r=4, random_state=0).fit(X, X[:, 5] ^ X[:, 7] & X[:, 9] ^ X[:, 50])
+    report, support = noise_loss_report(model, X[:20], 0.1), [5, 7, 9, 50]
+    expected = naive.enumerated(
+        lambda b: b[:, 0] ^ b[:, 1] & b[:, 2] ^ b[:, 3], X[:20, support], 0.1
+    )
+    assert report.method == "exact"
+    assert_allclose(report.samples, expected, rtol=1e-9)
