@@ -1,0 +1,97 @@
+"""Time noise_loss_report on one thread, beside the paper's 50-bucket convolution.
+
+python examples/benchmarks/noise_loss.py
+"""
+
+import time
+import tracemalloc
+
+import numba
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+
+from sklearn_noisy.metrics import noise_loss_report
+
+# The baseline's time is linear in the rows, so it is measured on this many and scaled.
+BASELINE_ROWS = 500
+
+
+def bucket_losses(weights, bias, X, eps, n_buckets=50):
+    """The paper's Algorithm 1: round the weights, then convolve once for each row."""
+    unit = 2 * np.abs(weights).max() / (n_buckets - 1)
+    scores = X @ weights + bias
+    steps = -np.sign(scores)[:, None] * np.where(X, -1, 1) * np.rint(weights / unit)
+    rates = np.broadcast_to(eps, len(weights)).astype(float)
+    return _convolve(steps.astype(np.int64), rates, (np.abs(scores) // unit).astype(np.int64) + 1)
+
+
+@numba.njit(fastmath=True)
+def _convolve(steps, rates, gaps):
+    losses = np.zeros(len(steps))
+    for row in range(len(steps)):
+        # Start with every backward step taken, so that the sum only rises and can be cut off.
+        size = gaps[row] - np.minimum(steps[row], 0).sum()
+        old, new = np.zeros(size), np.zeros(size)
+        old[0] = 1.0
+        for bit, step in enumerate(steps[row]):
+            rise, width = rates[bit] if step > 0 else 1 - rates[bit], min(abs(step), size)
+            losses[row] += rise * old[size - width :].sum()
+            for at in range(width):
+                new[at] = (1 - rise) * old[at]
+            target, same = new[width:], old[width:]
+            for at in range(size - width):
+                target[at] = (1 - rise) * same[at] + rise * old[at]
+            old, new = new, old
+    return losses
+
+
+def linear_model(weights, bias):
+    model = LogisticRegression()
+    model.coef_, model.intercept_, model.classes_ = weights[None], np.array([bias]), np.arange(2)
+    return model
+
+
+def timed(function, *arguments):
+    """The result and the seconds of a second call, so that compilation is left out."""
+    function(*arguments)
+    start = time.perf_counter()
+    return function(*arguments), time.perf_counter() - start
+
+
+def dense_case(n_rows, n_bits, eps):
+    rng = np.random.default_rng(0)
+    weights, X = rng.normal(size=n_bits), rng.integers(2, size=(n_rows, n_bits), dtype=np.uint8)
+    bias = -weights.sum() / 2
+    report, seconds = timed(noise_loss_report, linear_model(weights, bias), X, eps)
+    buckets, baseline = timed(bucket_losses, weights, bias, X[:BASELINE_ROWS], eps)
+    baseline *= n_rows / len(buckets)
+    ours = report.samples[: len(buckets)]
+    bucket_error = np.max(np.abs(buckets - ours)[ours > 1e-12] / ours[ours > 1e-12])
+    own_error = np.max(report.error / np.maximum(report.samples, 1e-12))
+    print(
+        f"{n_rows:6} {n_bits:6} {eps:6g} {seconds:9.4f} {own_error:8.2%} "
+        f"{baseline:9.4f} {bucket_error:8.1%} {baseline / seconds:7.1f}x"
+    )
+
+
+def sparse_case(n_rows=20_000, n_bits=100_000, n_ones=100, eps=0.01):
+    rng, stride = np.random.default_rng(0), n_bits // n_ones
+    ones = rng.integers(stride, size=(n_rows, n_ones)) + stride * np.arange(n_ones)
+    layout = np.ones(ones.size), ones.ravel(), n_ones * np.arange(n_rows + 1)
+    arguments = linear_model(rng.normal(size=n_bits), 0), sparse.csr_array(layout, (n_rows, n_bits))
+    _, seconds = timed(noise_loss_report, *arguments, eps)
+    tracemalloc.start()
+    noise_loss_report(*arguments, eps)
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
+    print(f"sparse, {n_rows} x {n_bits}, eps={eps}: {seconds:.2f} s, {peak:.0f} MB at the peak")
+
+
+if __name__ == "__main__":
+    threadpool_limits(1)
+    print("                        this library        50 buckets")
+    print("  rows   bits    eps   seconds    error   seconds    error  speed-up")
+    for case in (250, 20, 0.2), (2000, 100, 0.1), (10_000, 1000, 0.05), (10_000, 1000, 0.001):
+        dense_case(*case)
+    sparse_case()
