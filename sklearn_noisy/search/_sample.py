@@ -58,7 +58,7 @@ class Sample:
     labels : ndarray of shape (n_rows,)
         True for class 1. Both classes must have weight.
     weights : ndarray of shape (n_rows,), optional
-        Whole numbers are row counts. Other weights are scale-free, and count as
+        Whole numbers up to ``2**32`` are row counts. Other weights are scale-free, and count as
         ``sum(w)**2 / sum(w**2)`` rows.
     resolution : int, default=256
         Weights that are not whole are rounded to this many steps for the mean weight. Scans
@@ -156,7 +156,8 @@ def _count_weights(
     if weights is None:
         return np.ones(len(labels), np.int64), float(len(labels))
     relative = weights / weights.max()
-    if (weights == np.rint(weights)).all():
+    # All very large floats are whole, whatever they were meant to be.
+    if weights.max() <= 2**32 and (weights == np.rint(weights)).all():
         n_effective = wanted = float(weights.sum())
     else:
         n_effective = float(relative.sum() ** 2 / (relative**2).sum())

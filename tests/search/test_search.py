@@ -48,7 +48,7 @@ def test_other_weights_are_scale_free():
     X, y, _ = plant("uniform", 300, 14, 3, 0.2, rng)
     weights = rng.exponential(size=300)
     (small,), _ = search(X, y, 3, weights=weights * 1e-200)
-    (large,), _ = search(X, y, 3, weights=weights * 1e6)
+    (large,), _ = search(X, y, 3, weights=weights * 1e200)
     assert small == (large.bits, pytest.approx(large.log_p_value))
     assert small.log_p_value > search(X, y, 3)[0][0].log_p_value
 

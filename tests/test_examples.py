@@ -1,0 +1,20 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("quickstart", "Found: x298 XOR x553 XOR x859 XOR x993"),
+        ("hidden_xor", "x12 XOR x188 XOR x208"),
+        ("checksum_bit", "true CRC bit of 100.0% of new frames"),
+        ("grid_search", "Best: {'eta': 0.2, 'r': 4}"),
+    ],
+)
+def test_example_answers_its_question(name, expected, capsys):
+    runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+    assert expected in capsys.readouterr().out
