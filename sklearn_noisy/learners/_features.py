@@ -31,6 +31,8 @@ from sklearn_noisy.search._significance import size_penalties
 _FIRST_SHARE = 0.5
 _NEXT_SHARE = 0.1
 _FILLING_SHARE = 0.025
+_N_PARTS = 64
+_MANY_FINDS = 1000
 
 
 class ParityFeatures(TransformerMixin, BitLearner):
@@ -73,6 +75,8 @@ class ParityFeatures(TransformerMixin, BitLearner):
         How many columns, the first ones, are significant.
     support_ : ndarray of shape (n_used,)
         The sorted indices of the input columns behind the output.
+    search_ : SearchReport
+        What the last search for a significant parity ruled out, and the effort of the whole fit.
     encoder_ : BitEncoder
         How the columns became bits.
     classes_ : ndarray of shape (n_classes,)
@@ -84,7 +88,7 @@ class ParityFeatures(TransformerMixin, BitLearner):
 
     Examples
     --------
-    >>> from sklearn_noisy.learners._features import ParityFeatures
+    >>> from sklearn_noisy import ParityFeatures
     >>> from sklearn_noisy.datasets import make_sparse_parity
     >>> X, y = make_sparse_parity(1000, 50, r=3, random_state=0)
     >>> features = ParityFeatures(n_components=4, random_state=0).fit(X, y)
@@ -129,15 +133,16 @@ class ParityFeatures(TransformerMixin, BitLearner):
         )  # fmt: skip
         scout = Scout(training, settings, clock, rng)
         selection = _Selection(Census(training), scout, self.n_components)
-        selection.add_significant()
+        coverage = selection.add_significant()
         self.n_significant_ = len(selection.chosen)
         selection.fill()
         parities = selection.chosen + [Parity((), 0.0)] * selection.room
         self.parities_ = [np.array(parity.bits, np.intp) for parity in parities]
         self.p_values_ = np.exp([min(0.0, parity.log_p_value) for parity in parities])
         self.support_ = np.unique(self.encoder_.bit_columns_[np.concatenate(self.parities_)])
-        if scout.timed_out:
+        if scout.out_of_time:
             warn_out_of_time(self.max_time)
+        self.search_ = scout.report(*coverage)
 
     def transform(self, X: Any) -> NDArray[np.uint8]:
         """Compute the parities, reading only the columns behind them.
@@ -199,14 +204,30 @@ class _Selection:
     def room(self) -> int:
         return self.n_wanted - len(self.chosen)
 
-    def add_significant(self) -> None:
-        """Add the best parity of what is unexplained, for as long as it is significant."""
+    def add_significant(self) -> tuple[bool, dict[int, float]]:
+        """Add the best parity of what is unexplained while it is significant. Return `coverage`."""
         share, level = _FIRST_SHARE, self.scout.settings.alpha / self.n_contrasts
-        while self.room and not (self.chosen and self.scout.exhausted):
-            if not self._take(self._search(share, self.usable, alpha=level), 1):
-                break
-            share = _NEXT_SHARE
+        while True:
+            found = self._search(share, self.usable, alpha=level)
+            coverage = self.scout.coverage()
+            if not found or not self._take(self._shortened(found[0]), 1) or not self.room:
+                return coverage
             self._refit()
+            if self.scout.exhausted:
+                return False, {}
+            share = _NEXT_SHARE
+
+    def _shortened(self, parity: Parity) -> list[Parity]:
+        """Rank the significant parts of a parity, where each bit must earn a factor of `alpha`.
+
+        Of many rare bits, one always improves a real parity a little.
+        """
+        log_alpha = math.log(self.scout.settings.alpha)
+        parts = self._search(
+            _FILLING_SHARE, np.array(parity.bits), top=_N_PARTS, alpha=1.0, eta=None, verbose=0
+        )
+        parts = [part for part in parts if part.log_p_value <= log_alpha]
+        return sorted([parity, *parts], key=lambda p: p.log_p_value - log_alpha * len(p.bits))
 
     def fill(self) -> None:
         """Fill up with weak parities.
@@ -219,16 +240,19 @@ class _Selection:
         if self.chosen:
             columns = column_of[[bit for parity in self.chosen for bit in parity.bits]]
             pools = [(self.usable[np.isin(column_of[self.usable], columns)], r), *pools[::-1]]
-        for among, size in pools:
-            top, n_found = 0, 0
-            # Finds that repeat a column are of no use, so more may have to be asked for.
-            while self.room and len(among) and n_found >= top:
-                top = 2 * max(top, self.n_wanted)
-                found = self._search(
-                    _FILLING_SHARE, among, r=size, top=top, alpha=math.inf, eta=None, verbose=0
-                )
-                n_found = len(found)
-                self._take(found, self.room)
+        self._fill_from(pools)
+        if self.chosen:  # An exact fit leaves no rows to rank by, and nothing to be significant.
+            self._contrasts, n_tested = self.census.contrasts, len(self.chosen)
+            self._fill_from(pools)
+            self.chosen[n_tested:] = [Parity(bits, 0.0) for bits, _ in self.chosen[n_tested:]]
+
+    def _fill_from(self, pools: list[tuple[NDArray[np.intp], int | None]]) -> None:
+        # Finds that repeat an earlier one are of no use, so more may have to be asked for.
+        tops = 2 * self.n_wanted, max(_MANY_FINDS, 2 * self.n_wanted)
+        for (among, r), top in itertools.product(pools, tops):
+            if self.room and len(among):
+                changes = {"r": r, "top": top, "alpha": math.inf, "eta": None, "verbose": 0}
+                self._take(self._search(_FILLING_SHARE, among, **changes), self.room)
 
     def _search(self, share: float, among: NDArray[np.intp], **changes: Any) -> list[Parity]:
         """Search some bits, and correct the p-values for all bits and classes."""

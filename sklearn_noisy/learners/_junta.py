@@ -91,7 +91,7 @@ class NoisyJuntaClassifier(BitClassifier):
 
     Examples
     --------
-    >>> from sklearn_noisy.learners._junta import NoisyJuntaClassifier
+    >>> from sklearn_noisy import NoisyJuntaClassifier
     >>> from sklearn_noisy.datasets import make_junta
     >>> rule = [0, 0, 0, 1, 1, 1, 1, 0]
     >>> X, y = make_junta(1000, 50, r=3, table=rule, eta=0.2, random_state=0)

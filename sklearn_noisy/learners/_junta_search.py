@@ -5,7 +5,7 @@ drops and swaps improve the set, and the search goes on in what its table leaves
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy import special
@@ -17,12 +17,14 @@ from sklearn_noisy.search import Parity, SearchReport
 MAX_TABLE_SIZE = 2**22  # cells times classes
 
 # Shares of the budget. Only the first parity is worth a long search.
-_FIRST_SHARE = 0.8
+_FIRST_SHARE = 0.975
 _RESIDUAL_SHARE = 0.1
 _MINOR_SHARE = 0.025
 _MAX_SEARCHED_CELLS = 32
 _N_WEAK_SEEDS = 4
-_LOWEST_LOG_LEVEL = -700.0  # The search takes its level as a float.
+_LOOKAHEAD = 4
+_FIRM_LOG_LEVEL = -30.0  # Whatever could displace so firm a column is cheap to find.
+_AMPLE_LOG_LEVEL = -300.0
 
 
 class JuntaSearch:
@@ -93,16 +95,21 @@ class JuntaSearch:
     def _search_residuals(self) -> list[Parity]:
         """Look in all cells at once. In a full table, a find must be worth a column's place."""
         evidence, scout = self.evidence, self.scout
-        cell, counts, _ = evidence.cells_of(self.best)
-        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-        contrasts = evidence.unexplained(cell, shares)
         effort, level = _RESIDUAL_SHARE * scout.budget, self.log_alpha
         if len(evidence.columns(self.best)) == self.r:
             rest = min(0.0, *map(evidence.log_p, self._without_a_column(self.best)))
             # Thinning the rows may halve a parity's evidence.
-            level = max(_LOWEST_LOG_LEVEL, min(level, (evidence.log_p(self.best) - rest) / 2))
+            level = min(level, (evidence.log_p(self.best) - rest) / 2)
+        if level < _FIRM_LOG_LEVEL:
             effort = _MINOR_SHARE * scout.budget
-        return scout.search(contrasts, len(evidence.contrasted), effort, alpha=math.exp(level))
+        elif evidence.log_p(self.best) > 2 * self.log_alpha:  # It may be a fluke: look on as hard.
+            effort = _FIRST_SHARE * scout.left
+        # Evidence grows with the rows, so a share of them shows what is that strong.
+        portion = _AMPLE_LOG_LEVEL / min(level, _AMPLE_LOG_LEVEL)
+        cell, counts, _ = evidence.cells_of(self.best)
+        chances = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+        contrasts, alpha = evidence.unexplained(cell, chances, portion), math.exp(portion * level)
+        return scout.search(contrasts, len(evidence.contrasted), effort, alpha=alpha)
 
     def _adopt(self, parities: list[Parity]) -> bool:
         """Try each parity alone and beside the best set, and tell whether that has improved."""
@@ -111,25 +118,31 @@ class JuntaSearch:
             bits = frozenset(parity.bits)
             starts = [bits, self.best | bits, evidence.bits_of(evidence.columns(bits))]
             self.best = min(self.best, self._climb(self._best_of(starts)), key=evidence.log_p)
-            if self.scout.exhausted:
-                break
         return self.best != before
 
     def _best_of(self, sets: Iterable[Bits]) -> Bits:
         return min(map(self._prune, sets), key=self.evidence.log_p, default=frozenset())
 
     def _climb(self, bits: Bits) -> Bits:
-        """Add single bits, or else swap columns, while the p-value falls."""
-        evidence = self.evidence
-        while not self.scout.exhausted:
-            better = self._best_of(self._extensions([bits]))
-            if evidence.log_p(better) >= evidence.log_p(bits):
-                finest = evidence.bits_of(evidence.columns(bits))
-                better = self._best_of([finest, *self._extensions(self._without_a_column(bits))])
-            if evidence.log_p(better) >= evidence.log_p(bits):
-                break
-            bits = better
+        """Move on while the p-value falls."""
+        log_p = self.evidence.log_p
+        previous = None
+        while bits != previous and not self.scout.out_of_time:
+            previous = bits
+            for moves in self._moves(previous):
+                if log_p(better := self._best_of(moves)) < log_p(previous):
+                    bits = better
+                    break
         return bits
+
+    def _moves(self, bits: Bits) -> Iterator[list[Bits]]:
+        """Yield groups of neighbouring sets, the likeliest to be better first."""
+        evidence, columns = self.evidence, self.evidence.columns(bits)
+        yield (longer := self._extensions([bits]))
+        yield [evidence.bits_of(columns), *self._extensions(self._without_a_column(bits))]
+        # The columns of a rare AND are worth their place only together.
+        for _ in range(min(_LOOKAHEAD, self.r - len(columns)) - 1):
+            yield (longer := self._extensions(longer[:1]))
 
     def _extensions(self, sets: list[Bits]) -> list[Bits]:
         return [bits | {bit} for bits in sets for bit in self.evidence.additions(bits)]

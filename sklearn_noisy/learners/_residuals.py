@@ -70,15 +70,17 @@ class Census:
         """Set each class against the rest."""
         return (Contrast(self.labels == label, self.weights) for label in self.contrasted)
 
-    def unexplained(self, cell: NDArray[np.intp], chances: Reals) -> Iterator[Contrast]:
+    def unexplained(
+        self, cell: NDArray[np.intp], chances: Reals, portion: float = 1.0
+    ) -> Iterator[Contrast]:
         """Do so on rows thinned out until a model with these `chances` by cell knows nothing.
 
-        Rows of the less likely side all stay, and as many of the other. Unlike residuals as
-        weights, whole counts keep Fisher's test meaningful, and make a scan cheaper.
+        The `portion` of the less likely side's rows stays, and as many of the other. Unlike
+        residuals as weights, whole counts keep Fisher's test meaningful, and make a scan cheaper.
         """
         for label in self.contrasted:
             members, chance = self.labels == label, chances[cell, label]
-            shares = self.rows * np.abs(members - chance) / np.maximum(chance, 1 - chance)
+            shares = portion * self.rows * np.abs(members - chance) / np.maximum(chance, 1 - chance)
             order = np.argsort((2 * cell + members) << _HASH_BITS | self._row_hashes)
             # Rounding a running total keeps the right number of rows from each cell and side.
             thinned = np.empty(len(order))
@@ -125,10 +127,15 @@ class Scout:
         self._latest: list[SearchReport] = []
 
     @property
+    def out_of_time(self) -> bool:
+        """Tell whether the clock has run out, in which case the caller must stop."""
+        self.timed_out |= self.clock.expired
+        return self.timed_out
+
+    @property
     def exhausted(self) -> bool:
         """Tell whether the budget or the time is used up."""
-        self.timed_out |= self.clock.expired
-        return self.timed_out or self.left <= 0
+        return self.left <= 0 or self.out_of_time
 
     def search(
         self,

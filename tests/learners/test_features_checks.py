@@ -1,7 +1,7 @@
 import pytest
 from sklearn.utils import estimator_checks
 
-from sklearn_noisy.learners._features import ParityFeatures
+from sklearn_noisy import ParityFeatures
 
 
 @estimator_checks.parametrize_with_checks([ParityFeatures()])
