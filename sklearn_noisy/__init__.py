@@ -3,6 +3,7 @@
 from sklearn_noisy.encoding import BitEncoder, FixedPointEncoder
 from sklearn_noisy.learners._base import NothingFoundWarning
 from sklearn_noisy.learners._boost import BoostedParityClassifier
+from sklearn_noisy.learners._dnf import DNFClassifier
 from sklearn_noisy.learners._estimate import SearchEstimate, estimate_search, rows_needed
 from sklearn_noisy.learners._features import ParityFeatures
 from sklearn_noisy.learners._find import RankedParity, find_parities
@@ -23,6 +24,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BitEncoder",
     "BoostedParityClassifier",
+    "DNFClassifier",
     "FixedPointEncoder",
     "FlipRates",
     "NoiseAwareLinearModel",

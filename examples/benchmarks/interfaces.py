@@ -1,0 +1,187 @@
+"""Time every public estimator and function at four sizes, with peak memory, beside a baseline.
+
+Each cell is milliseconds / peak MB of arrays. The baselines are what a user would otherwise reach
+for; they do not give the same answer. Labels for the learners are a 3-bit parity with 10% noise,
+which the baseline does not find. Name parts of operations to run only those.
+"""
+
+import argparse
+import time
+import tracemalloc
+import warnings
+from functools import cache, partial
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import BernoulliNB
+from sklearn.preprocessing import KBinsDiscretizer
+from threadpoolctl import threadpool_limits
+
+import sklearn_noisy as noisy
+from sklearn_noisy import datasets, metrics
+
+SIZES = {
+    "small": (300, 20),
+    "usual": (3000, 100),
+    "10x rows": (30000, 100),
+    "10x columns": (3000, 1000),
+}
+EPS = 0.05
+
+
+@cache
+def parity_table(shape):
+    return datasets.make_sparse_parity(*shape, r=3, eta=0.1, random_state=0)
+
+
+@cache
+def linear_table(shape):
+    rng, X = np.random.default_rng(0), parity_table(shape)[0]
+    score = (X - 0.5) @ rng.normal(size=shape[1]) / np.sqrt(shape[1])
+    return X, (score + rng.normal(0, 0.2, shape[0]) > 0).astype(int)
+
+
+@cache
+def numeric_table(shape):
+    return np.random.default_rng(0).normal(size=shape), None
+
+
+def calls(model, table, *methods):
+    """Yield (name, set-up) for `fit` and other methods. A set-up returns the call to be timed."""
+
+    @cache
+    def fitted(shape):
+        return model().fit(*table(shape))
+
+    name = " ".join(repr(model()).split())
+    yield f"{name}.fit", lambda shape: lambda: model().fit(*table(shape))
+    for method in methods:
+        yield f"{name}.{method}", lambda s, m=method: partial(getattr(fitted(s), m), table(s)[0])
+
+
+@cache
+def linear_model(shape, kind=LogisticRegression):
+    return kind().fit(*linear_table(shape))
+
+
+def on_model(function, kind=LogisticRegression):
+    return lambda shape: partial(function, linear_model(shape, kind), *linear_table(shape))
+
+
+def flip_and_predict(model, X, _, n_draws=100):
+    rng, clean = np.random.default_rng(0), model.predict(X)
+    draws = (X ^ (rng.random(X.shape, np.float32) < EPS) for _ in range(n_draws))
+    return np.mean([model.predict(flipped) != clean for flipped in draws])
+
+
+@cache
+def allocator(shape):
+    frozen = FrozenEstimator(linear_model(shape))
+    return noisy.RedundancyAllocator(frozen, eps=EPS).fit(linear_table(shape)[0][:300], None)
+
+
+def on_plan(function, prepare=lambda allocator, X: X):
+    return lambda s: partial(function, allocator(s), prepare(allocator(s), linear_table(s)[0]))
+
+
+def operations():
+    for kind in (
+        noisy.SparseParityClassifier,
+        noisy.NoisyJuntaClassifier,
+        noisy.BoostedParityClassifier,
+        partial(noisy.BoostedParityClassifier, booster="branching"),
+        noisy.DNFClassifier,
+    ):
+        yield from calls(partial(kind, random_state=0), parity_table, "predict")
+    yield from calls(partial(noisy.ParityFeatures, random_state=0), parity_table, "transform")
+    yield "find_parities", lambda s: partial(noisy.find_parities, *parity_table(s), 3)
+    yield (
+        "estimate_search",
+        lambda s: partial(noisy.estimate_search, *parity_table(s), r=3, eta=0.1),
+    )
+    yield "rows_needed", lambda shape: partial(noisy.rows_needed, shape[1], 3, 0.1)
+    grid = GridSearchCV(noisy.SparseParityClassifier(), {"r": [2, 3], "eta": [0.1, 0.2]})
+    yield "GridSearchCV over r and eta, 21 fits", lambda s: partial(grid.fit, *parity_table(s))
+    for name, call in calls(HistGradientBoostingClassifier, parity_table, "predict"):
+        yield f"  baseline: {name}", call
+    for make in datasets.make_sparse_parity, datasets.make_junta, datasets.make_dnf:
+        yield make.__name__, lambda shape, make=make: partial(make, *shape)
+
+    for kind in noisy.BitEncoder, noisy.FixedPointEncoder:
+        yield from calls(kind, numeric_table, "transform")
+    binning = partial(KBinsDiscretizer, 4, encode="ordinal")
+    for name, call in calls(binning, numeric_table, "transform"):
+        yield f"  baseline: KBinsDiscretizer.{name.rpartition('.')[2]}", call
+
+    def loss(model, X, _):
+        return metrics.expected_noise_loss(model, X, EPS)
+
+    yield "expected_noise_loss, logistic", on_model(loss)
+    yield "expected_noise_loss, ridge", on_model(loss, Ridge)
+    yield (
+        "noise_loss_report with sensitivity",
+        on_model(lambda model, X, _: metrics.noise_loss_report(model, X, EPS).sensitivity),
+    )
+    yield "make_noise_scorer", on_model(metrics.make_noise_scorer(EPS))
+    yield "  baseline: flip and predict 100 times", on_model(flip_and_predict)
+
+    yield from calls(noisy.NoiseAwareLinearModel, linear_table, "predict", "expected_noise_loss")
+    for kind in LogisticRegression, Ridge, BernoulliNB:
+        yield from calls(partial(noisy.NoiseAwareLinearModel, kind(), adapt=True), linear_table)
+    for name, call in calls(LogisticRegression, linear_table, "predict"):
+        yield f"  baseline: {name}", call
+
+    yield from calls(noisy.RedundancyAllocator, linear_table)
+    yield "RedundancyAllocator.transform", on_plan(noisy.RedundancyAllocator.transform)
+    yield (
+        "RedundancyAllocator.inverse_transform",
+        on_plan(noisy.RedundancyAllocator.inverse_transform, noisy.RedundancyAllocator.transform),
+    )
+
+    def encode(allocator, X):
+        return allocator.plan_.encode(X)
+
+    yield "RepetitionPlan.encode", on_plan(encode)
+    yield "RepetitionPlan.decode", on_plan(lambda a, data: a.plan_.decode(data), encode)
+    yield "noisy_channel", on_plan(lambda _, data: noisy.noisy_channel(data, EPS), encode)
+    yield (
+        "  baseline: numpy repeat and packbits",
+        on_plan(lambda a, X: np.packbits(np.repeat(X, a.copies_, axis=1), axis=1)),
+    )
+
+
+def measure(call):
+    """Return the best time of a few runs, and the peak memory of a first one."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    times = []
+    while len(times) < 5 and sum(times) < 0.3:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return f"{1e3 * min(times):.1f} / {peak / 1e6:.1f}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=[""])
+    names = parser.parse_args().names
+    warnings.simplefilter("ignore")
+    print("| Operation |", " | ".join(f"{name} {m} x {n}" for name, (m, n) in SIZES.items()), "|")
+    print("| --- " * 5 + "|")
+    for name, set_up in operations():
+        if any(part in name for part in names):
+            set_up(SIZES["small"])()  # Load the kernels.
+            cells = [measure(set_up(shape)) for shape in SIZES.values()]
+            label = name.replace("random_state=0", "").replace(", )", ")").replace("()", "")
+            print(f"| {label} |", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
