@@ -80,13 +80,16 @@ class Workers:
             delayed(run_task)(sample, terms, task)
             for task in itertools.takewhile(lambda _: wanted, tasks)
         )
-        # On threads a queued task only delays the end; other back ends need it to hide latency.
+        # Queued tasks delay the end, but hide a cluster's latency.
         queued = "n_jobs" if sample is self.sample else "2*n_jobs"
         parallel = Parallel(
             n_jobs, prefer="threads", return_as="generator", batch_size=1, pre_dispatch=queued
         )
-        for outcome in parallel(calls):  # Drained, as closing the generator is slow and warns.
-            wanted = wanted and take(outcome)
+        try:
+            for outcome in parallel(calls):  # Drained, as closing the generator is slow and warns.
+                wanted = wanted and take(outcome)
+        finally:
+            wanted = False  # After Ctrl-C, too, the workers must get nothing more.
 
     def _sample_for_back_end(self) -> Any:
         """Under dask, return a future, which each worker fetches once for the whole search.
