@@ -60,8 +60,9 @@ def expected_log_loss(
     for part in chunks(rows.n_rows, max(2**11, rows.n_bits)):
         spectrum = spectra(factors, rows.take(part), count, None)[0]
         spectrum *= waves(scores[part] * spacing, count)
-        means += (shares[part] @ spectrum).real
-        by_scores[part] = shares[part] * (spectrum @ (coefficients * nodes)).imag
+        # Not by BLAS, whose threads would fight those of scipy's solver over these small products.
+        means += np.einsum("r,rk->k", shares[part], spectrum.real)
+        by_scores[part] = shares[part] * np.einsum("rk,k->r", spectrum.imag, coefficients * nodes)
         spectrum *= np.outer(shares[part], -1j * coefficients * nodes)
         by_weights += (signs * rates * slopes(factors, rows.take(part), spectrum, None)[1]).sum(
             axis=0
