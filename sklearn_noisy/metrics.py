@@ -9,7 +9,7 @@ import numpy as np
 from sklearn_noisy._sklearn_private import Interval, StrOptions, validate_params
 from sklearn_noisy.loss import LOSSES
 from sklearn_noisy.robustness._problem import N_DRAWS, Problem, check_model
-from sklearn_noisy.robustness._rates import FlipRates, check_rate_values, check_rates
+from sklearn_noisy.robustness._rates import FlipRates, check_rate_values, storage_rates
 from sklearn_noisy.robustness._scores import noisy_score
 from sklearn_noisy.robustness._storage import find_storage
 
@@ -289,6 +289,6 @@ def _prepare(
 ) -> tuple[Problem, np.ndarray]:
     check_model(model, loss)
     storage = find_storage(model, X, storage)
-    rates = check_rates(eps, storage.bit_columns_)
+    rates = storage_rates(eps, storage)
     options = {"method": method, "n_draws": n_draws, "random_state": random_state}
     return Problem(model, X, storage, loss, sample_weight=sample_weight, **options), rates

@@ -356,6 +356,21 @@ def test_a_model_that_picks_columns_by_name():
         noise_loss_report(model, frame[[f"c{i}" for i in range(4, 30)]], 0.1)
 
 
+def test_a_series_of_rates_is_matched_by_name():
+    X, y = make_bits(3)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    model, eps = nb.BernoulliNB().fit(frame, y), pd.Series({"c": 0.3, "a": 0.0, "b": 0.1})
+    assert expected_noise_loss(model, frame, eps) == expected_noise_loss(
+        model, frame, [0, 0.1, 0.3]
+    )
+
+
+def test_a_classifier_of_one_class_never_changes():
+    X, y = make_bits(30)
+    report = noise_loss_report(nb.BernoulliNB().fit(X, 0 * y), X, 0.3)
+    assert (report.mean, report.method) == (0, "exact")
+
+
 def test_weights_act_as_repeated_rows():
     X, y = make_bits(10, n_rows=20)
     model, counts = nb.BernoulliNB().fit(X, y), np.arange(20) % 4
@@ -417,6 +432,7 @@ def test_errors_name_their_cause():
         ((model, X, "a lot"), "eps must be a number"),
         ((model, X[:, :3], 0.1), "3 features"),
         ((model, np.where(X, np.nan, 0), 0.1), "missing cells"),
+        ((model, np.ma.masked_equal(X, 1), 0.1), "missing cells"),
         ((model, np.where(X, "y", "n"), 0.1), "holds text"),
         ((model, X * 3, 0.1), "not binary.*storage="),
         ((naive.linear_classifier([1, np.nan, 0, 1], 0), X, 0.1), "non-finite weights"),

@@ -18,7 +18,7 @@ from sklearn_noisy.robustness._base import StoredInputEstimator
 from sklearn_noisy.robustness._models import as_frame_like, is_frame
 from sklearn_noisy.robustness._plan import MAX_ROW_BITS, RepetitionPlan
 from sklearn_noisy.robustness._problem import Problem
-from sklearn_noisy.robustness._rates import check_rates, residual_rate
+from sklearn_noisy.robustness._rates import residual_rate, storage_rates
 from sklearn_noisy.robustness._storage import check_numbers
 
 # The most cells that `transform` writes out, at a byte each.
@@ -59,7 +59,8 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
     n_bits : int, default=8
         The most bits that one numeric column is stored in.
     storage : FixedPointEncoder, default=None
-        How the columns are stored, if not as ``FixedPointEncoder(n_bits)`` would.
+        How the columns are stored, if not as ``FixedPointEncoder(n_bits)`` would. A fitted
+        encoder is used as it is, also by clones.
     random_state : int, RandomState instance or None, default=0
         The seed for losses that have to be sampled.
     verbose : bool or "auto", default="auto"
@@ -235,7 +236,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         """
         problem = self._problem(self._check_rows(X, reset=False))
         even = spread_evenly(self.budget_ // 2, len(self.copies_))
-        rates = check_rates(self.eps, self.storage_.bit_columns_)
+        rates = storage_rates(self.eps, self.storage_)
         return _compare(problem, rates, even, self.copies_ // 2)
 
     def uniform_loss_curve(self, X: Any, budgets: ArrayLike) -> np.ndarray:
@@ -254,7 +255,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
             One loss a budget.
         """
         problem = self._problem(self._check_rows(X, reset=False))
-        rates = check_rates(self.eps, self.storage_.bit_columns_)
+        rates = storage_rates(self.eps, self.storage_)
         plans = (spread_evenly(int(each) // 2, len(self.copies_)) for each in np.ravel(budgets))
         return np.array([problem.mean(residual_rate(rates, 1 + 2 * pairs)) for pairs in plans])
 

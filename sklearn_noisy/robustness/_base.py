@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
@@ -18,7 +18,7 @@ from sklearn_noisy.encoding._levels import MAX_WIDTH
 from sklearn_noisy.loss import LOSSES
 from sklearn_noisy.robustness._models import is_frame
 from sklearn_noisy.robustness._problem import Problem
-from sklearn_noisy.robustness._rates import check_rates
+from sklearn_noisy.robustness._rates import storage_rates
 from sklearn_noisy.robustness._storage import check_numbers, fit_storage
 
 
@@ -50,6 +50,13 @@ class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
         tags.target_tags.required &= not isinstance(self.estimator, FrozenEstimator)
         return tags
 
+    def __sklearn_clone__(self) -> Self:
+        """A fitted storage describes the medium, so it stays as it is in a search."""
+        twin = super().__sklearn_clone__()
+        if hasattr(self.storage, "levels_"):
+            twin.storage = deepcopy(self.storage)
+        return twin
+
     def _template(self) -> Any:
         return LogisticRegression() if self.estimator is None else self.estimator
 
@@ -66,7 +73,7 @@ class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
     def _fit_storage(self, X: Any) -> np.ndarray:
         """Set ``storage_`` and return the flip rates of its bits."""
         self.storage_ = fit_storage(self._template(), X, self.storage, self.n_bits)
-        return check_rates(self.eps, self.storage_.bit_columns_)
+        return storage_rates(self.eps, self.storage_)
 
     def _fit_estimator(self, X: Any, y: Any, sample_weight: Any = None) -> None:
         model, name = clone(self._template()), "sample_weight"

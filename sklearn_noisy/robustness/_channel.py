@@ -68,7 +68,7 @@ def noisy_channel(
 
 
 def _coded_rates(eps: Any, plan: RepetitionPlan) -> np.ndarray:
-    return check_rates(eps, plan.levels.bit_columns).repeat(plan.copies, axis=1)
+    return check_rates(eps, plan.levels.bit_columns, plan.feature_names).repeat(plan.copies, axis=1)
 
 
 def _flip(bits: Any, rates: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:

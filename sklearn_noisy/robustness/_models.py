@@ -125,7 +125,8 @@ class StoredModel:
             except (ValueError, IndexError) as error:
                 error.add_note(
                     "The model was given rows that flips of the stored bits can produce. It must "
-                    "accept every level of every column, also those that the data do not hold."
+                    "accept every level of every column, also those that the data do not hold: "
+                    "see min_categories of CategoricalNB, or handle_unknown of OneHotEncoder."
                 )
                 raise
         return np.concatenate(results)

@@ -17,7 +17,7 @@ from sklearn_noisy.robustness._base import StoredInputEstimator
 from sklearn_noisy.robustness._models import StoredModel, has_frozen_final
 from sklearn_noisy.robustness._moments import net_rates
 from sklearn_noisy.robustness._problem import check_weights, draw_seed
-from sklearn_noisy.robustness._rates import check_rates
+from sklearn_noisy.robustness._rates import storage_rates
 from sklearn_noisy.robustness._refit import Training, refit
 from sklearn_noisy.robustness._scores import noisy_score
 from sklearn_noisy.robustness._storage import check_numbers
@@ -58,7 +58,8 @@ class NoiseAwareLinearModel(StoredInputEstimator):
     n_bits : int, default=8
         The most bits that one numeric column is stored in.
     storage : FixedPointEncoder, default=None
-        How the columns are stored, if not as ``FixedPointEncoder(n_bits)`` would.
+        How the columns are stored, if not as ``FixedPointEncoder(n_bits)`` would. A fitted
+        encoder is used as it is, also by clones.
     random_state : int, RandomState instance or None, default=0
         The seed for noisy copies and for losses that have to be sampled.
 
@@ -147,7 +148,7 @@ class NoiseAwareLinearModel(StoredInputEstimator):
         used = slice(None) if weights.all() else np.flatnonzero(weights)
         X_used = X if weights.all() else _safe_indexing(X, used)
         rates = self._fit_storage(X_used)
-        train_rates = check_rates(self.train_eps, self.storage_.bit_columns_, "train_eps")
+        train_rates = storage_rates(self.train_eps, self.storage_, "train_eps")
         extra_rates = net_rates(rates * self.adapt, train_rates)
         is_refitted = self.train_eta or extra_rates.any()
         if is_refitted and has_frozen_final(self._template()):
@@ -183,7 +184,7 @@ class NoiseAwareLinearModel(StoredInputEstimator):
             The mean over the rows.
         """
         problem = self._problem(self._check_rows(X, reset=False), sample_weight=sample_weight)
-        return problem.mean(check_rates(self.eps, self.storage_.bit_columns_))
+        return problem.mean(storage_rates(self.eps, self.storage_))
 
     def noisy_score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The expected accuracy, or R^2, once the bits of these rows have flipped.

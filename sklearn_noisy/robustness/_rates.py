@@ -28,11 +28,18 @@ class FlipRates(NamedTuple):
     one_to_zero: ArrayLike
 
 
-def check_rates(eps: Any, bit_columns: np.ndarray, name: str = "eps") -> np.ndarray:
+def storage_rates(eps: Any, storage: Any, name: str = "eps") -> np.ndarray:
+    """The rates of the bits of a fitted ``FixedPointEncoder``."""
+    return check_rates(eps, storage.bit_columns_, getattr(storage, "feature_names_in_", None), name)
+
+
+def check_rates(
+    eps: Any, bit_columns: np.ndarray, feature_names: Any = None, name: str = "eps"
+) -> np.ndarray:
     """Expand any form of rates to shape (2, n_bits): from 0 to 1, and from 1 to 0."""
     n_bits, n_features = len(bit_columns), int(bit_columns[-1]) + 1
     rates = np.empty((2, n_bits))
-    for state, given in enumerate(_directions(eps, name)):
+    for state, given in enumerate(_directions(eps, name, feature_names)):
         if given.shape not in ((), (n_features,), (n_bits,)):
             lengths = f"{n_features} features" + (n_bits > n_features) * f" or {n_bits} stored bits"
             raise ValueError(
@@ -48,10 +55,18 @@ def check_rate_values(eps: Any, name: str = "eps") -> None:
     _directions(eps, name)
 
 
-def _directions(eps: Any, name: str) -> list[np.ndarray]:
+def _by_name(rates: Any, feature_names: Any) -> Any:
+    """Put a pandas Series that is indexed by the column names into their order."""
+    is_named = feature_names is not None and hasattr(rates, "reindex")
+    return (
+        rates[list(feature_names)] if is_named and set(rates.index) == set(feature_names) else rates
+    )
+
+
+def _directions(eps: Any, name: str, feature_names: Any = None) -> list[np.ndarray]:
     try:
         pair = eps if isinstance(eps, FlipRates) else (eps, eps)
-        directions = [np.asarray(each, dtype=float) for each in pair]
+        directions = [np.asarray(_by_name(each, feature_names), dtype=float) for each in pair]
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} must be a number, an array of numbers or a FlipRates; got {eps!r}."

@@ -9,7 +9,7 @@ from sklearn.utils import assert_all_finite, check_consistent_length, column_or_
 from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
 from sklearn_noisy.loss import SQUARED, Query
 from sklearn_noisy.robustness._problem import Problem
-from sklearn_noisy.robustness._rates import check_rates
+from sklearn_noisy.robustness._rates import storage_rates
 
 
 def noisy_score(
@@ -20,7 +20,7 @@ def noisy_score(
         raise ValueError("A score under noise needs the targets y.")
     check_consistent_length(X, y)
     assert_all_finite(y := np.asarray(y), input_name="y")
-    rates = check_rates(eps, storage.bit_columns_)
+    rates = storage_rates(eps, storage)
     if is_classifier(model):
         labels = column_or_1d(y)
         is_known = np.isin(labels, model.classes_)

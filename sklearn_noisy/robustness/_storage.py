@@ -15,6 +15,8 @@ from sklearn_noisy.robustness._models import unwrap
 
 def check_numbers(X: Any, estimator: Any = None) -> Any:
     """Return a finite array or CSR matrix, or say why the table has no stored form."""
+    if np.ma.is_masked(X):
+        X = X.astype(float).filled(np.nan)
     try:
         return check_array(X, accept_sparse="csr", input_name="X", estimator=estimator)
     except ValueError as error:
@@ -44,7 +46,8 @@ def fit_storage(model: Any, X: Any, storage: Any, n_bits: int) -> FixedPointEnco
 def find_storage(model: Any, X: Any, storage: Any) -> FixedPointEncoder:
     """As ``fit_storage``, but without a guess at how numbers other than bits are stored."""
     check_numbers(X)
-    storage = getattr(model, "storage_", None) if storage is None else storage
+    if storage is None:
+        storage = getattr(getattr(model, "best_estimator_", model), "storage_", None)
     encoder = fit_storage(model, X, storage, n_bits=2)
     if storage is None and encoder.threshold is None:
         is_plain = (encoder.widths_ == 1) & (encoder.high_ == 1) & np.isin(encoder.low_, (0, -1))

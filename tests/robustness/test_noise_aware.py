@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.utils import estimator_checks
 
+from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
 from sklearn_noisy.metrics import expected_noise_loss, make_noise_scorer
 from sklearn_noisy.robustness import FlipRates, NoiseAwareLinearModel, noisy_channel
 
@@ -175,6 +176,16 @@ def test_frames_keep_their_names():
     for model in (nb.BernoulliNB(), lm.LogisticRegression(), LinearSVC()):
         adapted = NoiseAwareLinearModel(model, adapt=True)
         assert adapted.fit(frame, y).noisy_score(frame, y) == adapted.fit(X, y).noisy_score(X, y)
+
+
+def test_a_fitted_storage_survives_a_search():
+    X, y = make_data(60)
+    storage = FixedPointEncoder().fit(np.vstack([X, 3 * X]))
+    search = GridSearchCV(NoiseAwareLinearModel(storage=storage), {"adapt": [False]}, cv=2).fit(
+        X, y
+    )
+    assert_array_equal(search.best_estimator_.storage_.widths_, 2)
+    assert expected_noise_loss(search, X, 0.05) == search.best_estimator_.enl_
 
 
 def test_refusals():
