@@ -53,12 +53,17 @@ class AdditiveBooster:
     def advance(self) -> bool:
         """Run one round, and tell whether it changed the terms."""
         before = self._terms()
-        return any(self._extend(self._recruit(far)) and self._terms() != before for far in (0, 1))
+        for far in (False, True):
+            if new := self._recruit(far):
+                self._extend(new)
+            if self._terms() != before:
+                return True
+        return False
 
     def _terms(self) -> set[tuple[int, Bits]]:
         return set(zip(self.model.classes.tolist(), self.model.parities, strict=True))
 
-    def _recruit(self, far: int) -> Signs:
+    def _recruit(self, far: bool) -> Signs:
         """Find new terms: nearby and quickly, or else by the full search."""
         prices = Prices(self.model.parities, self.bit_columns, self.alpha)
         every_bit, familiar = np.arange(len(self.bit_columns)), np.array(sorted(prices.familiar))
@@ -66,33 +71,43 @@ class AdditiveBooster:
         for k in self.rows.scored_classes:
             if (far or present) and self.learner.out_of_time():
                 break
+            residuals = Residuals(self.slopes[k], self.variances[k])
+            pulls = self._pulls(residuals)
             if far:
                 share = THOROUGH if present else LAST_RESORT
-                nominees = self._nominate(every_bit, self.slopes[k], share, alpha=1.0)
+                nominees = self._nominate(every_bit, pulls, share, alpha=1.0)
             else:
-                nominees = self._nominate(every_bit, self.slopes[k], QUICK, r=2)
-                nominees += self._nominate(familiar, self.slopes[k], QUICK) if present else []
-            residuals = Residuals(self.slopes[k], self.variances[k])
+                nominees = self._nominate(every_bit, pulls, QUICK, r=2)
+                nominees += self._nominate(familiar, pulls, QUICK) if present else []
             for bits, sign in admit(nominees, self.rows.packed, residuals, prices):
                 if (k, bits) not in present and self.entries[k, bits] < _MAX_ENTRIES:
                     signs[k, bits] = sign
         return signs
 
+    def _pulls(self, residuals: Residuals) -> Reals:
+        """Return boosting weights, signed. Rows with equal bits pull against each other."""
+        starts, pulls = self.rows.starts, np.zeros(len(self.rows.labels))
+        pulls[starts] = np.add.reduceat(residuals.slopes, starts)
+        # The search takes whole weights as row counts, and others as at most one row each. Where
+        # rows repeat, pass the counts that carry as much evidence as the residuals.
+        counts = pulls * np.abs(pulls).sum() / (residuals.variances.sum() + 1)
+        return np.rint(counts) if np.abs(counts).sum() > 2 * len(starts) else pulls
+
     def _nominate(
         self,
         bits: NDArray[np.intp],
-        slopes: Reals,
+        pulls: Reals,
         share: float,
         r: int | None = None,
         alpha: float = math.inf,
     ) -> list[Bits]:
         """Search these bits and the terms so far, which is how a term grows beyond `r` bits."""
         rows, terms = self.rows, self.model.parities
-        net = np.zeros(len(slopes))  # Rows with equal bits pull against each other.
-        net[rows.starts] = np.add.reduceat(slopes, rows.starts)
         columns = np.concatenate([rows.packed[bits], self.values])
         share /= len(rows.scored_classes)
-        found = self.learner.search(columns, net > 0, abs(net), share, top=_TOP, alpha=alpha, r=r)
+        found = self.learner.search(
+            columns, pulls > 0, abs(pulls), share, top=_TOP, alpha=alpha, r=r
+        )
         parities = []
         for parity in found:
             members: Bits = frozenset()
@@ -101,10 +116,8 @@ class AdditiveBooster:
             parities.append(members)
         return parities
 
-    def _extend(self, new: Signs) -> bool:
-        """Add terms, refit, and drop those that are no longer needed. Tell if any was added."""
-        if not new:
-            return False
+    def _extend(self, new: Signs) -> None:
+        """Add terms, refit, and drop those that are no longer needed."""
         self.entries.update(new.keys())
         classes, parities = zip(*new, strict=True)
         old = self.model
@@ -116,13 +129,15 @@ class AdditiveBooster:
             old.eta if self.eta is None else self.eta,
         )
         signs = np.append(np.sign(old.coefs), list(new.values()))
-        self._adopt(refit(model, signs, self.rows, self.eta is None))
+        self._adopt(self._refit(model, signs))
         kept = are_needed(self.model, self.values, self.variances, self.bit_columns, self.alpha)
         model = _subset(self.model, kept)
         if self.model.coefs[~kept].any():
-            model = refit(model, np.sign(model.coefs), self.rows, self.eta is None)
+            model = self._refit(model, np.sign(model.coefs))
         self._adopt(_subset(model, model.coefs != 0))
-        return True
+
+    def _refit(self, model: Sum, signs: Reals) -> Sum:
+        return refit(model, signs, self.rows, self.eta is None, self.learner.out_of_time)
 
 
 def _subset(model: Sum, kept: NDArray[np.bool_]) -> Sum:

@@ -5,17 +5,20 @@ parity holds and -1 where it does not. The true class is drawn from the softmax 
 is then replaced with probability eta by one of the others.
 """
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
+from sklearn.utils import gen_batches
 
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.learners._boost_base import Bits, Packed, Reals, Rows, xor_columns
 
 _L1 = 0.5  # standard errors
 _MAX_NOISE = 0.8  # of the rate at which labels would say nothing
+_BLOCK_CELLS = 1 << 14
 _MIN_FLOOR = 1e-12
 _MIN_SCATTER = 0.01
 
@@ -68,7 +71,7 @@ def log_likelihood(model: Sum, clean: Reals, rows: Rows) -> tuple[float, Reals, 
     scale = rows.counts / observed
     trust = model.reach * right * scale
     residuals = clean * -trust
-    residuals.ravel()[own] += trust
+    residuals.put(own, (1 - right) * trust)
     eta_slope = (scale * (1 - rows.n_classes * right)).sum() / (rows.n_classes - 1)
     return float((rows.counts * np.log(observed)).sum()), residuals, float(eta_slope)
 
@@ -94,7 +97,9 @@ def moments(values: Packed, classes: NDArray[np.intp], weights: Reals) -> tuple[
     return means, totals * np.maximum(1 - means**2, 0) + _MIN_SCATTER
 
 
-def refit(model: Sum, signs: Reals, rows: Rows, fit_eta: bool) -> Sum:
+def refit(
+    model: Sum, signs: Reals, rows: Rows, fit_eta: bool, out_of_time: Callable[[], bool]
+) -> Sum:
     """Minimise the loss plus an elastic net. A coefficient keeps its sign, or becomes 0."""
     n_terms, n_rows, n_classes = len(signs), len(rows.labels), rows.n_classes
     values = xor_columns(rows.packed, model.parities)
@@ -106,7 +111,9 @@ def refit(model: Sum, signs: Reals, rows: Rows, fit_eta: bool) -> Sum:
     # A normal prior as wide as the coefficients so far: strong only if they are many and small.
     ridge = (np.count_nonzero(model.coefs) + 1) / (model.coefs @ model.coefs + 4)
 
-    def offsets(coefs: Reals) -> Reals:
+    blocks = list(_blocks(values, rows))
+
+    def offsets(coefs: Reals) -> NDArray:
         return np.bincount(model.classes, coefs * means, n_classes)
 
     def unpack(point: Reals) -> Sum:
@@ -117,14 +124,16 @@ def refit(model: Sum, signs: Reals, rows: Rows, fit_eta: bool) -> Sum:
 
     def objective(point: Reals) -> tuple[float, Reals]:
         trial = unpack(point)
-        fit, residuals, eta_slope = log_likelihood(
-            trial, trial.clean_probabilities(values, n_rows), rows
-        )
-        totals = residuals.sum(axis=1)
-        slopes = signed_sums(values, model.classes, residuals) - means * totals[model.classes]
-        gradient = -units * np.concatenate([slopes - ridge * trial.coefs, totals, [eta_slope]])
+        parts = zip(*(_fit_and_slopes(trial, *block) for block in blocks), strict=True)
+        fit, slopes, totals, eta_slope = (np.sum(part, axis=0) for part in parts)
+        slopes -= means * totals[model.classes] + ridge * trial.coefs
+        gradient = -units * np.concatenate([slopes, totals, [eta_slope]])
         gradient[:n_terms] += _L1
         return _L1 * point[:n_terms].sum() + ridge / 2 * trial.coefs @ trial.coefs - fit, gradient
+
+    def watch_clock(_: Reals) -> None:
+        if out_of_time():
+            raise StopIteration
 
     start = np.concatenate([model.coefs, model.intercepts + offsets(model.coefs), [model.eta]])
     etas = (0, _MAX_NOISE * (1 - 1 / n_classes)) if fit_eta else (model.eta, model.eta)
@@ -136,9 +145,25 @@ def refit(model: Sum, signs: Reals, rows: Rows, fit_eta: bool) -> Sum:
         jac=True,
         method="L-BFGS-B",
         bounds=optimize.Bounds(low, high),
-        options={"gtol": 0.03, "maxiter": 100},
+        callback=watch_clock,
+        options={"gtol": 0.05, "maxiter": 100},
     )
     return unpack(result.x)
+
+
+def _blocks(values: Packed, rows: Rows) -> Iterator[tuple[Packed, Rows]]:
+    """Cut the terms' values, the labels and the counts into pieces that fit in the cache."""
+    for words in gen_batches(values.shape[1], max(1, _BLOCK_CELLS // 64 // rows.n_classes)):
+        part = slice(64 * words.start, 64 * words.stop)
+        piece = rows._replace(labels=rows.labels[part], counts=rows.counts[part])
+        yield values[:, words].copy(), piece
+
+
+def _fit_and_slopes(model: Sum, values: Packed, rows: Rows) -> tuple[float, Reals, Reals, float]:
+    """Return the log likelihood, and its slopes in the coefficients, the intercepts and eta."""
+    clean = model.clean_probabilities(values, len(rows.labels))
+    fit, residuals, eta_slope = log_likelihood(model, clean, rows)
+    return fit, signed_sums(values, model.classes, residuals), residuals.sum(axis=1), eta_slope
 
 
 @kernel

@@ -1,7 +1,7 @@
 """The label as a boosted combination of parities."""
 
 import warnings
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
@@ -89,15 +89,18 @@ class BoostedParityClassifier(BitClassifier):
         of `encoder_`. In a sum it adds `coef` to the score of class `label` where it holds, and
         subtracts it elsewhere; in a branching program those two are None.
     formula_ : str
-        The whole model in column names: a line for each class score, or for each node.
+        The whole model in column names: a line for each class score, in which ``[parity]`` is +1
+        where the parity holds and -1 elsewhere, or a line for each test of the program.
     support_ : ndarray of shape (n_used,)
         The sorted indices of the input columns in use. Empty if nothing was found.
     feature_importances_ : ndarray of shape (n_features_in_,)
         The importance of each term, shared equally among its columns. That is the standard
         deviation that it adds to a score, or the log likelihood that its splits gain.
     eta_ : float
-        `eta` if given. Otherwise the fitted floor of a sum, which is near 0 where small
-        coefficients explain the noise as well, or the training error of a branching program.
+        The share of training labels that disagree with `predict`.
+    noise_floor_ : float or None
+        The rate of wrong labels in the additive booster's loss: `eta`, or its fitted value. That
+        runs low, as smaller coefficients explain some noise as well. None for a branching program.
     n_estimators_ : int
         The number of rounds that were run.
     encoder_ : BitEncoder
@@ -111,7 +114,7 @@ class BoostedParityClassifier(BitClassifier):
 
     Examples
     --------
-    >>> from sklearn_noisy.learners._boost import BoostedParityClassifier
+    >>> from sklearn_noisy import BoostedParityClassifier
     >>> from sklearn_noisy.datasets import make_sparse_parity
     >>> X, _ = make_sparse_parity(2000, 100, random_state=0)
     >>> y = (X[:, 0] ^ X[:, 1]) + (X[:, 2] ^ X[:, 3] ^ X[:, 4])
@@ -163,7 +166,9 @@ class BoostedParityClassifier(BitClassifier):
         self._stages = stages[1:] or stages
         model = stages[-1]
         self.n_estimators_ = len(stages) - 1
-        self.eta_ = model.eta if self.eta == "auto" else self.eta
+        fitted = model.probabilities(xor_columns(rows.packed, model.parities), len(rows.labels))
+        self.eta_ = float(np.average(fitted.argmax(axis=1) != rows.labels, weights=rows.counts))
+        self.noise_floor_ = model.eta if isinstance(model, Sum) else None
         if isinstance(model, Sum):
             self.terms_ = _ranked(self._sum_terms(model, rows))
             self.formula_ = self._sum_formula(model, rows)
@@ -199,6 +204,7 @@ class BoostedParityClassifier(BitClassifier):
         for k in rows.scored_classes:
             label = self.classes_[k]
             intercept = model.intercepts[k] - (model.intercepts[0] if rows.n_classes == 2 else 0)
+            intercept = round(intercept, 6) + 0.0  # Adding 0 drops the sign of -0.
             terms = [
                 f"{term.coef:+.3g} [{term.formula}]" for term in self.terms_ if term.label == label
             ]
@@ -206,7 +212,7 @@ class BoostedParityClassifier(BitClassifier):
         return "\n".join(lines)
 
     def _program_terms(self, model: Program) -> list[ParityTerm]:
-        gains: dict[Bits, float] = Counter()
+        gains: dict[Bits, float] = defaultdict(float)
         for layer in model.layers:
             for bits, gain in zip(layer.parities, layer.gains.tolist(), strict=True):
                 gains[bits] += gain

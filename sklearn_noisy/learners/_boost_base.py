@@ -39,7 +39,7 @@ class Rows(NamedTuple):
     def class_counts(self, groups: NDArray, n_groups: int) -> Reals:
         """Return the counts by group and class."""
         cells = groups.astype(np.intp) * self.n_classes + self.labels
-        counts = np.bincount(cells, self.counts, n_groups * self.n_classes)
+        counts: NDArray = np.bincount(cells, self.counts, n_groups * self.n_classes)
         return counts.reshape(n_groups, self.n_classes)
 
     @property
@@ -62,7 +62,7 @@ def distinct_rows(training: Training) -> Rows:
     cells, members = np.unique(inputs * n_classes + training.labels[used], return_inverse=True)
     inputs, labels = np.divmod(cells, n_classes)
     packed = transpose(by_row, firsts[inputs], n_bits).view(np.uint64)
-    counts = np.bincount(members, weights[used])
+    counts: NDArray = np.bincount(members, weights[used])
     if len(cells) == len(firsts) <= _SMALL_TRUTH_TABLE and _has_every_input(packed, len(cells)):
         counts *= _TRUTH_TABLE_REPEATS  # Nothing is left to generalise to, so take it at its word.
     return Rows(packed, labels, counts, np.flatnonzero(np.diff(inputs, prepend=-1)), n_classes)

@@ -49,7 +49,6 @@ class Program(NamedTuple):
 
     layers: list[Layer]
     leaves: Reals
-    eta: float  # the training error
 
     @property
     def parities(self) -> list[Bits]:
@@ -82,9 +81,7 @@ class BranchingBooster:
 
     def _adopt(self, layers: list[Layer], nodes: NDArray[np.intp]) -> None:
         self.nodes, self.counts = nodes, self.rows.class_counts(nodes, nodes.max() + 1)
-        totals = self.counts.sum(axis=0)
-        error = float(1 - self.counts.max(axis=1).sum() / totals.sum())
-        self.model = Program(layers, smoothed(self.counts, totals), error)
+        self.model = Program(layers, smoothed(self.counts, self.counts.sum(axis=0)))
 
     def advance(self) -> bool:
         """Run one round, and tell whether it added a layer."""

@@ -104,7 +104,7 @@ class DNFClassifier(BitClassifier):
 
     Examples
     --------
-    >>> from sklearn_noisy.learners._dnf import DNFClassifier
+    >>> from sklearn_noisy import DNFClassifier
     >>> from sklearn_noisy.datasets import make_dnf
     >>> X, y = make_dnf(1000, 200, r=3, n_terms=2, eta=0.1, random_state=0)
     >>> DNFClassifier(random_state=0).fit(X, y).formula_

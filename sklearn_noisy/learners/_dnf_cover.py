@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from sklearn_noisy.learners._boost_base import LAST_RESORT, QUICK, THOROUGH, WeakLearner, as_mask
 from sklearn_noisy.learners._dnf_terms import Term, TermSearch
 
@@ -65,7 +67,13 @@ class Cover:
         while queue and not self.learner.out_of_time():
             term = queue.pop(0)
             others = _without(terms, term)
-            options = [others, self._reworked(term, others), self._split(term, others)]
+            options = [
+                others,
+                self._reworked(term, others),
+                self._split(term, others, 0.1, keep=term),
+                self._split(term, others, 0.5, keep=term),  # Heavy noise allows no more.
+                self._split(term, others, 0.25),
+            ]
             option = max(options, key=self.search.value)
             if self.search.value(option) > value + 1e-9:
                 terms, value = option, self.search.value(option)
@@ -77,13 +85,25 @@ class Cover:
         better = self.search.best(seeds, self.search.ground(others, pool=True))
         return [*others, better] if better else others
 
-    def _split(self, term: Term, others: list[Term]) -> list[Term]:
-        """Replace a term by narrower ones: greed takes a for (a AND b) OR (a AND c) OR ..."""
+    def _split(
+        self, term: Term, others: list[Term], aim: float, keep: Term | None = None
+    ) -> list[Term]:
+        """Replace a term by purer ones: greed takes a for (a AND b) OR (a AND c) OR ...
+
+        Each part is pooled with many imagined rows that have `aim` times the term's rate of
+        negatives. With `keep`, the parts lie inside the term.
+        """
         search, terms = self.search, list(others)
-        while len(terms) < _OVERSHOOT * self.max_terms and (
-            part := search.best([term], search.ground(terms, pool=False), keep=term)
-        ):
+        counts = search.count(search.masks([term]) & search.ground(others, pool=False).free)[0]
+        impurity = aim * (counts[0] + 1) / (counts.sum() + 2)
+        imagined = 100 * counts.sum() * np.array([impurity, 1 - impurity])
+        while len(terms) < _OVERSHOOT * self.max_terms:
+            ground = search.ground(terms, pool=False)._replace(pooled=imagined)
+            if (part := search.best([keep or frozenset()], ground, keep)) is None:
+                break
             terms.append(part)
+        for part in terms[len(others) :]:
+            terms = max(terms, _without(terms, part), key=search.value)
         return terms
 
 

@@ -88,10 +88,10 @@ class TermSearch:
         cell = np.zeros(len(weights), np.intp)
         for column in unpack_columns(self.rows.packed[list(bits)], len(weights)).T[::-1]:
             cell = 2 * cell + column
-        counts = np.bincount(2 * cell + self.positive, weights, 2 << len(bits)).reshape(-1, 2)
+        counts: NDArray = np.bincount(2 * cell + self.positive, weights, 2 << len(bits))
         return [
             frozenset(2 * bit + (best >> place & 1) for place, bit in enumerate(bits))
-            for best in _largest(self.gains(counts, ground), _CELLS)
+            for best in _largest(self.gains(counts.reshape(-1, 2), ground), _CELLS)
         ]
 
     def best(self, seeds: Iterable[Term], ground: Ground, keep: Term | None = None) -> Term | None:

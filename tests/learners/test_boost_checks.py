@@ -1,7 +1,7 @@
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sklearn_noisy.learners._boost import BoostedParityClassifier
+from sklearn_noisy import BoostedParityClassifier
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_noisy.NothingFoundWarning")

@@ -1,7 +1,7 @@
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sklearn_noisy.learners._dnf import DNFClassifier
+from sklearn_noisy import DNFClassifier
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_noisy.NothingFoundWarning")

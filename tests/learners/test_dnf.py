@@ -1,0 +1,107 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sklearn_noisy import DNFClassifier, NothingFoundWarning
+from sklearn_noisy.datasets import make_dnf
+from sklearn_noisy.learners._base import encode_training_set
+from sklearn_noisy.learners._boost_base import distinct_rows
+from sklearn_noisy.learners._dnf_terms import TermSearch
+
+X = np.random.default_rng(0).integers(2, size=(3000, 60)).astype(bool)
+NOISE = np.random.default_rng(1).random(3000) < 0.1
+
+
+def fit(X, y, **parameters):
+    return DNFClassifier(max_time=20, random_state=0, **parameters).fit(X, y)
+
+
+def holds(formula, X):
+    code = compile(formula.lower(), "formula", "eval")
+    return np.array([eval(code, {f"x{j}": cell for j, cell in enumerate(row)}) for row in X])
+
+
+@pytest.mark.parametrize("eta", ["auto", 0.1])
+@pytest.mark.parametrize("seed", range(3))
+def test_planted_terms(seed, eta):
+    X, y, truth = make_dnf(1000, 200, return_truth=True, random_state=seed)
+    model = fit(X, y, eta=eta)
+    planted = zip(map(tuple, truth.terms), map(tuple, ~truth.negated), strict=True)
+    assert {(term.columns, term.values) for term in model.terms_} == set(planted)
+    assert model.eta_ == pytest.approx(np.mean(y != truth.y_clean))
+
+
+@pytest.mark.parametrize(
+    ("y", "n_terms"),
+    [
+        pytest.param(X[:, 0] ^ X[:, 1] ^ X[:, 2] ^ X[:, 3], 8, id="no marginal signal"),
+        pytest.param(X[:, 0] & X[:, 1:4].any(axis=1), 3, id="shared literal"),
+        pytest.param(X[:, :5].sum(axis=1) > 2, 10, id="majority"),
+        pytest.param(X[np.arange(3000), 3 + X[:, :3] @ [1, 2, 4]], 8, id="multiplexer"),
+    ],
+)
+def test_shortest_formula(y, n_terms):
+    model = fit(X, y ^ NOISE)
+    assert len(model.terms_) == n_terms
+    np.testing.assert_array_equal(model.predict(X), y)
+    np.testing.assert_array_equal(holds(model.formula_, X), y)
+
+
+def test_limits_on_terms_and_literals():
+    model = fit(X, X[:, :5].sum(axis=1) > 2, r=2, max_terms=2)
+    assert [len(term.bits) for term in model.terms_] == [2, 2]
+    np.testing.assert_array_equal(holds(model.formula_, X), model.predict(X))
+
+
+def test_every_small_truth_table():
+    inputs = list(itertools.product([0, 1], repeat=2))
+    for y in list(itertools.product([0, 1], repeat=4))[1:-1]:
+        assert tuple(fit(inputs, y).predict(inputs)) == y
+
+
+def test_pos_label():
+    y = np.where(X[:, 0] & X[:, 1], "ill", "well")
+    assert fit(X, y).formula_ in ("NOT x0 OR NOT x1", "NOT x1 OR NOT x0")
+    model = fit(X, y, pos_label="ill")
+    assert (model.formula_, model.pos_label_, model.score(X, y)) == ("x0 AND x1", "ill", 1)
+    with pytest.raises(ValueError, match="pos_label='dead' is not one of"):
+        fit(X, y, pos_label="dead")
+
+
+def test_a_formula_worse_than_a_constant_is_dropped():
+    with pytest.warns(NothingFoundWarning, match="pos_label"):
+        model = fit(X, X[:, :3].any(axis=1), max_terms=1)
+    assert (model.formula_, model.terms_) == ("TRUE", [])
+    assert model.predict(X).all()
+
+
+def test_terms_are_worded_by_column():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"stars": rng.integers(1, 7, 900), "city": rng.choice(["Oslo", "Rome", "Lima"], 900)}
+    )
+    y = table.stars.between(3, 4) & (table.city != "Oslo")
+    (term,) = fit(table, y).terms_
+    assert term.formula == "(3<=stars<=4) AND (city!=Oslo)"
+    assert (term.coverage, term.precision) == (pytest.approx(y.mean()), 1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_best_term_against_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    table = rng.integers(2, size=(200, 5))
+    y = rng.random(200) < rng.beta(0.3, 0.3, 8)[table[:, :3] @ [1, 2, 4]]
+    weights = rng.integers(1, 6, 200)
+    rows = distinct_rows(encode_training_set(table, y, weights))
+    search = TermSearch(rows, rows.labels == 1, 2, 0.0, 0.05)
+    values = {None: 0.0}
+    for term in map(frozenset, itertools.combinations_with_replacement(range(10), 2)):
+        inside = np.all([table[:, literal // 2] == literal % 2 for literal in term], axis=0)
+        counts = np.bincount(y[inside], weights[inside], 2)
+        np.testing.assert_array_equal(search.count(search.masks([term]))[0], counts)
+        if counts[1] > counts[0] and counts[1] / counts.sum() > np.average(y, weights=weights):
+            values[term] = search.value([term]) - search.value([])
+    best = search.best([frozenset()], search.ground([], pool=False))
+    assert values[best] == pytest.approx(max(values.values()))
