@@ -14,6 +14,7 @@ import numpy as np
 
 from sklearn_noisy.search._bits import Words
 from sklearn_noisy.search._elimination import MAX_COST, elimination_cost
+from sklearn_noisy.search._join import BLOCK_OVERHEAD
 from sklearn_noisy.search._lanes import LANES, entry_point, subroutine
 from sklearn_noisy.search._rounds import (
     COMPARISON_COST,
@@ -196,13 +197,14 @@ def round_cost(terrain: Terrain, plan: Rounds) -> tuple[float, float, float]:
     n_chunks = max(1.0, n_right / capacity)
     in_play = n_left + capacity  # The steps are where the entries outgrow a cache.
     sorting = 1.1 if in_play < 3e4 else 1.4 if in_play < 2e5 else 3.5
-    one_slice = 60 + n_heads * (4.0 if n_tails < 3e4 else 6.0) + 12 * n_buckets * n_chunks
-    one_slice += (0.25 + (plan.bucket_bits > 0) * sorting) * (n_left + n_right)
+    one_slice = 60 + n_heads * (4.3 if n_tails < 3e4 else 7.0) + 10 * n_buckets * n_chunks
+    one_slice += (0.1 + (plan.bucket_bits > 0) * sorting) * (n_left + n_right)
     fixed += plan.n_slices * one_slice
 
     n_pairs = n_left * n_right * n_slices  # were all keys equal, for each slice that is visited
     part_filled_lanes = 0.5 * n_left * n_chunks * min(1.0, 2 * n_right / n_buckets)
     comparisons = n_pairs * terrain.collisions[n_key, 64] / LANES + part_filled_lanes
+    comparisons += BLOCK_OVERHEAD * n_right / LANES
     checks = n_pairs * terrain.collisions[n_key, plan.max_differences]
     metered = comparisons * COMPARISON_COST + checks * check_cost(terrain, plan)
     metered *= plan.n_slices * terrain.surprise[int(plan.n_pivots > 0)]

@@ -76,7 +76,7 @@ class ColumnSpace(NamedTuple):
 
 def rows_to_survey(sample: Sample) -> int:
     """Return the number of rows that `survey_columns` reads."""
-    n_rows = min(len(sample.rows.words), 2 * sample.n_columns + 8192)
+    n_rows = min(len(sample.rows.order), 2 * sample.n_columns + 8192)
     while elimination_cost(min(n_rows, sample.n_columns), n_rows, sample.n_columns) > MAX_COST:
         n_rows = n_rows * 7 // 8
     return n_rows
@@ -91,7 +91,7 @@ def survey_cost(sample: Sample) -> float:
 def survey_columns(sample: Sample, rng: np.random.Generator) -> ColumnSpace:
     """Eliminate on many rows in random order."""
     n_columns, n_rows = sample.n_columns, rows_to_survey(sample)
-    picks = rng.choice(len(sample.rows.words), n_rows, replace=False)
+    picks = rng.choice(sample.rows.order, n_rows, replace=False)
     order = np.arange(n_columns)
     matrix, pivot_rows = _reduce(sample.rows.words[picks], n_rows, order)
     rows_for_rank = np.concatenate([[0], np.sort(pivot_rows) + 1])
@@ -101,7 +101,7 @@ def survey_columns(sample: Sample, rng: np.random.Generator) -> ColumnSpace:
     basis = np.zeros((len(free), n_columns), np.uint8)
     basis[:, pivots] = _as_bits(matrix[pivot_rows], n_columns)[:, free].T
     basis[np.arange(len(free)), free] = 1
-    if n_rows < len(sample.rows.words):  # Some may be constant only on the surveyed rows.
+    if n_rows < len(sample.rows.order):  # Some may be constant only on the surveyed rows.
         basis = basis[[not sample.tally(np.flatnonzero(row)[None]).any() for row in basis]]
     return ColumnSpace(rows_for_rank, _as_words(basis))
 

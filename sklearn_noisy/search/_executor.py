@@ -17,7 +17,7 @@ from sklearn_noisy.search._elimination import (
     survey_columns,
     survey_cost,
 )
-from sklearn_noisy.search._exhaustive import scan, transform
+from sklearn_noisy.search._exhaustive import BATCH, scan, transform
 from sklearn_noisy.search._planner import Planner, Scan, Sizes
 from sklearn_noisy.search._rounds import Rounds
 from sklearn_noisy.search._tasks import TASK_COST, Outcome, Task, Workers, run_task
@@ -118,7 +118,9 @@ class Executor:
             while start < n_prefixes:
                 left = min(n_prefixes - start, _MAX_PREFIXES)
                 each = self._scan_cost_before(plan, start + 1) - self._scan_cost_before(plan, start)
-                stop = start + (left if cost <= step else min(left, 8 + int(step / max(1, each))))
+                stop = start + (
+                    left if cost <= step else min(left, BATCH + int(step / max(1, each)))
+                )
                 yield Task(plan, start, stop, seed, self.planner.check_cost(plan.size), TASK_COST)
                 start = stop
 
@@ -213,7 +215,8 @@ class Executor:
         whole = np.array([support])
         dropped = np.tile(whole, (size, 1))[~np.eye(size, dtype=bool)].reshape(size, size - 1)
         offer_each(sample.columns, board, dropped)
-        scan(sample, board, dropped, np.zeros(size, np.int64))
+        if size > 1:  # Every single column has been tried already.
+            scan(sample, board, dropped, np.zeros(size, np.int64))
         if size < self.max_size:
             scan(sample, board, whole, np.zeros(1, np.int64))
         if self.space is not None:

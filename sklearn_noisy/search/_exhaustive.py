@@ -13,20 +13,20 @@ from sklearn_noisy.search._lanes import (
     store,
     zeros,
 )
-from sklearn_noisy.search._sample import Columns, Rows, Sample, interleave, make_columns, row_at
+from sklearn_noisy.search._sample import Columns, Rows, Sample, make_columns, row_at
 from sklearn_noisy.search._significance import Margins, Reals, stands_out
 
 MAX_TRANSFORM_COLUMNS = 24
-_BATCH = 8  # prefixes that share one pass over the columns
+BATCH = 128  # prefixes that share one pass over the columns
 
 
-def draw_screen(sample: Sample, n_words: int, seed: int) -> tuple[Columns, Words]:
+def draw_screen(sample: Sample, n_words: int, seed: int) -> Columns:
     """Draw `n_words` words of rows, half from each class, for a scan to reject parities early."""
     picks = np.empty(64 * n_words, np.int64)
     _draw_by_class(sample.rows, np.random.default_rng(seed).random(len(picks)), picks)
-    words = transpose(sample.rows.words, picks, sample.n_columns)
+    words = transpose(sample.rows.words, sample.rows.order[picks], sample.n_columns)
     margins = Margins(len(picks) / 2, len(picks) / 2, 1.0)
-    return make_columns(words, np.repeat([0, 32], n_words // 2), margins), interleave(words)
+    return make_columns(words, np.repeat([0, 32], n_words // 2), margins)
 
 
 @entry_point
@@ -41,10 +41,10 @@ def scan(
     prefixes: Words,
     first_columns: Words,
     check_cost: float = 0.0,
-    screen: tuple[Columns, Words] | None = None,
+    screen: Columns | None = None,
     floor: float = 0.0,
 ) -> tuple[int, tuple[int, ...]]:
-    """Extend each prefix by every column from its first one on.
+    """Extend each prefix by every column from its first one on. First columns do not descend.
 
     With a `screen`, a parity is offered if its chi-square statistic there exceeds `floor`.
     Without one, nothing that the board wants is missed.
@@ -52,11 +52,13 @@ def scan(
     Return the number of prefixes done and, for each class, the largest weight by which a parity
     that was seen leans to one value: ``abs(ones - zeros)``.
     """
-    columns, blocks = screen or (sample.columns, sample.blocks)
-    scratch = padded((_BATCH + 1, whole_lanes(blocks.shape[1])))
+    screen = screen or sample.columns
+    n_words = screen.words.shape[1]
+    lanes = padded((n_words + 1, LANES))
+    scratch = padded((min(BATCH, len(prefixes)), whole_lanes(n_words)))
     leans = np.zeros(2, np.int64)
     done = _scan(
-        sample.columns, board, columns, blocks, floor, prefixes, first_columns, scratch, leans,
+        sample.columns, board, screen, lanes, floor, prefixes, first_columns, scratch, leans,
         check_cost,
     )  # fmt: skip
     return done, tuple(leans.tolist())
@@ -67,7 +69,7 @@ def _scan(
     columns: Columns,
     board: Board,
     screen: Columns,
-    blocks: Words,
+    lanes: Words,
     floor: float,
     prefixes: Words,
     first_columns: Words,
@@ -80,7 +82,7 @@ def _scan(
     weight0, weight1 = int(screen.margins.negatives), int(screen.margins.positives)
     lean0, lean1, done = 0, 0, 0
     while done < len(prefixes) and not must_pause(board):
-        batch = min(_BATCH, len(prefixes) - done)
+        batch = min(BATCH, len(prefixes) - done)
         for p in range(batch):
             for word in range(0, n_words, LANES):
                 parity = zeros()
@@ -90,20 +92,26 @@ def _scan(
         for block in range(first_columns[done] // LANES, (n_columns + LANES - 1) // LANES):
             cut = floor if floor else board.floors[size]
             exists = (1 << min(LANES, n_columns - block * LANES)) - 1
+            for lane in range(popcount(exists)):  # Each column of the block gets a lane.
+                column = screen.words[block * LANES + lane]
+                for word in range(n_words):
+                    lanes[word, lane] = column[word]
             for p in range(batch):
+                skipped = max(0, first_columns[done + p] - block * LANES)
+                if skipped >= LANES:
+                    break
                 tallies = zeros()
                 for word in range(n_words):
-                    parity = load(blocks, (block * n_words + word) * LANES) ^ scratch[p, word]
+                    parity = load(lanes, word * LANES) ^ scratch[p, word]
                     tallies = tallies + (popcount(parity) << screen.shifts[word])
-                skipped = min(LANES, max(0, first_columns[done + p] - block * LANES))
                 wanted = exists & (-1 << skipped)
                 ones0, ones1 = tallies & 0xFFFFFFFF, tallies >> 32
                 ones0, ones1 = ones0 + ones0 - weight0, ones1 + ones1 - weight1
                 leaning = (ones0 > lean0) | (ones0 < -lean0) | (ones1 > lean1) | (ones1 < -lean1)
                 if leaning & wanted:
-                    store(scratch, _BATCH * stride, tallies)
+                    store(lanes, n_words * LANES, tallies)
                     for lane in range(skipped, popcount(exists)):
-                        counts = scratch[_BATCH, lane]
+                        counts = lanes[n_words, lane]
                         lean0 = max(lean0, abs(2 * (counts & 0xFFFFFFFF) - weight0))
                         lean1 = max(lean1, abs(2 * (counts >> 32) - weight1))
                 hits = stands_out(screen.margins, tallies, cut) & wanted
@@ -126,7 +134,7 @@ def transform(sample: Sample, board: Board) -> None:
     weights = np.diff(rows.cumulative_weight, prepend=0)
     weights[rows.n_negatives :] <<= 32
     spectrum = np.zeros(1 << sample.n_columns, np.int64)
-    np.add.at(spectrum, rows.words[:, 0], weights)
+    np.add.at(spectrum, rows.words[rows.order, 0], weights)
     _transform(sample.columns, board, spectrum)
 
 

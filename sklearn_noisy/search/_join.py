@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_noisy.search._bits import Words, padded
-from sklearn_noisy.search._lanes import LANES, entry_point, inlined, load, popcount, store
+from sklearn_noisy.search._lanes import LANES, entry_point, inlined, load, minimum, popcount, store
 
 HIT_ROOM = 256
+BLOCK_OVERHEAD = 7  # Turning to a new set of right lanes takes as long as this many comparisons.
 
 
 class Entries(NamedTuple):
@@ -154,21 +155,26 @@ def compare(
     there are left entries: the left entry, the first of a set of right lanes, and a mask of them.
     Return the numbers of hits and comparisons, and the bucket and entry at which to resume.
     """
-    n_hits, n_comparisons = 0, 0
+    words, n_hits, n_comparisons = lefts.entries.words, 0, 0
     for here in range(bucket, len(lefts.starts) - 2):
-        first, last = np.uint64(lefts.starts[here]), np.uint64(lefts.starts[here + 1])
-        stop = rights.starts[here + 1]
+        first, last, stop = lefts.starts[here], lefts.starts[here + 1], rights.starts[here + 1]
         for block in range(max(resume_at, rights.starts[here]), stop, LANES):
             if n_hits >= HIT_ROOM or n_comparisons > 1 << 16:
                 return n_hits, n_comparisons, here, block
-            n_comparisons += np.int64(last - first)  # type: ignore[assignment]
+            n_comparisons += last - first + BLOCK_OVERHEAD
             signatures = load(rights.entries.words, block)
-            for i in range(first, last):
-                near = popcount(signatures ^ lefts.entries.words[i]) < limit
-                if near:
-                    hit = hits[np.uint64(n_hits)]
-                    hit[0], hit[1], hit[2] = i, block, near & ((1 << min(stop - block, LANES)) - 1)
-                    n_hits += hit[2] != 0
+            # Four left entries share one test. Those past the bucket's end only cost a second look.
+            for four in range(first, last, 4):
+                closest = popcount(signatures ^ words[np.uint64(four)])
+                for k in range(1, 4):
+                    closest = minimum(closest, popcount(signatures ^ words[np.uint64(four + k)]))
+                if closest < limit:
+                    in_bucket = (1 << min(stop - block, LANES)) - 1
+                    for i in range(four, min(four + 4, last)):
+                        near = (popcount(signatures ^ words[np.uint64(i)]) < limit) & in_bucket
+                        hit = hits[np.uint64(n_hits)]
+                        hit[0], hit[1], hit[2] = i, block, near
+                        n_hits += near != 0
     return n_hits, n_comparisons, -1, -1
 
 

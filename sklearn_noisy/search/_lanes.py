@@ -146,6 +146,14 @@ def popcount(_: Any, words: Any) -> Any:
 
 
 @intrinsic
+def minimum(_: Any, left: Any, right: Any) -> Any:
+    """Return the smaller number in each lane."""
+    return _words(_words, _words), lambda _, builder, __, values: _call(
+        builder, f"llvm.smin.v{LANES}i64", _WORDS, *values
+    )
+
+
+@intrinsic
 def lowest_bit(_: Any, mask: Any) -> Any:
     """Return the position of the lowest set bit."""
     return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(

@@ -116,7 +116,7 @@ class Planner:
         """Return the cost of one false candidate."""
         blocks = -(-self.n_words // LANES)
         cached = self.n_columns * self.n_words < 1e5
-        return 32 + blocks * (1.5 + size * (0.7 if cached else 3.0))
+        return 42 + blocks * (1.5 + size * (0.7 if cached else 3.0))
 
     def transform_cost(self) -> float:
         if self.n_columns > MAX_TRANSFORM_COLUMNS or not self.allows("transform"):

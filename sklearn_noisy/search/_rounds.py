@@ -35,7 +35,7 @@ from sklearn_noisy.search._sample import Columns, Rows, Sample, row_at
 # Places in a cursor, which lets a paused task carry on exactly where it was.
 ROUND, SLICE, LEFT, RIGHT, BLOCK, UNSOUND = range(6)
 
-COMPARISON_COST = 0.9  # nominal nanoseconds to compare one signature with a set of lanes
+COMPARISON_COST = 0.53  # nominal nanoseconds to compare one signature with a set of lanes
 
 
 class Rounds(NamedTuple):
@@ -116,7 +116,7 @@ def run_rounds(
         order=np.arange(n_columns),
         pivot_rows=np.zeros(plan.n_pivots, np.int64),
         spent=np.zeros(plan.n_trusted, np.int64),
-        last_drawn_in=np.full(len(rows.words) if plan.n_pivots else 0, -1),
+        last_drawn_in=np.full(len(rows.order) if plan.n_pivots else 0, -1),
         picks=np.zeros(64, np.int64),
         tile=new_tile(),
         words=padded((n_columns + 1, 1)),
@@ -220,8 +220,9 @@ def _draw_words(rows: Rows, plan: Rounds, draw: Draw, round_number: int) -> bool
             reference = row
             continue
         matrix[i, n_columns >> 6] = 0
+        drawn, base = rows.words[rows.order[row]], rows.words[rows.order[reference]]
         for k in range(rows.words.shape[1]):
-            matrix[i, k] = rows.words[row, k] ^ rows.words[reference, k]
+            matrix[i, k] = drawn[k] ^ base[k]
         differs = (row >= rows.n_negatives) != (reference >= rows.n_negatives)
         matrix[i, n_columns >> 6] |= np.int64(differs) << (n_columns & 63)
 

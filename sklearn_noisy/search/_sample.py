@@ -1,7 +1,6 @@
 """The training rows, laid out for the kernels."""
 
 import threading
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,9 +36,10 @@ class Columns(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Rows packed for drawing at random, class 0 first."""
+    """Rows packed for drawing at random. A row's number is its place in `order`."""
 
     words: Words  # (n_rows, ceil(n_columns / 64))
+    order: Words  # the rows that have weight, class 0 first
     cumulative_weight: Words
     n_negatives: int
     n_columns: int
@@ -79,10 +79,11 @@ class Sample:
         totals = float(counts[: len(negatives)].sum()), float(counts[len(negatives) :].sum())
         margins = Margins(*totals, n_effective / sum(totals))
         picks, shifts = _group_by_weight(counts, len(negatives))
+        picks = np.append(order, -1)[picks]
 
         def lay_out(kept: Words) -> tuple[Words, Words]:
-            rows = transpose(np.array(packed, copy=None).view(np.int64), kept, len(labels))[order]
-            rows ^= rows[0].copy()  # Now complements are equal, and constants are zero.
+            rows = transpose(np.array(packed, copy=None).view(np.int64), kept, len(labels))
+            rows ^= rows[order[0]].copy()  # Now complements are equal, and constants are zero.
             return rows, transpose(rows, picks, len(kept))
 
         self.kept = np.arange(len(packed))
@@ -97,17 +98,12 @@ class Sample:
         self.n_columns = len(self.kept)
         self.margins = margins
         self.scratch = threading.local()  # memory that one task leaves to the thread's next
-        self.rows = Rows(rows, np.cumsum(counts), len(negatives), self.n_columns)
+        self.rows = Rows(rows, order, np.cumsum(counts), len(negatives), self.n_columns)
         self.columns = make_columns(words, shifts, margins)
         self.max_weights = (
             int(counts[: len(negatives)].max()),
             int(counts[len(negatives) :].max()),
         )
-
-    @cached_property
-    def blocks(self) -> Words:
-        """The columns as the scan reads them."""
-        return interleave(self.columns.words)
 
     def tally(self, supports: Words) -> Words:
         """Return the weight on which each parity is 1, with shape (2 classes, n_parities)."""
@@ -116,9 +112,7 @@ class Sample:
         return np.stack([tallies & 0xFFFFFFFF, tallies >> 32])
 
     def __getstate__(self) -> dict[str, object]:
-        return {
-            name: value for name, value in vars(self).items() if name not in ("blocks", "scratch")
-        }
+        return {name: value for name, value in vars(self).items() if name != "scratch"}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         # A pickle drops the room behind the words, and may hand back read-only arrays.
@@ -127,8 +121,8 @@ class Sample:
         copy = padded(words.shape)
         copy[:] = words
         self.columns = make_columns(copy, shifts[: words.shape[1]], margins)
-        rows, cumulative_weight, *counts = self.rows
-        self.rows = Rows(np.array(rows), np.array(cumulative_weight), *counts)
+        rows, order, weight, *counts = self.rows
+        self.rows = Rows(np.array(rows), np.array(order), np.array(weight), *counts)
         self.scratch = threading.local()
 
 
@@ -137,16 +131,6 @@ def make_columns(words: Words, shifts: Words, margins: Margins) -> Columns:
     per_word = np.zeros((2, whole_lanes(len(shifts))), np.int64)
     per_word[0, : len(shifts)], per_word[1, : len(shifts)] = shifts, -1
     return Columns(words, per_word[0], per_word[1], margins)
-
-
-def interleave(words: Words) -> Words:
-    """Rearrange (n_columns, n_words) as (n_blocks, n_words, LANES): a lane for each column."""
-    n_full, n_left = divmod(len(words), LANES)
-    blocks = np.zeros((n_full + 1, words.shape[1], LANES), np.int64)
-    by_column = blocks.transpose(0, 2, 1)
-    by_column[:n_full] = words[: n_full * LANES].reshape(n_full, LANES, words.shape[1])
-    by_column[n_full, :n_left] = words[n_full * LANES :]
-    return blocks
 
 
 def _count_weights(

@@ -14,6 +14,7 @@ from sklearn_noisy.search._executor import Executor
 from sklearn_noisy.search._planner import Route, Scan, Sizes, size_to_prove
 
 _FIRST_EFFORT = 1e6
+_HEAD_START = 4
 _GROWTH = 3
 _MIN_HUNT = 2e5
 _FINISHING_FACTOR = 6  # A size is finished once that costs at most this many hunts.
@@ -28,10 +29,13 @@ class Schedule:
 
     def __init__(self, executor: Executor, coverage: Coverage) -> None:
         self.executor, self.coverage, self.planner = executor, coverage, executor.planner
+        # With a noise rate to aim at and no proof to follow, there is nothing to feel the way for.
+        self.is_aimed = executor.terms.stop_at_first and coverage.eta is not None
         self.small_share = _SMALL_SHARE * executor.budget
 
     def run(self) -> None:
-        executor, effort = self.executor, _FIRST_EFFORT
+        executor = self.executor
+        effort = _FIRST_EFFORT * (_HEAD_START if self.is_aimed else 1)
         if self.coverage.open and self.planner.algorithm != "transform":
             self._follow(Sizes(1, 1), Route(0.0, Scan(1)))
         while not self._is_over():
@@ -68,7 +72,8 @@ class Schedule:
             if sizes not in self.coverage.open:
                 continue
             # Most parities have the largest size, so it gets most of the effort.
-            share = effort / (1 if sizes.high == executor.max_size else 2 * len(still_open))
+            divisor = (8 if self.is_aimed else 2) * max(1, len(still_open) - 1) ** 0.7
+            share = effort / (1 if sizes.high == executor.max_size else divisor)
             allowance = _FINISHING_FACTOR * (effort if routes else share)
             if executor.spent > executor.budget / 10:  # Hunts must not crowd out what can be done.
                 allowance = max(allowance, executor.spent)
@@ -89,6 +94,8 @@ class Schedule:
     def _advance(self, sizes: Sizes, share: float, allowance: float) -> None:
         """Finish these sizes if `allowance` suffices, or else hunt in them for `share`."""
         route = self._exact_scan(sizes)
+        if self.is_aimed and self._hunting_is_quicker(sizes, route) and self._hunt(sizes, share):
+            return
         if share >= _WORTH_ROUTING:
             route = self._cheapen(sizes, self._route(sizes), share)
         if route.cost <= allowance:
@@ -101,6 +108,14 @@ class Schedule:
                 and left < route.cost < 100 * left
             ):
                 self._follow(sizes, route, share)  # It cannot end, but may well meet the parity.
+
+    def _hunting_is_quicker(self, sizes: Sizes, exact: Route) -> bool:
+        if exact.cost < _MIN_HUNT:
+            return False
+        natural, eta = self.planner.margins.positive_share, self.coverage.eta or 0.0
+        rate = self.planner.tune(sizes, natural, eta, True)[1]
+        # A scan meets the parity half way through, and is quicker still with a screen.
+        return rate * min(exact.cost / 4, self.executor.left) > 1
 
     def _advance_after_find(
         self, sizes: Sizes, route: Route, share: float, allowance: float, out_of_reach: bool
