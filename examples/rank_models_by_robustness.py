@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
+from sklearn_noisy.encoding import FixedPointEncoder
 from sklearn_noisy.metrics import make_noise_scorer, noise_loss_report
 from sklearn_noisy.robustness import NoiseAwareLinearModel
 

@@ -31,7 +31,7 @@ from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScale
 from sklearn.svm import SVC, LinearSVC, LinearSVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
+from sklearn_noisy.encoding import FixedPointEncoder
 from sklearn_noisy.metrics import (
     FlipRates,
     expected_noise_loss,

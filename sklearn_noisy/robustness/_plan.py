@@ -51,7 +51,7 @@ class RepetitionPlan:
 
     Examples
     --------
-    >>> from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
+    >>> from sklearn_noisy.encoding import FixedPointEncoder
     >>> from sklearn_noisy.robustness import RepetitionPlan
     >>> storage = FixedPointEncoder().fit([[0, 0], [1, 1], [1, 3]])
     >>> plan = RepetitionPlan(storage.levels_, [3, 3, 1], ["flag", "count"])

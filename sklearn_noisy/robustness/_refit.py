@@ -18,7 +18,6 @@ from sklearn_noisy.robustness._logic import only_scales
 from sklearn_noisy.robustness._logistic import ExpectedLogLoss, Penalty, minimise
 from sklearn_noisy.robustness._models import StoredModel
 from sklearn_noisy.robustness._moments import (
-    MAX_DENSE_COLUMNS,
     Moments,
     check_width,
     reliabilities,
@@ -33,6 +32,8 @@ _LEAST_SQUARES = (
 )
 # A model with no closed form is fitted on this many noisy copies of each row.
 _N_COPIES = 16
+# Wider least-squares problems are solved by conjugate gradients, unless noise has to be undone.
+_MAX_DIRECT_COLUMNS = 512
 # Rows for each column at which logistic regression undoes half of the training noise.
 _ROWS_FOR_HALF = 10
 
@@ -133,7 +134,7 @@ def _refit_least_squares(model: Any, training: Training) -> None:
     weights, noise = np.empty_like(products), np.maximum(-variances, 0)
     for alpha in np.unique(alphas):
         ridge, outputs = np.maximum(variances, 0) + alpha / total, np.flatnonzero(alphas == alpha)
-        if noise.any() or len(centre) <= MAX_DENSE_COLUMNS // 4:
+        if noise.any() or len(centre) <= _MAX_DIRECT_COLUMNS:
             check_width(len(centre))
             basis, reliable = reliabilities(means.gram(shares) + np.diag(ridge), noise, shares)
             weights[:, outputs] = basis / reliable @ (basis.T @ products[:, outputs])

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
+from sklearn_noisy.encoding import FixedPointEncoder
 
 
 @parametrize_with_checks([FixedPointEncoder()])

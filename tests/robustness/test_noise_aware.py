@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.utils import estimator_checks
 
-from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
+from sklearn_noisy.encoding import FixedPointEncoder
 from sklearn_noisy.metrics import expected_noise_loss, make_noise_scorer
 from sklearn_noisy.robustness import FlipRates, NoiseAwareLinearModel, noisy_channel
 

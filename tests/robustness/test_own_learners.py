@@ -4,10 +4,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_noisy import SparseParityClassifier
-from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
-from sklearn_noisy.learners._boost import BoostedParityClassifier
-from sklearn_noisy.learners._junta import NoisyJuntaClassifier
+from sklearn_noisy import BoostedParityClassifier, NoisyJuntaClassifier, SparseParityClassifier
+from sklearn_noisy.encoding import FixedPointEncoder
 from sklearn_noisy.metrics import noise_loss_report
 from sklearn_noisy.robustness import FlipRates, RedundancyAllocator
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
+from sklearn_noisy.encoding import FixedPointEncoder
 from sklearn_noisy.robustness import FlipRates, RepetitionPlan, noisy_channel
 
 SAVED = Path(__file__).with_name("plan_v1.json").read_text()
