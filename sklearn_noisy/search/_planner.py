@@ -1,5 +1,6 @@
 """The cost model: the cheapest way to meet, or to rule out, the parities of some sizes."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -25,7 +26,7 @@ SOUND_SPARE_ROWS = 26
 _HOPEFUL_SPARE_ROWS = 4
 _WORTH_ELIMINATING = 4e6  # Quicker searches are not worth planning an elimination for.
 _N_PILOTS = 256
-_OVERSHOOTS = np.array([1.0, 1.05, 1.1, 1.2, 1.4, 1.7, 2.0, 3.0, 5.0])
+_EFFORT_GRID = np.array([0, 0.01, 0.03, 0.07, 0.15, 0.25, 0.4, 0.55, 0.75, 1.001])
 
 
 class Sizes(NamedTuple):
@@ -270,17 +271,17 @@ class Planner:
         natural = self.margins.positive_share
         shares = [natural if abs(natural - 0.5) < 0.05 else 0.5, 0.125, 0.875]
         errors = np.array([_mix(fits, share) for share in shares])
+        hardest = float(errors.min(axis=0).max())
         plans, costs, rates = [], [], []
-        for i, share in enumerate(shares):
-            easiest_here = errors[i, errors.argmin(axis=0) == i]
-            if len(easiest_here):
-                plan, rate = self.tune(sizes, share, float(easiest_here.max()), False)
-                if rate == 0:
-                    return Route(math.inf)
+        for share, errors_here in zip(shares, errors, strict=True):
+            plan, rate = self.tune(sizes, share, hardest, False)
+            if rate > 0:
                 plans.append(plan)
                 costs.append(sum(self.round_cost(sizes, plan)[:2]))
-                rates.append(self.hazards(sizes, plan, errors[i], False) / costs[-1])
-        efforts = _share_out(np.array(rates) + 1e-200, needs)
+                rates.append(self.hazards(sizes, plan, errors_here, False) / costs[-1])
+        if not plans:
+            return Route(math.inf)
+        efforts = _share_out(np.array(rates) + 1e-100, needs)
         if efforts.sum() > 1e18:
             return Route(math.inf)
         counts = np.ceil(efforts / costs * (1 + 1e-9))
@@ -312,18 +313,13 @@ def uniform_planner(n_rows: int, n_columns: int, delta: float, algorithm: str) -
 def _share_out(rates: Reals, needs: Reals) -> Reals:
     """Return small efforts for the plans such that ``efforts @ rates >= needs``.
 
-    The plan for the hardest fit goes first, and may overshoot to spare the others work.
+    All plans but the first try efforts on a grid, and the first makes up the rest. No plan needs
+    more than the hardest fit costs alone.
     """
-    hardest = np.argmax(needs / rates.max(axis=0))
-    main = np.argmax(rates[:, hardest])
-    if len(rates) == 1:
-        return np.array([(needs / rates[0]).max()])
-    efforts = np.zeros((len(_OVERSHOOTS), len(rates)))
-    efforts[:, main] = _OVERSHOOTS * needs[hardest] / rates[main, hardest]
-    left = np.maximum(0, needs - efforts[:, [main]] * rates[main])
-    helper = np.where(np.arange(len(rates))[:, None] == main, 0, rates).argmax(axis=0)
-    for i in np.unique(helper):
-        efforts[:, i] = (left / rates[i])[:, helper == i].max(axis=1)
+    grid = _EFFORT_GRID * (needs / rates.max(axis=0)).max()
+    others = np.array(list(itertools.product(grid, repeat=len(rates) - 1)))
+    first = ((needs - others @ rates[1:]) / rates[0]).max(axis=1, initial=0)
+    efforts = np.column_stack([first, others])
     return efforts[efforts.sum(axis=1).argmin()]
 
 
