@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from sklearn_noisy.learners._junta_evidence import Bits, Evidence
@@ -186,7 +187,7 @@ class JuntaSearch:
         if len(bits) > math.log2(len(evidence.labels)):
             return frozenset()
 
-        def classes_by_cell(bits: Bits) -> np.ndarray:
+        def classes_by_cell(bits: Bits) -> NDArray[np.intp]:
             return np.count_nonzero(evidence.cells_of(bits)[1], axis=1)
 
         if np.count_nonzero(classes_by_cell(bits) == 1) < 2 ** len(bits):
