@@ -1,0 +1,17 @@
+"""Plots in the style of scikit-learn's displays. They need the ``plots`` extra, matplotlib."""
+
+from sklearn_noisy.plotting._budget import BudgetDisplay
+from sklearn_noisy.plotting._copies import CopiesDisplay
+from sklearn_noisy.plotting._interactions import InteractionDisplay
+from sklearn_noisy.plotting._junta_table import JuntaTableDisplay
+from sklearn_noisy.plotting._noise_loss import NoiseLossDisplay
+from sklearn_noisy.plotting._sensitivity import SensitivityDisplay
+
+__all__ = [
+    "BudgetDisplay",
+    "CopiesDisplay",
+    "InteractionDisplay",
+    "JuntaTableDisplay",
+    "NoiseLossDisplay",
+    "SensitivityDisplay",
+]

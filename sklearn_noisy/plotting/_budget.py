@@ -1,0 +1,120 @@
+"""The noise loss against the storage spent on copies."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_noisy.plotting._drawing import axes_for, scale_for
+from sklearn_noisy.robustness import RedundancyAllocator
+
+
+class BudgetDisplay:
+    """The expected noise loss against the budget, as planned and with the budget spread evenly.
+
+    Make one with :meth:`from_estimator`.
+
+    Parameters
+    ----------
+    budgets : ndarray of shape (n_budgets,)
+        Extra bits a row.
+    losses : ndarray of shape (n_budgets,)
+        The planned loss at each.
+    uniform_budgets : ndarray of shape (n_points,)
+        The budgets that were spread evenly.
+    uniform_losses : ndarray of shape (n_points,)
+        The loss at each of those.
+
+    Attributes
+    ----------
+    line_ : matplotlib Line2D
+        The planned loss.
+    uniform_line_ : matplotlib Line2D
+        The loss under even protection.
+    ax_ : matplotlib Axes
+        The axes of the plot.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn_noisy import RedundancyAllocator
+    >>> from sklearn_noisy.plotting import BudgetDisplay
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 1, 1]
+    >>> display = BudgetDisplay.from_estimator(RedundancyAllocator(eps=0.1).fit(X, y), X)
+    >>> display.losses, display.uniform_losses
+    (array([0.1    , 0.028  , 0.00856]), array([0.1  , 0.028, 0.028]))
+    """
+
+    def __init__(
+        self,
+        budgets: np.ndarray,
+        losses: np.ndarray,
+        uniform_budgets: np.ndarray,
+        uniform_losses: np.ndarray,
+    ) -> None:
+        self.budgets = budgets
+        self.losses = losses
+        self.uniform_budgets = uniform_budgets
+        self.uniform_losses = uniform_losses
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: RedundancyAllocator, X: Any, *, n_points: int = 13, ax: Any = None
+    ) -> Self:
+        """Plot an allocator's loss curve, and compute the uniform one beside it.
+
+        Parameters
+        ----------
+        estimator : RedundancyAllocator
+            A fitted allocator.
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            The rows that it was fitted on, to which its own curve belongs.
+        n_points : int, default=13
+            The most budgets at which to compute the uniform loss.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        display : BudgetDisplay
+            The plot and its values.
+        """
+        if not isinstance(estimator, RedundancyAllocator):
+            raise TypeError(f"Expected a RedundancyAllocator; got {type(estimator).__name__}.")
+        check_is_fitted(estimator)
+        check_scalar(n_points, "n_points", Integral, min_val=2)
+        budgets = estimator.budgets_
+        some = budgets[np.unique(np.linspace(0, len(budgets) - 1, n_points, dtype=int))]
+        uniform_losses = estimator.uniform_loss_curve(X, some)
+        return cls(budgets, estimator.loss_curve_, some, uniform_losses).plot(ax)
+
+    def plot(self, ax: Any = None, **line_kw: Any) -> Self:
+        """Draw both curves. The loss axis is logarithmic unless it has to show a zero.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure.
+        **line_kw : dict
+            Passed to matplotlib's ``plot``, for the planned loss.
+
+        Returns
+        -------
+        display : BudgetDisplay
+            This display.
+        """
+        ax = axes_for(ax)
+        (self.uniform_line_,) = ax.plot(
+            self.uniform_budgets, self.uniform_losses, ".--", color="gray", label="Uniform"
+        )
+        style = {"label": "Optimised", "marker": "o", "markevery": [-1], **line_kw}
+        (self.line_,) = ax.plot(self.budgets, self.losses, **style)
+        ax.set(xlabel="Budget (extra bits a row)", ylabel="Expected noise loss")
+        ax.set_yscale(scale_for(ax.dataLim.intervaly))
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+        ax.legend()
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
