@@ -13,6 +13,9 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
         ("hidden_xor", "x12 XOR x188 XOR x208"),
         ("checksum_bit", "true CRC bit of 100.0% of new frames"),
         ("grid_search", "Best: {'eta': 0.2, 'r': 4}"),
+        ("gene_interactions", "(snp137>=1) XOR (snp642>=1"),
+        ("plan_storage", "240 stored bits in 720 coded bits"),
+        ("rank_models_by_robustness", "logistic, adapted"),
     ],
 )
 def test_example_answers_its_question(name, expected, capsys):

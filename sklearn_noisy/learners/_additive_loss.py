@@ -146,7 +146,8 @@ def refit(
         method="L-BFGS-B",
         bounds=optimize.Bounds(low, high),
         callback=watch_clock,
-        options={"gtol": 0.05, "maxiter": 100},
+        # Standard errors shrink as rows grow, but the precision that predictions need does not.
+        options={"gtol": 0.05 * np.clip(n_rows / 1e4, 1, 400) ** 0.5, "maxiter": 100},
     )
     return unpack(result.x)
 
