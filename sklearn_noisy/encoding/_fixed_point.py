@@ -53,7 +53,7 @@ class FixedPointEncoder(TransformerMixin, BaseEstimator):
 
     Examples
     --------
-    >>> from sklearn_noisy.encoding import FixedPointEncoder
+    >>> from sklearn_noisy import FixedPointEncoder
     >>> X = [[-1, 0, 0.0], [1, 3, 0.33], [1, 2, 0.7]]
     >>> encoder = FixedPointEncoder(n_bits=3).fit(X)
     >>> encoder.widths_

@@ -25,6 +25,8 @@ class Query(NamedTuple):
     gradient: bool = False
     rough: bool = False
     """Only the mean matters, to about 1%. This is enough to steer a search."""
+    mean_only: bool = False
+    """Only the mean matters, at full accuracy. Rows far below it may be less precise."""
 
 
 class Estimate(NamedTuple):

@@ -95,7 +95,10 @@ class AbsoluteShift:
             gradient += slopes
             # Beyond the last node, 1 - cos(w u) averages 1 for every u but 0, give or take 1.
             remainder = 2 / np.pi / (scale * np.sinh(growth * block.stop))
-            if np.all(remainder * moved <= tolerance * samples + 1e-300) and remainder <= coarsest:
+            room = tolerance * samples + 1e-300 - remainder * moved
+            if query.mean_only:
+                room = query.shares @ room
+            if np.all(room >= 0) and remainder <= coarsest:
                 break
         quiet_slopes = self.rows.gather_by_state(query.shares * (1 - moved)) / (1 - query.rates)
         gradient += remainder * quiet_slopes * (sizes > 0)

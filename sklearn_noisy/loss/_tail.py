@@ -78,6 +78,7 @@ class _Tail:
         self.values = self.floors + self.errors / 100  # A guess, to set the first period by.
         # Tolerances rest on lower bounds, since a guess can be orders of magnitude too high.
         self.known, self.known_mean = self.floors.copy(), float(query.shares @ self.floors)
+        self.total_share = max(query.shares.sum(), 1e-300)
         self.gradient = np.zeros_like(shift.rates)
         self.owed_shares = query.shares * query.gradient  # Of rows not yet in the gradient.
         self.allowances: np.ndarray | None = None  # Tolerances that are set from outside.
@@ -114,6 +115,8 @@ class _Tail:
         for_mean = MEAN_TOLERANCE * np.sqrt(parts / 2) * np.sqrt(self.known_mean) / shares
         if self.query.rough:
             return np.maximum(_ROUGH_SLACK * for_mean, _NEGLIGIBLE)
+        if self.query.mean_only:  # The rarest changes are the hardest to resolve, and add least.
+            known = np.maximum(known, self.known_mean / self.total_share)
         for_row = 0.9 * ROW_TOLERANCE * np.maximum(known, SMALLEST)
         return np.maximum(np.minimum(for_row, for_mean), _NEGLIGIBLE)
 

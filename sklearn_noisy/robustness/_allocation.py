@@ -150,7 +150,7 @@ class Search:
         return point
 
     def _true_loss(self, rates: np.ndarray) -> float:
-        return float(self._shares @ self._loss(Query(rates, self._shares)).samples)
+        return float(self._shares @ self._loss(Query(rates, self._shares, mean_only=True)).samples)
 
     def _gains(
         self, point: Point, steps: np.ndarray, bits: np.ndarray | slice = slice(None)

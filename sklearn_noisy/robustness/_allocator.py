@@ -92,7 +92,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
 
     Examples
     --------
-    >>> from sklearn_noisy.robustness import RedundancyAllocator
+    >>> from sklearn_noisy import RedundancyAllocator
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 1, 1]
     >>> allocator = RedundancyAllocator(eps=0.1).fit(X, y)
     >>> allocator.copies_

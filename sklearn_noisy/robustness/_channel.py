@@ -39,7 +39,7 @@ def noisy_channel(
 
     Examples
     --------
-    >>> from sklearn_noisy.robustness import FlipRates, noisy_channel
+    >>> from sklearn_noisy import FlipRates, noisy_channel
     >>> noisy_channel([[0, 0, 0, 0, 1, 1, 1, 1]], FlipRates(0, 0.5), random_state=0)
     array([[0, 0, 0, 0, ...]], dtype=uint8)
     """

@@ -84,7 +84,7 @@ class NoiseAwareLinearModel(StoredInputEstimator):
     spreads its weight over all three.
 
     >>> import numpy as np
-    >>> from sklearn_noisy.robustness import NoiseAwareLinearModel
+    >>> from sklearn_noisy import NoiseAwareLinearModel
     >>> rng = np.random.default_rng(0)
     >>> y = rng.integers(2, size=1000)
     >>> X = y[:, None] ^ (rng.random((1000, 3)) < [0, 0.05, 0.05])

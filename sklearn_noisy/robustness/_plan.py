@@ -51,8 +51,7 @@ class RepetitionPlan:
 
     Examples
     --------
-    >>> from sklearn_noisy.encoding import FixedPointEncoder
-    >>> from sklearn_noisy.robustness import RepetitionPlan
+    >>> from sklearn_noisy import FixedPointEncoder, RepetitionPlan
     >>> storage = FixedPointEncoder().fit([[0, 0], [1, 1], [1, 3]])
     >>> plan = RepetitionPlan(storage.levels_, [3, 3, 1], ["flag", "count"])
     >>> print(plan)

@@ -93,11 +93,11 @@ class Problem:
         self.parts = [self._restrict(output) for output in range(self.clean.shape[1])]
         self.loss: Loss = self.parts[0] if len(self.parts) == 1 else engine.Averaged(self.parts)
 
-    def evaluate(self, rates: np.ndarray, gradient: bool = False) -> engine.Estimate:
-        return self.loss(Query(rates, self.shares, gradient))
+    def evaluate(self, rates: np.ndarray, **options: bool) -> engine.Estimate:
+        return self.loss(Query(rates, self.shares, **options))
 
     def mean(self, rates: np.ndarray) -> float:
-        return float(self.shares @ self.evaluate(rates).samples)
+        return float(self.shares @ self.evaluate(rates, mean_only=True).samples)
 
     def rounding_loss(self) -> float:
         """The mean loss between the outputs on the rows as given and as stored."""

@@ -19,7 +19,7 @@ class FlipRates(NamedTuple):
 
     Examples
     --------
-    >>> from sklearn_noisy.robustness import FlipRates
+    >>> from sklearn_noisy import FlipRates
     >>> FlipRates(zero_to_one=0.001, one_to_zero=0.05)
     FlipRates(zero_to_one=0.001, one_to_zero=0.05)
     """
@@ -94,7 +94,7 @@ def residual_rate(eps: ArrayLike, copies: ArrayLike) -> np.ndarray:
 
     Examples
     --------
-    >>> from sklearn_noisy.robustness import residual_rate
+    >>> from sklearn_noisy import residual_rate
     >>> print(f"{residual_rate(0.1, 3):.3f} {residual_rate(0.001, 21):.2e}")
     0.028 3.49e-28
     """

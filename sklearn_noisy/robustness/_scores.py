@@ -29,7 +29,8 @@ def noisy_score(
         # A label that the model has never seen is always missed. Any class can stand in for it.
         labels = np.where(is_known, labels, labels[is_known.argmax()])
         problem = Problem(model, X, storage, targets=labels, **options)
-        return float(problem.shares @ (is_known * (1 - problem.evaluate(rates).samples)))
+        misses = problem.evaluate(rates, mean_only=True).samples
+        return float(problem.shares @ (is_known * (1 - misses)))
 
     problem = Problem(model, X, storage, SQUARED, targets=y, **options)
     shares, y = problem.shares, y.reshape(len(y), -1).astype(float)
