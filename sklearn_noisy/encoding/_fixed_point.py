@@ -138,7 +138,9 @@ class FixedPointEncoder(TransformerMixin, BaseEstimator):
             As uint8 if all columns are 0/1, as int64 if all levels are whole, else as float64.
         """
         check_is_fitted(self)
-        return like(X, self.levels_.from_bits(check_bits(X, self.levels_.n_bits)))
+        bits = check_bits(X, self.levels_.n_bits)
+        check_column_order(X, self)
+        return like(X, self.levels_.from_bits(bits))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Name the bits, as in ``flag``, ``age_bit7``, ..., ``age_bit0``.
@@ -199,6 +201,20 @@ def check_bits(X: Any, width: int | None = None) -> Any:
     if np.count_nonzero(cells) != np.count_nonzero(cells == 1):
         raise ValueError("X must hold bits, but it has values other than 0 and 1.")
     return bits.astype(np.uint8)
+
+
+def check_column_order(X: Any, transformer: Any) -> None:
+    """Refuse a data frame of a transformer's output in which a column has changed its place."""
+    if not hasattr(X, "columns"):
+        return
+    expected = transformer.get_feature_names_out()
+    known = set(expected)
+    for name, wanted in zip(X.columns, expected, strict=True):
+        if name != wanted and name in known:
+            raise ValueError(
+                f"X has the column {name!r} where transform writes {wanted!r}. The columns must be "
+                "in the order of get_feature_names_out()."
+            )
 
 
 def like(X: Any, result: Any) -> Any:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions, check_feature_names_in, fit_context
-from sklearn_noisy.encoding._fixed_point import check_bits, like, saturate
+from sklearn_noisy.encoding._fixed_point import check_bits, check_column_order, like, saturate
 from sklearn_noisy.robustness._allocation import MAX_PAIRS_A_BIT, Search, spread_evenly
 from sklearn_noisy.robustness._base import StoredInputEstimator
 from sklearn_noisy.robustness._models import as_frame_like, is_frame
@@ -213,6 +213,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         """
         check_is_fitted(self)
         coded = check_bits(X, int(self.copies_.sum()))
+        check_column_order(X, self)
         if sparse.issparse(coded):
             votes = sparse.csr_array(coded @ self._copy_matrix(np.int32).T)
             votes.data = (votes.data > self.copies_[votes.indices] // 2).astype(np.uint8)
@@ -256,7 +257,10 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         """
         problem = self._problem(self._check_rows(X, reset=False))
         rates = storage_rates(self.eps, self.storage_)
-        plans = (spread_evenly(int(each) // 2, len(self.copies_)) for each in np.ravel(budgets))
+        budgets = np.ravel(budgets)
+        if not np.all((budgets >= 0) & (budgets == np.floor(budgets)) & np.isfinite(budgets)):
+            raise ValueError(f"budgets must be whole numbers of bits, 0 or more; got {budgets}.")
+        plans = (spread_evenly(int(each) // 2, len(self.copies_)) for each in budgets)
         return np.array([problem.mean(residual_rate(rates, 1 + 2 * pairs)) for pairs in plans])
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:

@@ -103,3 +103,12 @@ def test_refusals():
         FixedPointEncoder().fit([[0], [1]]).inverse_transform([[256]])
     with pytest.raises(ValueError, match="bits are not sparse"):
         FixedPointEncoder().fit_transform(-sparse.eye_array(20_000))
+
+
+def test_moved_columns_are_not_decoded():
+    X = pd.DataFrame({"flag": [0, 0, 1, 1], "count": [0, 1, 2, 3]})
+    encoder = FixedPointEncoder().set_output(transform="pandas")
+    bits = encoder.fit_transform(X)
+    assert_array_equal(encoder.inverse_transform(bits), X)
+    with pytest.raises(ValueError, match="'count_bit0' where transform writes 'flag'"):
+        encoder.inverse_transform(bits.iloc[:, ::-1])

@@ -43,6 +43,19 @@ def assert_contract(estimate, truth):
     assert estimate.samples.mean() == pytest.approx(truth.mean(), rel=1e-3)
 
 
+@pytest.mark.parametrize("eps", [1e-5, 0.01, 0.2])
+@pytest.mark.parametrize("kind", WEIGHTS)
+def test_mean_alone_against_enumeration(kind, eps):
+    weights, bits, scores = make_case(kind, 28, 60)
+    rows, asked = Rows.from_matrix(bits), query(eps, bits, mean_only=True)
+    for loss, margins in (
+        (SignChange(weights, rows, scores), -scores),
+        (AbsoluteShift(weights, rows), None),
+    ):
+        truth = EnumeratedLinear(weights, rows, np.arange(28), margins)(asked)
+        assert loss(asked).samples.mean() == pytest.approx(truth.samples.mean(), rel=1e-3, abs=0)
+
+
 RATES = [1e-6, 1e-3, 0.05, 0.5, (np.geomspace(1e-9, 0.3, 28), 0.02)]
 
 

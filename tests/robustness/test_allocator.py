@@ -237,3 +237,19 @@ def test_progress(capsys):
     assert not capsys.readouterr().err
     RedundancyAllocator(verbose=True).fit(*make_bits(3))
     assert "3/3" in capsys.readouterr().err
+
+
+def test_moved_columns_are_not_decoded():
+    X = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 2, 3]})
+    allocator = RedundancyAllocator().set_output(transform="pandas").fit(X, [0, 0, 1, 1])
+    coded = allocator.transform(X)
+    with pytest.raises(ValueError, match="where transform writes 'a_copy0'"):
+        allocator.inverse_transform(coded.iloc[:, ::-1])
+    assert_array_equal(allocator.inverse_transform(pd.DataFrame(coded.to_numpy())), X)
+
+
+@pytest.mark.parametrize("budget", [-2, 2.5, np.nan, np.inf])
+def test_uniform_curve_refuses_impossible_budgets(budget):
+    X = naive.all_patterns(2)
+    with pytest.raises(ValueError, match="budgets must be whole numbers"):
+        RedundancyAllocator().fit(X, X[:, 0]).uniform_loss_curve(X, [0, budget])
