@@ -1,5 +1,6 @@
 """Any table to named bits."""
 
+import math
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -21,6 +22,8 @@ from sklearn_noisy.encoding._codebook import apply_codebook, fit_codebook
 from sklearn_noisy.encoding._rules import Rules
 from sklearn_noisy.encoding._tables import check_table
 from sklearn_noisy.encoding._wording import describe_cells, name_bit
+
+MAX_CELLS = 2**35  # 4 GB of packed bits
 
 
 class BitEncoder(TransformerMixin, BaseEstimator):
@@ -251,6 +254,11 @@ class BitEncoder(TransformerMixin, BaseEstimator):
 
     def _check_table(self, X: Any, reset: bool) -> Any:
         table = check_table(X, self)
+        if reset and math.prod(table.shape) > MAX_CELLS:  # Only sparse tables get this far.
+            raise ValueError(
+                f"X has shape {table.shape}, but at most 2**35 cells can be packed, zeros "
+                "included. Use fewer rows, or drop rare columns."
+            )
         return validate_data(self, table, reset=reset, skip_check_array=True)
 
     def _rules_of(self, bits: ArrayLike) -> Rules:

@@ -23,7 +23,7 @@ from sklearn_noisy.search import Clock, running_clock
 CONSTRAINTS: dict[str, list[Any]] = {
     "r": [Interval(Integral, 1, None, closed="left")],
     "eta": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="left")],
-    "delta": [Interval(Real, 0, 1, closed="neither")],
+    "delta": [Interval(Real, 1e-12, 1, closed="left")],
     "alpha": [Interval(Real, 0, 1, closed="right")],
     "max_time": [Interval(Real, 0, None, closed="neither")],
     "n_jobs": [Integral, None],
@@ -112,7 +112,7 @@ def warn_out_of_time(max_time: float, detail: str = "") -> None:
         f"The search reached max_time={max_time:g} s and returned the best result so far, which "
         f"may differ from run to run. Raise max_time, or lower r or eta. {detail}".rstrip(),
         ConvergenceWarning,
-        stacklevel=2,
+        stacklevel=5,
     )
 
 
@@ -134,13 +134,15 @@ class BitLearner(BaseEstimator, metaclass=ABCMeta):
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Whole numbers are row counts. Other weights are scale-free, and count as
-            ``sum(w)**2 / sum(w**2)`` rows in significance tests.
+            ``sum(w)**2 / sum(w**2)`` rows in significance tests. To weight classes, use
+            weights that are not whole, or they will pass for further evidence.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
+        self.__dict__.pop("support_", None)  # A refit that fails must not leave half of each model.
         with running_clock(self.max_time) as clock:
             training = encode_training_set(X, y, sample_weight)
             self.encoder_, self.classes_ = training.encoder, training.classes

@@ -93,7 +93,7 @@ def rows_needed(
     146
     """
     if r > n_features:
-        raise ValueError(f"A parity of r={r} bits needs as many features; n_features={n_features}.")
+        raise ValueError(f"A parity of r={r} bits needs as many distinct bits; got {n_features}.")
     return count_rows_needed(n_features, r, eta, delta, alpha)
 
 

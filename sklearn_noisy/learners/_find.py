@@ -19,7 +19,6 @@ from sklearn_noisy.learners._parity import (
     binary_sample,
     fit_counts,
     signed_formula,
-    training_error,
 )
 from sklearn_noisy.search import (
     SearchReport,
@@ -27,6 +26,7 @@ from sklearn_noisy.search import (
     effort_budget,
     running_clock,
     search_parities,
+    training_error,
 )
 
 MAX_TOP = 10_000
@@ -143,7 +143,14 @@ def find_parities(
     [True, False, False]
     """
     settings = Settings(
-        r, known_eta(eta), delta, alpha or math.inf, top, "best", algorithm, n_jobs, verbose
+        r,
+        eta=known_eta(eta),
+        delta=delta,
+        alpha=alpha or math.inf,
+        top=top,
+        algorithm=algorithm,
+        n_jobs=n_jobs,
+        verbose=verbose,
     )
     with running_clock(max_time) as clock:
         training = encode_training_set(X, y, sample_weight)

@@ -28,6 +28,7 @@ from sklearn_noisy.search import (
     Settings,
     effort_budget,
     search_parities,
+    training_error,
 )
 
 PARITY_CONSTRAINTS: dict[str, list[Any]] = {
@@ -82,7 +83,8 @@ class SparseParityClassifier(BitClassifier):
     formula_ : str
         The parity in column names, negated where needed so that true points to ``classes_[1]``.
     eta_ : float
-        The share of training labels that disagree with `formula_`.
+        The share of training labels that disagree with `formula_`. With unbalanced labels, that of
+        a significant parity can exceed 0.5.
     p_value_ : float
         The corrected p-value, or 1 if nothing was significant.
     search_ : SearchReport
@@ -141,13 +143,21 @@ class SparseParityClassifier(BitClassifier):
     def _fit_bits(self, training: Training, clock: Clock, rng: np.random.Generator) -> None:
         sample = binary_sample(training)
         settings = Settings(
-            self.r, known_eta(self.eta), self.delta, self.alpha, 1, self.stop, self.algorithm,
-            self.n_jobs, self.verbose,
-        )  # fmt: skip
+            self.r,
+            eta=known_eta(self.eta),
+            delta=self.delta,
+            alpha=self.alpha,
+            stop=self.stop,
+            algorithm=self.algorithm,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
         found, self.search_ = search_parities(
             sample, settings, effort_budget(self.max_time), clock, rng
         )
-        bits, log_p_value = found[0] if found else (_truth_table_parity(training, self.r), 0.0)
+        bits, log_p_value = (
+            found[0] if found else (_truth_table_parity(training, sample.kept, self.r), 0.0)
+        )
         self.parity_bits_ = np.array(bits, dtype=np.intp)
         self.p_value_ = math.exp(log_p_value)
 
@@ -161,15 +171,22 @@ class SparseParityClassifier(BitClassifier):
         if self.search_.timed_out:
             warn_out_of_time(self.max_time, str(self.search_))
         if not bits:
-            warnings.warn(self._explain_nothing_found(), NothingFoundWarning, stacklevel=4)
+            warnings.warn(
+                self._explain_nothing_found(sample.n_columns), NothingFoundWarning, stacklevel=4
+            )
 
-    def _explain_nothing_found(self) -> str:
-        remedies = "r, eta" if self.eta != "auto" else "r"
-        if not self.search_.complete:
-            remedies = "max_time"
+    def _explain_nothing_found(self, n_bits: int) -> str:
+        if not n_bits:
+            return "No column of X varies, so the model predicts the prior."
+        may_help = {
+            "max_time": not self.search_.complete,
+            "r": self.search_.complete and (self.r or n_bits) < n_bits,
+            "eta": self.search_.complete and self.eta != "auto",
+            "the number of rows (see rows_needed)": True,
+        }
         return (
             f"No parity is significant at alpha={self.alpha:g}, so the model predicts the prior. "
-            f"{self.search_} Raise {remedies} or the number of rows (see rows_needed)."
+            f"{self.search_} Raise {' or '.join(name for name in may_help if may_help[name])}."
         )
 
     def _probabilities(self, X: Any) -> NDArray[np.float64]:
@@ -199,13 +216,6 @@ def fit_counts(training: Training, bits: NDArray[np.intp]) -> NDArray[np.float64
     return np.bincount(cells, training.weights, minlength=4).reshape(2, 2).astype(float)
 
 
-def training_error(counts: NDArray[np.float64]) -> tuple[float, bool]:
-    """Return a parity's error, and whether it takes negating to correlate with the label."""
-    (a, b), (c, d) = counts / counts.sum()
-    negated = bool(a * d < b * c or (c + d == 0 and b > a))
-    return float(a + d if negated else b + c), negated
-
-
 def signed_formula(training: Training, bits: NDArray[np.intp], negated: bool) -> str:
     """Write a parity, or its negation. The empty parity is a constant."""
     if not len(bits):
@@ -214,24 +224,20 @@ def signed_formula(training: Training, bits: NDArray[np.intp], negated: bool) ->
     return f"NOT ({formula})" if negated else formula
 
 
-def _truth_table_parity(training: Training, r: int | None) -> tuple[int, ...]:
-    """Return the parity that fits a complete truth table exactly, if there is one.
+def _truth_table_parity(training: Training, bits: NDArray, r: int | None) -> tuple[int, ...]:
+    """Return the parity that fits a complete truth table of these bits exactly, if there is one.
 
     A table of every input leaves nothing to generalise to, so it needs no significance.
     """
     n_rows = len(training.labels)
-    used = np.ones(n_rows, bool) if training.weights is None else training.weights > 0
-    if len(training.packed) > 64 * math.log2(n_rows):
+    if len(bits) > math.log2(n_rows):
         return ()
-    table = unpack_columns(training.packed, n_rows)[used]
-    varying = np.flatnonzero((table != table[0]).any(axis=0))
-    if 2 ** len(varying) > len(table):
-        return ()
-    inputs, labels = table[:, varying] @ (1 << np.arange(len(varying))), training.labels[used]
-    label_of = np.full(2 ** len(varying), -1)
-    label_of[inputs] = labels
-    if (label_of < 0).any():
-        return ()
-    bits = varying[label_of[1 << np.arange(len(varying))] != label_of[0]]
-    fits = (np.bitwise_xor.reduce(table[:, bits], axis=1) ^ label_of[0] == labels).all()
-    return tuple(bits.tolist()) if fits and len(bits) <= (r or len(bits)) else ()
+    used = slice(None) if training.weights is None else training.weights > 0
+    table, labels = unpack_columns(training.packed[bits], n_rows)[used], training.labels[used]
+    places = 1 << np.arange(len(bits))
+    label_of = np.full(2 ** len(bits), -1)
+    label_of[table @ places] = labels
+    matters = label_of[places] != label_of[0]
+    fits = (np.bitwise_xor.reduce(table[:, matters], axis=1) ^ label_of[0] == labels).all()
+    short_enough = r is None or matters.sum() <= r
+    return tuple(bits[matters].tolist()) if fits and short_enough and label_of.min() >= 0 else ()

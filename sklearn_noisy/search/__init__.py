@@ -7,6 +7,7 @@ from sklearn_noisy.search._planner import ALGORITHMS, planner_for, uniform_plann
 from sklearn_noisy.search._report import Parity, SearchReport
 from sklearn_noisy.search._sample import Sample
 from sklearn_noisy.search._search import Settings, search_parities
+from sklearn_noisy.search._significance import training_error
 
 __all__ = [
     "ALGORITHMS",
@@ -22,5 +23,6 @@ __all__ = [
     "running_clock",
     "search_parities",
     "survey_columns",
+    "training_error",
     "uniform_planner",
 ]

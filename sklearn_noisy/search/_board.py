@@ -11,7 +11,8 @@ from sklearn_noisy.search._sample import Columns, tally
 from sklearn_noisy.search._significance import Reals, chi_square_floor, log_p_value, stands_out
 
 # Places in Board.state
-BAR, COST, COST_LIMIT = range(3)
+BAR, WORST, COST, COST_LIMIT = range(4)
+_JUDGING_COST = 130  # nominal nanoseconds
 
 
 class Find(NamedTuple):
@@ -46,19 +47,17 @@ class Board(NamedTuple):
 def new_board(terms: Terms, columns: Columns, cost_limit: float = np.inf) -> Board:
     """Return an empty board. Kernels pause once their metered cost passes `cost_limit`."""
     max_size = len(terms.penalties) - 1
-    board = Board(
+    floors = chi_square_floor(columns.margins, terms.bar - terms.penalties[1:])
+    return Board(
         scores=np.full(terms.top, terms.bar),
         sizes=np.zeros(terms.top, np.int64),
         supports=np.zeros((terms.top, max_size), np.int64),
         penalties=np.array(terms.penalties),
-        floors=np.zeros(max_size + 1),
-        state=np.array([terms.bar, 0.0, cost_limit]),
+        floors=np.append(0.0, floors),
+        state=np.array([terms.bar, 0.0, 0.0, cost_limit]),
         candidate=np.zeros(max_size + 1, np.int64),
         stop_at_first=terms.stop_at_first,
     )
-    for size in range(1, max_size + 1):
-        board.floors[size] = chi_square_floor(columns.margins, terms.bar - terms.penalties[size])
-    return board
 
 
 def read_board(board: Board) -> list[Find]:
@@ -85,7 +84,7 @@ def offer(columns: Columns, board: Board, size: int) -> None:
     """Judge the parity of ``board.candidate[:size]`` on all rows, and keep it if it is good."""
     counts = tally(columns, board.candidate, size)
     if stands_out(columns.margins, counts, board.floors[size]):
-        _judge(columns, board, size, counts)
+        judge(columns, board, size, counts)
 
 
 @entry_point
@@ -98,33 +97,29 @@ def offer_each(columns: Columns, board: Board, supports: Words) -> None:
 
 
 @entry_point
-def _judge(columns: Columns, board: Board, size: int, counts: int) -> None:
-    board.state[COST] += 100
-    size = _sort_and_cancel(board.candidate, size)
+def judge(columns: Columns, board: Board, size: int, counts: int) -> None:
+    """Keep ``board.candidate[:size]``, whose tally is `counts`, if it beats the worst so far."""
+    board.state[COST] += _JUDGING_COST
+    size, worst = _sort_and_cancel(board.candidate, size), int(board.state[WORST])
     if size == 0:
         return
     ones0, ones1, penalty = to_real(counts), to_real(counts >> 32), board.penalties[size]
     score = penalty + log_p_value(columns.margins, ones0, ones1, board.state[BAR] - penalty + 1e-6)
-    if score > board.state[BAR]:
+    if _compare(board, worst, score, board.candidate, size) >= 0:
         return
-    board.state[COST] += 5 * len(board.scores)
-    worst = 0
+    board.state[COST] += 10 * len(board.scores)
     for i in range(len(board.scores)):
-        if board.scores[i] == score and _compare(board, i, score, board.candidate, size) == 0:
+        if _compare(board, i, score, board.candidate, size) == 0:
             return
-        if _compare(board, worst, board.scores[i], board.supports[i], board.sizes[i]) > 0:
-            worst = i
-    if _compare(board, worst, score, board.candidate, size) > 0:
-        return
     board.scores[worst], board.sizes[worst] = score, size
     for k in range(size):
         board.supports[worst, k] = board.candidate[k]
-    bar = score
     for i in range(len(board.scores)):
-        bar = max(bar, board.scores[i])
-    board.state[BAR] = bar
+        if _compare(board, worst, board.scores[i], board.supports[i], board.sizes[i]) > 0:
+            worst = i
+    board.state[BAR], board.state[WORST] = board.scores[worst], worst
     for k in range(1, len(board.floors)):
-        board.floors[k] = chi_square_floor(columns.margins, bar - board.penalties[k])
+        board.floors[k] = chi_square_floor(columns.margins, board.state[BAR] - board.penalties[k])
     if board.stop_at_first:
         board.state[COST_LIMIT] = -1.0
 

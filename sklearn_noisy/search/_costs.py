@@ -138,6 +138,8 @@ def _visit_chance(quarry: Quarry, plan: Rounds, error: float) -> float:
             agree = 0.5
         elif plan.n_pivots > 0 or min(differ, rest) > proved:
             agree = 1.0
+        elif rest == 0:  # It is the label.
+            agree = max(plan.positive_share, 1 - plan.positive_share) / (1 - error)
         elif max(differ, rest) <= proved:  # On right rows it also equals the label XOR the rest.
             agree = 0.5 + quarry.lean / (1 - error)
         else:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from sklearn_noisy.search._planner import Planner, Sizes, size_ranges
+from sklearn_noisy.search._report import ANY_ERROR
 from sklearn_noisy.search._significance import Reals, frontier
 
-ANY_ERROR = 0.5
 _LADDER = np.array([0, 1, 2, 5, 10, 20, 35, 50, 75, 100, 125, *range(150, 500, 50)]) / 1000
 
 
@@ -49,7 +49,9 @@ class Coverage:
             self._fits[sizes] = bar, frontier(self.planner.margins, log_p, self.max_error)
         return self._fits[sizes][1]
 
-    def rungs(self, sizes: Sizes, bar: float, limit: float = 0.5) -> list[tuple[float, float]]:
+    def rungs(
+        self, sizes: Sizes, bar: float, limit: float = ANY_ERROR
+    ) -> list[tuple[float, float]]:
         """Return the noise rates that hunts have yet to cover, each with the hazard it lacks."""
         ceiling = min(limit, float(self.fits(sizes, bar).min(axis=0).max(initial=-1.0)))
         if ceiling < 0:

@@ -9,7 +9,15 @@ from tqdm import tqdm
 
 from sklearn_noisy.search import _costs, _rounds
 from sklearn_noisy.search._bits import nth_subset
-from sklearn_noisy.search._board import Find, Terms, best_of, new_board, offer_each, read_board
+from sklearn_noisy.search._board import (
+    COST,
+    Find,
+    Terms,
+    best_of,
+    new_board,
+    offer_each,
+    read_board,
+)
 from sklearn_noisy.search._clock import Clock
 from sklearn_noisy.search._elimination import (
     ColumnSpace,
@@ -17,14 +25,16 @@ from sklearn_noisy.search._elimination import (
     survey_columns,
     survey_cost,
 )
-from sklearn_noisy.search._exhaustive import BATCH, scan, transform
+from sklearn_noisy.search._exhaustive import BATCH, scan, sift, transform
 from sklearn_noisy.search._planner import Planner, Scan, Sizes
 from sklearn_noisy.search._rounds import Rounds
+from sklearn_noisy.search._significance import training_error
 from sklearn_noisy.search._tasks import TASK_COST, Outcome, Task, Workers, run_task
 
 _WORTH_SPREADING = 4e7  # A parallel call costs about 10 ms.
 _MIN_TASK_COST = 4e6
 _TASK_OVERHEAD = 1e5
+_SIFTED_AT_ONCE = 1 << 19
 _MAX_PREFIXES = 1 << 17  # in one task, which lists them
 
 
@@ -64,11 +74,9 @@ class Executor:
         return self.budget - self.spent
 
     def best_error(self) -> float:
-        """Return the training error of the best parity, or of its negation."""
-        ones0, ones1 = self.sample.tally(np.array([self.finds[0].support]))[:, 0]
-        negatives, positives, _ = self.sample.margins
-        error = (ones0 + positives - ones1) / (negatives + positives)
-        return float(min(error, 1 - error))
+        """Return the training error of the best parity."""
+        ones = self.sample.tally(np.array([self.finds[0].support]))[:, 0]
+        return training_error(np.array([self.sample.margins[:2] - ones, ones]))[0]
 
     def may_go_on(self) -> bool:
         """Show progress, and tell whether budget and time are left."""
@@ -90,11 +98,18 @@ class Executor:
             self.costs["elimination"] += int(survey_cost(self.sample))
         return self.space
 
-    def transform(self) -> None:
-        board = new_board(self.terms._replace(stop_at_first=False), self.sample.columns)
-        transform(self.sample, board)
+    def transform(self) -> bool:
+        """Try every parity at once, and tell whether that has come to its end."""
+        columns, spectrum = self.sample.columns, transform(self.sample)
         self.costs["transform"] += int(self.planner.transform_cost())
+        board, done = new_board(self.terms._replace(stop_at_first=False), columns), 0
+        while done < len(spectrum) and not self.timed_out:
+            sift(columns, board, spectrum, done, done + _SIFTED_AT_ONCE)
+            done += _SIFTED_AT_ONCE
+            self.may_go_on()
+        self.costs["transform"] += int(board.state[COST])
         self._keep(read_board(board))
+        return done >= len(spectrum)
 
     def scan_cost_left(self, plan: Scan) -> float:
         return self.planner.scan_cost(plan) - self._scan_cost_before(plan, self.prefixes_done[plan])
@@ -220,16 +235,32 @@ class Executor:
         if size < self.max_size:
             scan(sample, board, whole, np.zeros(1, np.int64))
         if self.space is not None:
-            offer_each(sample.columns, board, np.array(self.forms(support)[:1]))
+            offer_each(sample.columns, board, np.array(self._forms(support)[:1]))
         self.costs["scan"] += int((size + 1) * self.planner.scan_cost(Scan(1)))
         return read_board(board)
 
-    def forms(self, support: tuple[int, ...]) -> list[tuple[int, ...]]:
-        """Return the shortest column sets known to give the same parity, itself included."""
+    def _forms(self, support: tuple[int, ...]) -> list[tuple[int, ...]]:
+        """Return the shortest column sets known to give the same parity."""
         null_basis = self.survey().null_basis
         if null_basis is None or not len(null_basis):
             return [support]
         return equivalents(support, null_basis, self.sample.n_columns, self.rng)
+
+    def settle_form(self) -> bool | None:
+        """Shorten the best parity if that is cheap to try, and tell whether it is unique."""
+        sample, best = self.sample, self.best
+        if best is None:
+            return None
+        if self.space is None and survey_cost(sample) < _MIN_TASK_COST / 20 + self.spent / 10:
+            if len(self._forms(best.support)) > 1:
+                self._keep(self._neighbours(best.support))
+            best = self.finds[0]
+        if sample.has_twin[sample.kept[list(best.support)]].any():
+            return False
+        if self.space is None or self.space.null_basis is None:
+            return None
+        others = [form for form in self._forms(best.support) if form != best.support]
+        return not any(len(form) <= self.max_size for form in others)
 
 
 def _task_cost(total: float) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sklearn_noisy.search._bits import Words, padded, transpose, whole_lanes
-from sklearn_noisy.search._board import COST, Board, must_pause, offer
+from sklearn_noisy.search._board import COST, Board, judge, must_pause, offer
 from sklearn_noisy.search._lanes import (
     LANES,
     entry_point,
@@ -108,38 +108,44 @@ def _scan(
                 ones0, ones1 = tallies & 0xFFFFFFFF, tallies >> 32
                 ones0, ones1 = ones0 + ones0 - weight0, ones1 + ones1 - weight1
                 leaning = (ones0 > lean0) | (ones0 < -lean0) | (ones1 > lean1) | (ones1 < -lean1)
-                if leaning & wanted:
+                hits = stands_out(screen.margins, tallies, cut) & wanted
+                if hits or leaning & wanted:
                     store(lanes, n_words * LANES, tallies)
+                if leaning & wanted:
                     for lane in range(skipped, popcount(exists)):
                         counts = lanes[n_words, lane]
                         lean0 = max(lean0, abs(2 * (counts & 0xFFFFFFFF) - weight0))
                         lean1 = max(lean1, abs(2 * (counts >> 32) - weight1))
-                hits = stands_out(screen.margins, tallies, cut) & wanted
                 while hits:
+                    lane = lowest_bit(hits)
                     for k in range(size - 1):
                         board.candidate[k] = prefixes[done + p, k]
-                    board.candidate[size - 1] = block * LANES + lowest_bit(hits)
+                    board.candidate[size - 1] = block * LANES + lane
                     hits &= hits - 1
-                    board.state[COST] += check_cost
-                    offer(columns, board, size)
+                    if floor:
+                        board.state[COST] += check_cost
+                        offer(columns, board, size)
+                    else:
+                        judge(columns, board, size, lanes[n_words, lane])
         done += batch
     leans[0], leans[1] = lean0, lean1
     return done
 
 
-def transform(sample: Sample, board: Board) -> None:
-    """Offer every parity that the board could want, from one Walsh-Hadamard transform."""
+def transform(sample: Sample) -> Words:
+    """Return the Walsh-Hadamard transform of the weighted rows, indexed by masks of columns."""
     rows = sample.rows
     # As in a tally, class 1 is counted in the high half of a word.
     weights = np.diff(rows.cumulative_weight, prepend=0)
     weights[rows.n_negatives :] <<= 32
     spectrum = np.zeros(1 << sample.n_columns, np.int64)
     np.add.at(spectrum, rows.words[rows.order, 0], weights)
-    _transform(sample.columns, board, spectrum)
+    _transform(spectrum)
+    return spectrum
 
 
 @entry_point
-def _transform(columns: Columns, board: Board, spectrum: Words) -> None:
+def _transform(spectrum: Words) -> None:
     half = 1
     while half < len(spectrum):
         for start in range(0, len(spectrum), 2 * half):
@@ -152,7 +158,12 @@ def _transform(columns: Columns, board: Board, spectrum: Words) -> None:
                     store(spectrum, i, lows + highs)
                     store(spectrum, i + half, lows - highs)
         half *= 2
-    for members in range(1, len(spectrum)):
+
+
+@entry_point
+def sift(columns: Columns, board: Board, spectrum: Words, start: int, stop: int) -> None:
+    """Judge the parities that stand out in a stretch of the transform."""
+    for members in range(max(1, start), min(stop, len(spectrum))):
         size = popcount(members)
         # A coefficient is the weight where the parity is 0 less the weight where it is 1.
         counts = (spectrum[0] - spectrum[members]) >> 1
@@ -160,4 +171,4 @@ def _transform(columns: Columns, board: Board, spectrum: Words) -> None:
             for k in range(size):
                 board.candidate[k] = lowest_bit(members)
                 members &= members - 1
-            offer(columns, board, size)
+            judge(columns, board, size, counts)

@@ -4,6 +4,8 @@ import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
+ANY_ERROR = 0.5
+
 
 class Parity(NamedTuple):
     """A parity of the packed columns.
@@ -67,7 +69,7 @@ class SearchReport:
             sizes = [size for _, (size, _) in run]
             name = f"size {sizes[0]}" if len(sizes) == 1 else f"sizes {sizes[0]} to {sizes[-1]}"
             parts.append(
-                f"{name} at any error" if error >= 0.5 else f"{name} up to error {error:.3g}"
+                f"{name} at any error" if error >= ANY_ERROR else f"{name} up to error {error:.3g}"
             )
         text = f"Ruled out: {'; '.join(parts) or 'nothing'}."
         if self.unique is False:

@@ -12,10 +12,12 @@ from sklearn_noisy.search._coverage import Coverage
 from sklearn_noisy.search._elimination import survey_cost
 from sklearn_noisy.search._executor import Executor
 from sklearn_noisy.search._planner import Route, Scan, Sizes, size_to_prove
+from sklearn_noisy.search._report import ANY_ERROR
 
 _FIRST_EFFORT = 1e6
 _HEAD_START = 4
 _GROWTH = 3
+_FAR_BEYOND = 100
 _MIN_HUNT = 2e5
 _FINISHING_FACTOR = 6  # A size is finished once that costs at most this many hunts.
 _WORTH_ROUTING = 5e6  # Before a find, smaller efforts only hunt: planning would cost as much.
@@ -42,7 +44,7 @@ class Schedule:
             best, spent = executor.best, executor.spent
             self._sweep(effort)
             idle = executor.spent == spent
-            if idle and effort > 100 * executor.budget:
+            if idle and effort > _FAR_BEYOND * executor.budget:
                 break
             if executor.best == best:
                 effort *= _GROWTH**2 if idle else _GROWTH
@@ -57,8 +59,7 @@ class Schedule:
         """Give each open size its share of `effort`. A new best parity ends the sweep."""
         executor, best, still_open = self.executor, self.executor.best, list(self.coverage.open)
         if self._transform_pays(effort):
-            executor.transform()
-            for sizes in still_open:
+            for sizes in still_open if executor.transform() else ():
                 self.coverage.close(sizes, exact=True)
             return
         # After a find the end is in sight, so all sizes are priced, and finished on equal terms.
@@ -66,14 +67,15 @@ class Schedule:
         ahead = sum(route.cost for route in routes.values())
         out_of_reach = ahead > executor.left
         executor.expect(ahead if routes else math.inf)
+        # Most parities have the largest size, so it gets most of the effort. The others' shares
+        # shrink more slowly than their number grows, as a large `r` says little about the size.
+        lesser_share = (1 / 8 if self.is_aimed else 1 / 2) / max(1, len(still_open) - 1) ** 0.7
         for sizes in still_open:
             if executor.best != best or self._is_over():
                 return
             if sizes not in self.coverage.open:
                 continue
-            # Most parities have the largest size, so it gets most of the effort.
-            divisor = (8 if self.is_aimed else 2) * max(1, len(still_open) - 1) ** 0.7
-            share = effort / (1 if sizes.high == executor.max_size else divisor)
+            share = effort * (1 if sizes.high == executor.max_size else lesser_share)
             allowance = _FINISHING_FACTOR * (effort if routes else share)
             if executor.spent > executor.budget / 10:  # Hunts must not crowd out what can be done.
                 allowance = max(allowance, executor.spent)
@@ -87,7 +89,8 @@ class Schedule:
         if self.planner.algorithm == "transform":
             return True
         cost = self.planner.transform_cost()
-        return cost <= min(_FINISHING_FACTOR * effort, self.executor.left) and cost < sum(
+        allowance = max(_FINISHING_FACTOR * effort, self.executor.spent)
+        return cost <= min(allowance, self.executor.left) and cost < sum(
             self.planner.scan_cost(Scan(sizes.high)) for sizes in self.coverage.open
         )
 
@@ -105,7 +108,7 @@ class Schedule:
             if (
                 route.scan is not None
                 and share >= _WORTH_ROUTING
-                and left < route.cost < 100 * left
+                and left < route.cost < _FAR_BEYOND * left
             ):
                 self._follow(sizes, route, share)  # It cannot end, but may well meet the parity.
 
@@ -185,7 +188,7 @@ class Schedule:
                 return
         self.coverage.close(sizes, exact=route.scan is not None and not route.scan.n_words)
 
-    def _hunt(self, sizes: Sizes, effort: float, max_error: float = 0.5) -> bool:
+    def _hunt(self, sizes: Sizes, effort: float, max_error: float = ANY_ERROR) -> bool:
         """Spend about `effort` on rounds, and tell whether any are worth running."""
         executor, planner = self.executor, self.planner
         rungs = self.coverage.rungs(sizes, executor.terms.bar, max_error)

@@ -8,7 +8,6 @@ import numpy as np
 from sklearn_noisy.search._board import Terms
 from sklearn_noisy.search._clock import Clock, progress_bar
 from sklearn_noisy.search._coverage import Coverage
-from sklearn_noisy.search._elimination import survey_cost
 from sklearn_noisy.search._executor import Executor
 from sklearn_noisy.search._planner import planner_for
 from sklearn_noisy.search._report import Parity, SearchReport
@@ -49,7 +48,7 @@ def search_parities(
         executor = Executor(workers, planner, terms, rng, budget, clock, progress)
         Schedule(executor, coverage).run()
 
-    costs = executor.costs.copy()
+    unique, costs = executor.settle_form(), executor.costs
     parities = [
         Parity(tuple(sample.kept[list(support)].tolist()), score)
         for score, support in executor.finds
@@ -58,21 +57,8 @@ def search_parities(
         complete=not coverage.open,
         ruled_out=coverage.ruled_out(),
         timed_out=executor.timed_out and bool(coverage.open),
-        unique=_is_unique(executor),
+        unique=unique,
         methods={method: cost / max(1, costs.total()) for method, cost in costs.most_common()},
         effort=executor.spent,
         seconds=clock.elapsed - start,
     )
-
-
-def _is_unique(executor: Executor) -> bool | None:
-    sample, best = executor.sample, executor.best
-    if best is None:
-        return None
-    if sample.has_twin[sample.kept[list(best.support)]].any():
-        return False
-    affordable = executor.space is not None or survey_cost(sample) < 2e5 + executor.spent / 10
-    if not affordable or executor.survey().null_basis is None:
-        return None
-    others = [form for form in executor.forms(best.support) if form != best.support]
-    return not any(len(form) <= executor.max_size for form in others)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy.search._lanes import entry_point, inlined, to_real
+from sklearn_noisy.search._lanes import entry_point, inlined, subroutine, to_real
 
 Reals = NDArray[np.float64]
 
@@ -48,6 +48,16 @@ def size_penalties(n_columns: int, max_size: int) -> Reals:
     return np.concatenate([[np.inf], counts + np.log(sizes * (sizes + 1))])
 
 
+def training_error(counts: Reals) -> tuple[float, bool]:
+    """Return a parity's error, and whether it takes negating to correlate with the label.
+
+    `counts` holds the weight of the rows by the parity's value and by class.
+    """
+    (a, b), (c, d) = counts / counts.sum()
+    negated = bool(a * d < b * c or (c + d == 0 and b > a))
+    return float(a + d if negated else b + c), negated
+
+
 @entry_point
 def log_p_value(margins: Margins, ones0: float, ones1: float, give_up: float) -> float:
     """Return the log p-value of a parity that is 1 on this much weight of each class.
@@ -55,6 +65,13 @@ def log_p_value(margins: Margins, ones0: float, ones1: float, give_up: float) ->
     It is twice the smaller tail of Fisher's exact test. Once it is sure to exceed `give_up`,
     some other value above `give_up` may come back.
     """
+    return _log_tail(margins, ones0, ones1, give_up, np.inf)
+
+
+@subroutine
+def _log_tail(
+    margins: Margins, ones0: float, ones1: float, give_up: float, max_terms: float
+) -> float:
     negatives, positives, scale = margins
     if ones1 * negatives < ones0 * positives:
         ones0, ones1 = negatives - ones0, positives - ones1
@@ -70,21 +87,22 @@ def log_p_value(margins: Margins, ones0: float, ones1: float, give_up: float) ->
         - lgamma((negatives + positives) * scale + 1)
     ) + math.log(2)
     term, tail = 1.0, 1.0
-    while log_term <= give_up and wrong0 > 0 and wrong1 > 0 and term > 1e-16:
+    while log_term <= give_up and wrong0 > 0 and wrong1 > 0 and term > 1e-16 and max_terms > 0:
         right0, right1 = right0 + 1, right1 + 1
         term *= wrong0 * wrong1 / (right0 * right1)
         wrong0, wrong1 = wrong0 - 1, wrong1 - 1
-        tail += term
+        tail, max_terms = tail + term, max_terms - 1
     return min(0.0, log_term + math.log(tail))
 
 
 @inlined
-def chi_square_floor(margins: Margins, log_p: float) -> float:
+def chi_square_floor(margins: Margins, log_p: Any) -> Any:
     """Return a chi-square statistic that every table with a p-value this small exceeds.
 
     Stirling's bounds give -log p <= G / 2 + log(rows), and G / 2 <= chi-square.
     """
-    return max(-1.0, -log_p - math.log((margins.negatives + margins.positives) * margins.scale + 1))
+    n_rows = (margins.negatives + margins.positives) * margins.scale
+    return np.maximum(-1.0, -log_p - math.log(n_rows + 1))
 
 
 @inlined
@@ -125,7 +143,8 @@ def _trace_frontier(
         high = min(most, max_wrong - wrong0, np.floor(positives * (1 - wrong0 / negatives)))
         while low < high:
             middle = np.ceil((low + high) / 2)
-            if log_p_value(margins, wrong0, positives - middle, log_p) <= log_p:
+            # A tail that is cut short is too small, which can only widen the outline.
+            if _log_tail(margins, wrong0, positives - middle, log_p, 1000.0) <= log_p:
                 low = middle
             else:
                 high = middle - 1

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from naive_search import is_plausible, rank_all
-from sklearn.exceptions import ConvergenceWarning
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -66,7 +67,7 @@ def test_predict_gives_the_commoner_class_for_each_value():
 
 @pytest.mark.parametrize("labels", [[0, 1, 1, 0], [1, 0, 0, 1], [0, 0, 1, 1]])
 def test_a_complete_truth_table_is_learned(labels):
-    X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    X = [[0, 0, 0, 1], [0, 1, 0, 1], [1, 0, 1, 1], [1, 1, 1, 1]]  # with a repeat and a constant
     assert SparseParityClassifier().fit(X, labels).predict(X).tolist() == labels
 
 
@@ -79,7 +80,9 @@ def test_a_complete_truth_table_is_learned(labels):
     ],
 )
 def test_nothing_found_predicts_the_prior_and_warns(X, y):
-    with pytest.warns(NothingFoundWarning, match="Ruled out: .* Raise r or"):
+    with pytest.warns(
+        NothingFoundWarning, match=r"Ruled out: .* Raise the number of rows|No column of X varies"
+    ):
         model = SparseParityClassifier().fit(X, y)
     assert (len(model.support_), model.p_value_) == (0, 1.0)
     assert (model.predict(X) == np.bincount(y).argmax()).all()
@@ -170,6 +173,20 @@ def test_verbose_shows_the_time_left(planted, capsys):
 def test_bad_input_is_named(parameters, X, y, message):
     with warnings.catch_warnings(action="ignore"), pytest.raises(ValueError, match=message):
         SparseParityClassifier(**parameters).fit(X, y)
+
+
+def test_a_failed_refit_leaves_no_model(planted):
+    X, y, _ = planted
+    model = SparseParityClassifier().fit(X, y)
+    with pytest.raises(ValueError, match="3 classes"):
+        model.fit(X, np.arange(len(y)) % 3)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+def test_a_table_too_large_to_pack_is_refused():
+    with pytest.raises(ValueError, match=r"at most 2\*\*35 cells"):
+        SparseParityClassifier().fit(sparse.eye_array(10**6), np.arange(10**6) % 2)
 
 
 def test_changed_columns_are_named(planted):

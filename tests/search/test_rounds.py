@@ -104,6 +104,16 @@ def test_hazard_bounds_the_rate_of_meeting_a_parity_after_elimination(remaining)
     assert unsound == 0
 
 
+def test_halves_that_share_a_slice_through_the_label_count_once():
+    rng = np.random.default_rng(0)
+    X, y, support = plant("uniform", 2000, 16, 2, 0.0, rng)
+    sample, plan = sample_of(X, y), Rounds(2, 0, 1, 1, 0, 1, 0, 0.125)
+    planner = planner_for(sample, 0.01, "auto", rng)
+    planner.leans += [np.zeros(2)] * 2
+    bound = planner.hazards(Sizes(2, 2), plan, np.zeros(1), False)[0]
+    assert stats.binom.cdf(count_meetings(sample, support, plan, 2000)[0], 2000, bound) > 1e-3
+
+
 def test_elimination_notices_dependent_pivots():
     X, y, support = plant("one-hot", 400, 40, 3, 0.0, np.random.default_rng(0))
     assert count_meetings(sample_of(X, y), support, Rounds(0, 35, 200, 0, 0, 1, 0, 0.5), 5)[1] == 5
