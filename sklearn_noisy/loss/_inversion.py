@@ -99,7 +99,7 @@ class Inversion:
             n_bins,
         )
         k = np.arange(SCANNED_FREQUENCIES)
-        cosines = fft.rfft(histogram)[: len(k)].real / np.sinc(k / n_bins) ** 2
+        cosines = fft.rfft(histogram)[: len(k)].real / _binning_loss(n_bins)
         moduli = np.exp(np.clip(cosines - variances.sum(), -300, 0))
         cut = size * 2 // 3
         seen = np.sqrt(np.mean(moduli[size // 3 : cut] ** 2))
@@ -136,6 +136,12 @@ def blur(ripples: np.ndarray) -> np.ndarray:
 
 def _exp(values: np.ndarray) -> np.ndarray:
     return np.exp(np.minimum(values, 700))
+
+
+@cache
+def _binning_loss(n_bins: int) -> np.ndarray:
+    """What is left of each scanned frequency when a point is shared between two bins."""
+    return np.sinc(np.arange(SCANNED_FREQUENCIES) / n_bins) ** 2
 
 
 def _filters(theta: float, grid: Grid) -> tuple[np.ndarray, np.ndarray]:

@@ -97,7 +97,8 @@ class _Tail:
         n_bits, is_rough = self.rows.n_bits, self.query.rough
         pending = np.arange(self.rows.n_rows)
         # With few bits the spectrum never dies down, and a wide look at it costs little.
-        size = 32 if is_rough else 2 ** int(np.clip(np.log2(2**15 / n_bits), 5, 10))
+        n_cells = 2**13 if self.query.mean_only else 2**15
+        size = 32 if is_rough else 2 ** int(np.clip(np.log2(n_cells / n_bits), 5, 10))
         while len(pending) and size <= self.max_size:
             pending = self.invert(pending, size)
             size *= 4

@@ -50,7 +50,8 @@ def read_affine(model: StoredModel, rows: Rows) -> Affine | None:
     score, tie_class = reader
     n_bits = rows.n_bits
     units = sparse.eye_array(n_bits + 1, n_bits, k=-1, dtype=np.uint8, format="csr")
-    raw = model.call(score, sparse.vstack([units, np.ones((1, n_bits), np.uint8)], format="csr"))
+    ones = sparse.csr_array(np.ones((1, n_bits), np.uint8))
+    raw = model.call(score, sparse.vstack([units, ones], format="csr"))
     if not np.isfinite(raw).all():
         raise ValueError(
             "The model has non-finite weights: its scores are NaN or infinite for some bits. "
