@@ -211,7 +211,7 @@ def test_fitted_attributes_are_documented(cls):
 # Imports
 
 PACKAGE = Path(sklearn_noisy.__file__).parent
-SHARED = {"_jit", "_packing", "_sklearn_private"}
+SHARED = {"_jit", "_packing", "_weights", "_sklearn_private"}
 MAY_IMPORT = {
     **{name: set() for name in SHARED},
     "search": set(),

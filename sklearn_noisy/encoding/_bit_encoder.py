@@ -18,6 +18,7 @@ from sklearn_noisy._sklearn_private import (
     check_sample_weight,
     fit_context,
 )
+from sklearn_noisy._weights import are_counts
 from sklearn_noisy.encoding._codebook import apply_codebook, fit_codebook
 from sklearn_noisy.encoding._rules import Rules
 from sklearn_noisy.encoding._tables import check_table
@@ -286,7 +287,7 @@ def _whole_weights(sample_weight: ArrayLike, n_rows: int) -> NDArray[np.float64]
     )
     if not weights.any():
         raise ValueError("Sample weights must contain at least one non-zero number.")
-    if weights.max() <= 2**32 and (weights == np.round(weights)).all():
+    if are_counts(weights):
         return weights
     return np.ceil(weights / weights.max() * 2**24)
 

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from sklearn_noisy._packing import unpack_columns
 from sklearn_noisy._sklearn_private import Interval, StrOptions, check_sample_weight, fit_context
+from sklearn_noisy._weights import row_counts
 from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.search import Clock, running_clock
 
@@ -52,6 +53,10 @@ class Training(NamedTuple):
     classes: NDArray
     labels: NDArray[np.intp]  # positions in `classes`
     weights: NDArray[np.float64] | None
+
+    def row_counts(self) -> NDArray[np.float64]:
+        """Return how many rows each row counts as in a significance test."""
+        return np.ones(len(self.labels)) if self.weights is None else row_counts(self.weights)
 
 
 def encode_training_set(X: Any, y: Any, sample_weight: ArrayLike | None) -> Training:
@@ -100,10 +105,15 @@ def parity_values(packed: NDArray[np.uint64], n_rows: int) -> NDArray[np.uint8]:
     return unpack_columns(np.bitwise_xor.reduce(packed, keepdims=True), n_rows)[:, 0]
 
 
+def join_conditions(operator: str, parts: list[str]) -> str:
+    """Join conditions, with brackets round all but plain names."""
+    enclosed = (part if part.removeprefix("NOT ").isidentifier() else f"({part})" for part in parts)
+    return parts[0] if len(parts) == 1 else f" {operator} ".join(enclosed)
+
+
 def xor_formula(encoder: BitEncoder, bits: Sequence[int] | NDArray) -> str:
     """Write a parity with the names of its bits."""
-    names = encoder.bit_names(bits)
-    return " XOR ".join(n if n.isidentifier() or len(names) == 1 else f"({n})" for n in names)
+    return join_conditions("XOR", encoder.bit_names(bits))
 
 
 def warn_out_of_time(max_time: float, detail: str = "") -> None:

@@ -10,9 +10,15 @@ from scipy import special
 from tqdm import tqdm
 
 from sklearn_noisy._packing import unpack_columns
+from sklearn_noisy.learners._account import Account
 from sklearn_noisy.learners._base import Training
-from sklearn_noisy.search import Clock, Parity, Sample, Settings, effort_budget, search_parities
-from sklearn_noisy.search._bits import transpose
+from sklearn_noisy.search import (
+    Clock,
+    Parity,
+    Sample,
+    Settings,
+    transpose,
+)
 
 Bits = frozenset[int]
 Packed = NDArray[np.uint64]
@@ -51,10 +57,7 @@ class Rows(NamedTuple):
 def distinct_rows(training: Training) -> Rows:
     """Merge equal rows, and drop those without weight."""
     n_rows, n_bits, n_classes = len(training.labels), len(training.packed), len(training.classes)
-    weights = np.ones(n_rows) if training.weights is None else training.weights
-    if (weights != np.rint(weights)).any():
-        weights = weights / weights.max()
-        weights *= weights.sum() / (weights**2).sum()
+    weights = training.row_counts()
     used = np.flatnonzero(weights)
     by_row = transpose(training.packed.view(np.int64), np.arange(n_bits), n_rows)[used]
     keys = by_row.view(f"V{by_row[0].nbytes}") if by_row.shape[1] > 1 else by_row
@@ -112,15 +115,14 @@ def column_importances(terms: Sequence[Any], n_features: int) -> Reals:
     return shares
 
 
-class WeakLearner:
-    """The parity search, called many times on the budget and the clock of one fit."""
+class WeakLearner(Account):
+    """The parity search, called once or more in each round of boosting."""
 
     def __init__(
         self, r: int, n_jobs: int | None, verbose: int, clock: Clock, rng: np.random.Generator
     ) -> None:
-        self.r, self.n_jobs, self.verbose, self.clock, self.rng = r, n_jobs, verbose, clock, rng
-        self.budget = self.left = effort_budget(clock.max_time)
-        self.timed_out = False
+        super().__init__(Settings(r, n_jobs=n_jobs), clock, rng)
+        self.r, self.verbose = r, verbose
         self.complete = True  # whether the latest search covered everything
 
     def rounds(self, n_rounds: int, name: str) -> Iterator[int]:
@@ -129,11 +131,6 @@ class WeakLearner:
             if index and self.out_of_time():
                 return
             yield index
-
-    def out_of_time(self) -> bool:
-        """Read the clock, and remember if it cut the fit short."""
-        self.timed_out = self.clock.expired
-        return self.timed_out
 
     def explain_nothing(self, sought: str) -> str:
         """Say that the fit found nothing, and what might help."""
@@ -159,11 +156,9 @@ class WeakLearner:
         if not (weights[labels].any() and weights[~labels].any()):
             return []
         sample = Sample(packed, labels, weights, _RESOLUTION)
-        settings = Settings(min(self.r, r or self.r), alpha=alpha, top=top, n_jobs=self.n_jobs)
+        settings = self.settings._replace(r=min(self.r, r or self.r), alpha=alpha, top=top)
         # No search takes more than a quarter of what is left, so later rounds are never starved.
         budget = max(min(share * self.budget, self.left / 4), _MIN_EFFORT)
-        found, report = search_parities(sample, settings, budget, self.clock, self.rng)
-        self.left -= report.effort
-        self.timed_out |= report.timed_out
+        found, report = self.spend(sample, settings, budget)
         self.complete = report.complete
         return found

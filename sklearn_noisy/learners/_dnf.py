@@ -15,6 +15,7 @@ from sklearn_noisy.learners._base import (
     BitClassifier,
     NothingFoundWarning,
     Training,
+    join_conditions,
     known_eta,
     warn_out_of_time,
 )
@@ -27,7 +28,6 @@ from sklearn_noisy.learners._boost_base import (
 )
 from sklearn_noisy.learners._dnf_cover import Cover
 from sklearn_noisy.learners._dnf_terms import Term, TermSearch
-from sklearn_noisy.learners._junta_formula import join_conditions
 from sklearn_noisy.search import Clock
 
 

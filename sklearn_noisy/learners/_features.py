@@ -18,14 +18,13 @@ from sklearn_noisy.learners._base import (
     CONSTRAINTS,
     BitLearner,
     Training,
+    join_conditions,
     known_eta,
     warn_out_of_time,
 )
 from sklearn_noisy.learners._find import MAX_TOP
-from sklearn_noisy.learners._junta_formula import join_conditions
 from sklearn_noisy.learners._residuals import Census, Scout
-from sklearn_noisy.search import Clock, Parity, Settings
-from sklearn_noisy.search._significance import size_penalties
+from sklearn_noisy.search import Clock, Parity, Settings, size_penalties
 
 # Shares of the budget. Only the first parity is worth a long search.
 _FIRST_SHARE = 0.5
@@ -140,7 +139,7 @@ class ParityFeatures(TransformerMixin, BitLearner):
         self.parities_ = [np.array(parity.bits, np.intp) for parity in parities]
         self.p_values_ = np.exp([min(0.0, parity.log_p_value) for parity in parities])
         self.support_ = np.unique(self.encoder_.bit_columns_[np.concatenate(self.parities_)])
-        if scout.out_of_time:
+        if scout.out_of_time():
             warn_out_of_time(self.max_time)
         self.search_ = scout.report(*coverage)
 

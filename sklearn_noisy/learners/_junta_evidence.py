@@ -14,8 +14,7 @@ from scipy import special
 
 from sklearn_noisy.learners._base import Training
 from sklearn_noisy.learners._residuals import Census, Reals, fisher_log_p
-from sklearn_noisy.search._lanes import entry_point, lowest_bit
-from sklearn_noisy.search._significance import size_penalties
+from sklearn_noisy.search import entry_point, lowest_bit, size_penalties
 
 Bits = frozenset[int]
 

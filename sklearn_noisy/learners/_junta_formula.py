@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy.encoding import BitEncoder
+from sklearn_noisy.learners._base import join_conditions
 from sklearn_noisy.learners._junta_table import Axis
 from sklearn_noisy.learners._residuals import Reals
 
@@ -92,12 +93,3 @@ def _literal(encoder: BitEncoder, axis: Axis, chosen: NDArray[np.bool_]) -> str:
     if (((axis.patterns == common) | (common < 0)).all(axis=1) == chosen).all():
         return axis.describe(encoder, common)
     return " or ".join(axis.describe(encoder, pattern) for pattern in patterns)
-
-
-def join_conditions(operator: str, parts: list[str]) -> str:
-    """Join conditions, with brackets round all but plain names."""
-    return parts[0] if len(parts) == 1 else f" {operator} ".join(map(_enclose, parts))
-
-
-def _enclose(text: str) -> str:
-    return text if text.removeprefix("NOT ").isidentifier() else f"({text})"

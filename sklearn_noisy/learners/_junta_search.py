@@ -128,7 +128,7 @@ class JuntaSearch:
         """Move on while the p-value falls."""
         log_p = self.evidence.log_p
         previous = None
-        while bits != previous and not self.scout.out_of_time:
+        while bits != previous and not self.scout.out_of_time():
             previous = bits
             for moves in self._moves(previous):
                 if log_p(better := self._best_of(moves)) < log_p(previous):

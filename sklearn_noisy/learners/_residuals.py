@@ -10,17 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy._packing import unpack_columns
+from sklearn_noisy.learners._account import Account
 from sklearn_noisy.learners._base import Training, parity_values
 from sklearn_noisy.search import (
     Clock,
+    Margins,
     Parity,
     Sample,
     SearchReport,
     Settings,
-    effort_budget,
-    search_parities,
+    log_p_value,
 )
-from sklearn_noisy.search._significance import Margins, log_p_value
 
 Reals = NDArray[np.float64]
 
@@ -41,7 +41,7 @@ class Census:
     def __init__(self, training: Training) -> None:
         self.packed, self.labels, self.weights = training.packed, training.labels, training.weights
         self.column_of = training.encoder.bit_columns_
-        self.rows = _row_counts(training)
+        self.rows = training.row_counts()
         self.totals: NDArray = np.bincount(self.labels, self.rows, len(training.classes))
         present = np.flatnonzero(self.totals)
         # The classes to set against the rest. Of two, one says it all.
@@ -97,45 +97,27 @@ class Census:
         return hashes
 
 
-def _row_counts(training: Training) -> Reals:
-    """Return how many rows each row counts as in a significance test."""
-    weights = training.weights
-    if weights is None:
-        return np.ones(len(training.labels))
-    if (weights == np.rint(weights)).all():
-        return np.array(weights)
-    relative = weights / weights.max()
-    return relative * (relative.sum() / (relative**2).sum())
-
-
 def fisher_log_p(totals: Reals, ones: Reals, label: int) -> float:
     """Test one class against the rest, given each class's rows and those where a parity is 1."""
     margins = Margins(float(totals.sum() - totals[label]), float(totals[label]), 1.0)
     return log_p_value(margins, float(ones.sum() - ones[label]), float(ones[label]), math.inf)
 
 
-class Scout:
-    """Runs the searches of one fit, and keeps the account of their effort."""
+class Scout(Account):
+    """Searches several contrasts at a time, and says what was ruled out in all of them."""
 
     def __init__(
         self, training: Training, settings: Settings, clock: Clock, rng: np.random.Generator
     ) -> None:
-        self.packed, self.settings, self.clock, self.rng = training.packed, settings, clock, rng
-        self.budget = self.left = effort_budget(clock.max_time)
-        self.timed_out = False
+        super().__init__(settings, clock, rng)
+        self.packed = training.packed
         self._costs: Counter[str] = Counter()
         self._latest: list[SearchReport] = []
 
     @property
-    def out_of_time(self) -> bool:
-        """Tell whether the clock has run out, in which case the caller must stop."""
-        self.timed_out |= self.clock.expired
-        return self.timed_out
-
-    @property
     def exhausted(self) -> bool:
         """Tell whether the budget or the time is used up."""
-        return self.left <= 0 or self.out_of_time
+        return self.left <= 0 or self.out_of_time()
 
     def search(
         self,
@@ -160,14 +142,12 @@ class Scout:
                 self._latest.append(SearchReport(False, {}, self.timed_out, None, {}, 0.0, 0.0))
                 break
             sample, share = Sample(packed, members, weights), effort / (n_contrasts - done)
-            parities, report = search_parities(sample, settings, share, self.clock, self.rng)
+            parities, report = self.spend(sample, settings, share)
             self._latest.append(report)
             self._costs.update(
                 {name: part * report.effort for name, part in report.methods.items()}
             )
-            self.timed_out |= report.timed_out
             effort -= report.effort
-            self.left -= report.effort
             found += parities
         if among is not None:
             found = [Parity(tuple(among[list(bits)].tolist()), log_p) for bits, log_p in found]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_noisy._weights import are_counts, row_counts
 from sklearn_noisy.search._bits import Words, first_equal_rows, padded, transpose, whole_lanes
 from sklearn_noisy.search._lanes import (
     LANES,
@@ -139,14 +140,10 @@ def _count_weights(
     """Return whole-number weights, and the number of rows that they count as."""
     if weights is None:
         return np.ones(len(labels), np.int64), float(len(labels))
-    relative = weights / weights.max()
-    # All very large floats are whole, whatever they were meant to be.
-    if weights.max() <= 2**32 and (weights == np.rint(weights)).all():
-        n_effective = wanted = float(weights.sum())
-    else:
-        n_effective = float(relative.sum() ** 2 / (relative**2).sum())
-        wanted = resolution * int(np.count_nonzero(weights))
-    counts = np.rint(relative * (min(wanted, _MAX_WEIGHT) / relative.sum())).astype(np.int64)
+    rows = row_counts(weights)
+    n_effective = float(rows.sum())
+    wanted = n_effective if are_counts(weights) else resolution * int(np.count_nonzero(weights))
+    counts = np.rint(rows * (min(wanted, _MAX_WEIGHT) / n_effective)).astype(np.int64)
     for members in labels, ~labels:
         if not counts[members].any():  # Rounding must not wipe out a class.
             counts[np.argmax(weights * members)] = 1

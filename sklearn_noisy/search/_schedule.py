@@ -69,7 +69,7 @@ class Schedule:
         executor.expect(ahead if routes else math.inf)
         # Most parities have the largest size, so it gets most of the effort. The others' shares
         # shrink more slowly than their number grows, as a large `r` says little about the size.
-        lesser_share = (1 / 8 if self.is_aimed else 1 / 2) / max(1, len(still_open) - 1) ** 0.7
+        lesser_share = (1 / 8 if self.is_aimed else 1 / 4) / max(1, len(still_open) - 1) ** 0.7
         for sizes in still_open:
             if executor.best != best or self._is_over():
                 return
