@@ -116,6 +116,8 @@ class _Tail:
         for_mean = MEAN_TOLERANCE * np.sqrt(parts / 2) * np.sqrt(self.known_mean) / shares
         if self.query.rough:
             return np.maximum(_ROUGH_SLACK * for_mean, _NEGLIGIBLE)
+        if self.known_mean < MEAN_TOLERANCE * SMALLEST:  # Far below what the contract covers.
+            for_mean *= _ROUGH_SLACK
         if self.query.mean_only:  # The rarest changes are the hardest to resolve, and add least.
             known = np.maximum(known, self.known_mean / self.total_share)
         for_row = 0.9 * ROW_TOLERANCE * np.maximum(known, SMALLEST)
@@ -175,7 +177,9 @@ class _Tail:
                 tolerance = max(tolerance, MEAN_TOLERANCE * guess)
             lower, upper = bracket(pushes, rates, self.margins[row], guess, tolerance)
             self.record(row, np.array((upper + lower) / 2), np.array((upper - lower) / 2))
-            if self.errors[row] <= self.tolerances(row) or self.errors[row] > 2 * tolerance:
+            # A miss is worth another try only if it came from a poor guess.
+            is_spent = self.errors[row] > (1 if lower <= guess <= upper else 2) * tolerance
+            if is_spent or self.errors[row] <= self.tolerances(row):
                 break
 
     def add_heavy_parts(self) -> None:

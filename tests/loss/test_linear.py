@@ -56,6 +56,16 @@ def test_mean_alone_against_enumeration(kind, eps):
         assert loss(asked).samples.mean() == pytest.approx(truth.samples.mean(), rel=1e-3, abs=0)
 
 
+def test_a_loss_far_below_the_contract_is_still_close():
+    weights, bits, _ = make_case("normal", 28, 5)
+    rows, asked, scores = Rows.from_matrix(bits), query(1e-6, bits), np.full(5, -7.0)
+    estimate = SignChange(weights, rows, scores)(asked)
+    truth = EnumeratedLinear(weights, rows, np.arange(28), -scores)(asked).samples
+    assert 0 < truth.mean() < 1e-15
+    assert estimate.samples.mean() == pytest.approx(truth.mean(), rel=0.03, abs=0)
+    assert np.all(np.abs(estimate.samples - truth) <= estimate.error + 1e-12 * truth)
+
+
 RATES = [1e-6, 1e-3, 0.05, 0.5, (np.geomspace(1e-9, 0.3, 28), 0.02)]
 
 
