@@ -53,6 +53,15 @@ class NoiseLossReport:
         The derivative of `mean` in each stored bit's 0-to-1 rate, and in its 1-to-0 rate.
     feature_names : ndarray of shape (n_features,)
         The column names of `X`, or else ``x0``, ``x1`` and so on.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> from sklearn_noisy.metrics import noise_loss_report
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> report = noise_loss_report(DecisionTreeClassifier().fit(X, [0, 0, 1, 1]), X, eps=0.1)
+    >>> round(report.mean, 6), report.method, report.sensitivity.round(6).tolist()
+    (0.1, 'exact', [1.0, 0.0])
     """
 
     mean: float

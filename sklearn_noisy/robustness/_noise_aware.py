@@ -305,4 +305,7 @@ class NoiseAwareLinearModel(StoredInputEstimator):
 
     def _delegate(self, name: str, X: Any) -> np.ndarray:
         X = self._check_rows(X, reset=False)
+        if hasattr(X, "select_dtypes"):  # Linear models trip over pandas' categorical numbers.
+            kinds = X.select_dtypes("category").dtypes
+            X = X.astype({column: kind.categories.dtype for column, kind in kinds.items()})
         return getattr(self.estimator_, name)(X)
