@@ -3,7 +3,7 @@
 race       against a nearest-neighbour index of all half-parities (needs faiss-cpu)
 long       parities of 10 to 500 bits at low noise
 large      very many subsets, with peak memory
-exponents  how the time to a find grows with the number of columns
+exponents  how the time of a complete search grows with the number of columns
 workers    one thread against two, and against two dask workers
 """
 
@@ -11,7 +11,9 @@ import argparse
 import importlib.util
 import itertools
 import math
+import os
 import resource
+import signal
 import threading
 import time
 
@@ -38,7 +40,12 @@ LONG = [
     (1000, 10, 0.005, 4096),
     (2000, 500, 0.0, 4096),
 ]
-EXPONENT_COLUMNS = {2: (4000, 16000, 64000), 4: (200, 400, 800, 1600), 6: (50, 80, 130, 200)}
+# By r and eta, the middle of three numbers of columns: enough for fixed costs not to matter.
+EXPONENT_COLUMNS = {
+    2: {0.05: 100000, 0.15: 100000, 0.25: 60000},
+    4: {0.05: 3000, 0.15: 1600, 0.25: 800},
+    6: {0.05: 450, 0.15: 250, 0.25: 140},
+}
 
 
 def plant(case, seed):
@@ -58,7 +65,7 @@ def default_fit(X, y, r, eta):
     return SparseParityClassifier(r, random_state=0).fit(X, y).support_.tolist()
 
 
-def with_faiss(X, y, r, eta, max_time=10):
+def with_faiss(X, y, r, eta, max_time=5):
     """Index every smaller half by hash, and look up every larger half XOR the label."""
     import faiss
 
@@ -123,16 +130,18 @@ def large(n_seeds):
     )
 
 
-def exponents(n_seeds):
+def exponents(_):
     print("  r   eta  measured  bit sampling  bucketing bound  paper")
     for r, eta in itertools.product(EXPONENT_COLUMNS, (0.05, 0.15, 0.25)):
+        widths = np.rint(EXPONENT_COLUMNS[r][eta] * 2.0 ** (np.arange(-1, 2) * 3 / r)).astype(int)
         seconds = []
-        for n_columns in EXPONENT_COLUMNS[r]:
-            X, y, _ = plant((n_columns, r, eta, 1024), 0)
-            model = SparseParityClassifier(r, eta=eta, stop="first", algorithm="collisions")
-            fits = (model.set_params(random_state=seed).fit(X, y) for seed in range(n_seeds))
-            seconds.append(np.mean([fit.search_.seconds for fit in fits]))
-        slope = np.polyfit(np.log(EXPONENT_COLUMNS[r]), np.log(seconds), 1)[0]
+        for n_columns in widths:
+            X, y, _ = plant((n_columns, r, 0.0, 1024), 0)
+            y[: round(eta * len(y))] ^= 1
+            model = SparseParityClassifier(r, eta=eta, algorithm="collisions")
+            fits = (model.set_params(random_state=seed).fit(X, y) for seed in range(3))
+            seconds.append(np.median([fit.search_.seconds for fit in fits]))
+        slope = np.polyfit(np.log(widths), np.log(seconds), 1)[0]
         theory = r / 2 * np.array([1 - math.log2(1 - eta), 1 / (1 - eta), 1 + (2 * eta) ** 2])
         print(
             f"{r:3}{eta:6}{slope:10.2f}{theory[0]:14.2f}{theory[1]:17.2f}{theory[2]:7.2f}",
@@ -154,7 +163,7 @@ def workers(_):
             flush=True,
         )
 
-    short, lengthy = (4500, 4, 0.1, 1024), (1000, 6, 0.12, 1024)
+    short, lengthy = (6000, 4, 0.1, 1024), (1900, 4, 0.3, 2048)
     for case in short, lengthy:
         timed("one thread", case, 1)
         timed("two threads", case, 2)
@@ -163,7 +172,7 @@ def workers(_):
         client.run(load_kernels)
         with parallel_config(backend="dask"):
             timed("two dask workers", lengthy, None)
-            threading.Timer(4, next(iter(cluster.workers.values())).process.process.kill).start()
+            threading.Timer(4, os.kill, (cluster.workers[0].pid, signal.SIGKILL)).start()
             timed("one of them killed", lengthy, None)
 
 

@@ -31,8 +31,9 @@ from sklearn_noisy.search._rounds import Rounds
 from sklearn_noisy.search._significance import training_error
 from sklearn_noisy.search._tasks import TASK_COST, Outcome, Task, Workers, run_task
 
-_WORTH_SPREADING = 4e7  # A parallel call costs about 10 ms.
-_MIN_TASK_COST = 4e6
+_SURPRISE = 2.5  # Rounds this much slower than foreseen are planned anew.
+_WORTH_SPREADING = 2e7  # A parallel call costs about 10 ms.
+_MIN_TASK_COST = 3e6
 _TASK_OVERHEAD = 1e5
 _SIFTED_AT_ONCE = 1 << 19
 _MAX_PREFIXES = 1 << 17  # in one task, which lists them
@@ -170,37 +171,38 @@ class Executor:
         fixed, expected, _ = planner.round_cost(sizes, plan)
         cost, check_cost = count * (fixed + expected), _costs.check_cost(terrain, plan)
         step, seed = max(1, int(_task_cost(cost) / (fixed + expected))), self._new_seed()
-        limit = min(2 * TASK_COST, 4 * step * (fixed + expected) + _MIN_TASK_COST)
         method, sound, before = plan.method, planner.is_sound(plan), planner.rounds_run[plan]
+        metered = 0.0
 
         def take(outcome: Outcome) -> bool:
-            first, metered, improved = outcome.task.start, 0.0, False
-            on_schedule = outcome.reached == outcome.task.stop
+            nonlocal metered
+            improved = False
             while True:
                 n_rounds = outcome.reached - outcome.task.start
                 self.costs[method] += int(n_rounds * fixed + _TASK_OVERHEAD + outcome.metered_cost)
                 planner.rounds_run[plan] += n_rounds
                 metered += outcome.metered_cost
-                if sound and outcome.cursor[_rounds.UNSOUND]:
-                    planner.elimination_is_sound = on_schedule = False
+                planner.elimination_is_sound &= not (sound and outcome.cursor[_rounds.UNSOUND])
                 improved |= self._keep(outcome.finds)
-                going = self.may_go_on()
-                if outcome.reached == outcome.task.stop or not going:
-                    break
-                if improved and self.terms.stop_at_first:
+                if not self.may_go_on() or (improved and self.terms.stop_at_first):
                     return False
+                # Rounds vary widely, so a few slow ones are no reason to doubt the cost model.
+                foreseen = (planner.rounds_run[plan] - before + 1) * (expected + 0.2 * fixed)
+                surprising = metered > _SURPRISE * foreseen + TASK_COST / 4
+                if outcome.reached == outcome.task.stop:
+                    break
                 # A slow round may be the very one that succeeds, so it is always finished.
+                stop = outcome.reached + 1 if surprising else outcome.task.stop
                 rest = outcome.task._replace(
-                    start=outcome.reached, stop=outcome.reached + 1, cursor=outcome.cursor
+                    start=outcome.reached, stop=stop, cursor=outcome.cursor
                 )
-                outcome = run_task(self.sample, self.terms, rest._replace(cost_limit=TASK_COST))
-            surprise = metered / max(1, outcome.reached - first) / (expected + 0.2 * fixed)
-            if surprise > 2.5:
-                terrain.surprise[int(plan.n_pivots > 0)] *= surprise
-            return going and on_schedule and not improved and surprise <= 2.5
+                outcome = run_task(self.sample, self.terms, rest)
+            if surprising:
+                terrain.surprise[int(plan.n_pivots > 0)] *= metered / foreseen
+            return not (surprising or improved or sound != planner.is_sound(plan))
 
         tasks = (
-            Task(plan, start, min(count, start + step), seed, check_cost, limit)
+            Task(plan, start, min(count, start + step), seed, check_cost, TASK_COST)
             for start in range(0, count, step)
         )
         self.workers.run(tasks, self.terms, take, cost > _WORTH_SPREADING)
@@ -251,7 +253,7 @@ class Executor:
         sample, best = self.sample, self.best
         if best is None:
             return None
-        if self.space is None and survey_cost(sample) < _MIN_TASK_COST / 20 + self.spent / 10:
+        if self.space is None and survey_cost(sample) < 2 * _TASK_OVERHEAD + self.spent / 10:
             if len(self._forms(best.support)) > 1:
                 self._keep(self._neighbours(best.support))
             best = self.finds[0]
@@ -265,4 +267,4 @@ class Executor:
 
 def _task_cost(total: float) -> float:
     """Cut work so that little is lost when an early task ends it."""
-    return min(TASK_COST, max(_MIN_TASK_COST, total / 24))
+    return min(TASK_COST, max(_MIN_TASK_COST, total / 40))

@@ -36,6 +36,7 @@ from sklearn_noisy.search._sample import Columns, Rows, Sample, row_at
 ROUND, SLICE, LEFT, RIGHT, BLOCK, UNSOUND = range(6)
 
 COMPARISON_COST = 0.53  # nominal nanoseconds to compare one signature with a set of lanes
+_HIT_COST = 8.0
 
 
 class Rounds(NamedTuple):
@@ -279,8 +280,11 @@ def _compare(
             while near:
                 pair = lefts.entries.ids[i], rights.entries.ids[block + lowest_bit(near)]
                 near &= near - 1
-                board.state[COST] += check_cost
-                _check(columns, board, plan, draw, pair, id_bits)
+                # Where the drawn labels are nearly all equal, every half meets itself.
+                is_itself = pair[0] == pair[1] and plan.size > 0 and plan.size % 2 == 0
+                board.state[COST] += _HIT_COST if is_itself else check_cost
+                if not is_itself:
+                    _check(columns, board, plan, draw, pair, id_bits)
     return resume_at
 
 

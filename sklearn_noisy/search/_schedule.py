@@ -23,6 +23,7 @@ _FINISHING_FACTOR = 6  # A size is finished once that costs at most this many hu
 _WORTH_ROUTING = 5e6  # Before a find, smaller efforts only hunt: planning would cost as much.
 _SMALL_SHARE = 0.02  # of the budget: what sizes that cannot be finished get after a find
 _SHORTER_SHARE = 0.25  # of the budget: what sizes up to a find's get, if the end is out of reach
+_STRONG_ERROR = 0.25
 _CLEARLY_LOWER = 2 / 3  # Error rates this far below a find's are hunted with the whole budget.
 
 
@@ -67,6 +68,8 @@ class Schedule:
         ahead = sum(route.cost for route in routes.values())
         out_of_reach = ahead > executor.left
         executor.expect(ahead if routes else math.inf)
+        if routes and not out_of_reach and executor.best_error() < _STRONG_ERROR:
+            effort = max(effort, ahead)  # A better parity is unlikely, so go straight to the proof.
         # Most parities have the largest size, so it gets most of the effort. The others' shares
         # shrink more slowly than their number grows, as a large `r` says little about the size.
         lesser_share = (1 / 8 if self.is_aimed else 1 / 4) / max(1, len(still_open) - 1) ** 0.7

@@ -80,10 +80,10 @@ class Workers:
             delayed(run_task)(sample, terms, task)
             for task in itertools.takewhile(lambda _: wanted, tasks)
         )
-        # Queued tasks delay the end, but hide a cluster's latency.
-        queued = "n_jobs" if sample is self.sample else "2*n_jobs"
+        # Queued tasks delay the end, but on a cluster they hide latency and share its overhead.
+        batch, queued = (1, n_jobs) if sample is self.sample else (4, 8 * n_jobs)
         parallel = Parallel(
-            n_jobs, prefer="threads", return_as="generator", batch_size=1, pre_dispatch=queued
+            n_jobs, prefer="threads", return_as="generator", batch_size=batch, pre_dispatch=queued
         )
         try:
             for outcome in parallel(calls):  # Drained, as closing the generator is slow and warns.
