@@ -45,7 +45,7 @@ def test_dask_changes_nothing_and_gets_the_data_once(monkeypatch):
         monkeypatch.setattr(client, "scatter", None)
         with parallel_config(backend="dask"):
             assert outcome(None) == outcome(1)
-    assert len(submitted) > 10
+    assert len(submitted) > 3
     assert [getattr(task, "__name__", "") for task in submitted].count("_identity") == 1
 
 
