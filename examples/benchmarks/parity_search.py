@@ -163,7 +163,7 @@ def workers(_):
             flush=True,
         )
 
-    short, lengthy = (6000, 4, 0.1, 1024), (1900, 4, 0.3, 2048)
+    short, lengthy = (6000, 4, 0.1, 1024), (2100, 4, 0.3, 2048)
     for case in short, lengthy:
         timed("one thread", case, 1)
         timed("two threads", case, 2)

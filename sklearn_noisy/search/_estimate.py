@@ -61,7 +61,9 @@ def forecast(planner: Planner, r: int, eta: float, alpha: float, stop: str) -> F
     ones = margins.n_effective / margins.scale * np.clip((natural - eta) / (1 - 2 * eta), 0, 1)
     ones0, ones1 = min(ones * eta, margins.negatives), min(ones * (1 - eta), margins.positives)
     bar = min(math.log(alpha), penalties[-1] + log_p_value(margins, ones0, ones1, 0.0))
-    planner.leans += [planner.typical_lean()] * size_to_prove(min(r, 9))
+    # Among dependent columns some longer parity is constant, which bounds nothing.
+    provable = size_to_prove(min(r, 9 if planner.elimination_is_sound else 6))
+    planner.leans += [planner.typical_lean()] * provable
     if stop == "first":
         route = planner.route(largest, coverage.fits(largest, math.log(alpha)))
         options = [Forecast(plan.method, hunt, memory), Forecast(route.method, route.cost, memory)]

@@ -122,7 +122,7 @@ class Planner:
     def transform_cost(self) -> float:
         if self.n_columns > MAX_TRANSFORM_COLUMNS or not self.allows("transform"):
             return math.inf
-        return 2.0**self.n_columns * (6 + 0.25 * self.n_columns) + 500 * self.n_words
+        return 2.0**self.n_columns * (1.5 + 0.15 * self.n_columns) + 500 * self.n_words
 
     def scan_cost(self, scan: Scan, n_columns: int | None = None) -> float:
         """Return the cost of a scan, or of its prefixes that end among the first `n_columns`."""

@@ -66,7 +66,7 @@ class Schedule:
         # After a find the end is in sight, so all sizes are priced, and finished on equal terms.
         routes = {sizes: self._route(sizes) for sizes in still_open if best is not None}
         ahead = sum(route.cost for route in routes.values())
-        out_of_reach = ahead > executor.left
+        out_of_reach, proved = ahead > executor.left, len(self.planner.leans)
         executor.expect(ahead if routes else math.inf)
         if routes and not out_of_reach and executor.best_error() < _STRONG_ERROR:
             effort = max(effort, ahead)  # A better parity is unlikely, so go straight to the proof.
@@ -84,7 +84,9 @@ class Schedule:
                 allowance = max(allowance, executor.spent)
             allowance = min(allowance, executor.left)
             if routes:
-                self._advance_after_find(sizes, routes[sizes], share, allowance, out_of_reach)
+                # A scan earlier in this sweep may have made rounds count for more.
+                route = routes[sizes] if len(self.planner.leans) == proved else self._route(sizes)
+                self._advance_after_find(sizes, route, share, allowance, out_of_reach)
             else:
                 self._advance(sizes, share, allowance)
 
