@@ -66,10 +66,11 @@ class Schedule:
         # After a find the end is in sight, so all sizes are priced, and finished on equal terms.
         routes = {sizes: self._route(sizes) for sizes in still_open if best is not None}
         ahead = sum(route.cost for route in routes.values())
-        out_of_reach, proved = ahead > executor.left, len(self.planner.leans)
+        out_of_reach, priced_at = ahead > executor.left, executor.spent
         executor.expect(ahead if routes else math.inf)
         if routes and not out_of_reach and executor.best_error() < _STRONG_ERROR:
             effort = max(effort, ahead)  # A better parity is unlikely, so go straight to the proof.
+            still_open.reverse()  # Elimination for long parities covers much of the shorter ones.
         # Most parities have the largest size, so it gets most of the effort. The others' shares
         # shrink more slowly than their number grows, as a large `r` says little about the size.
         lesser_share = (1 / 8 if self.is_aimed else 1 / 4) / max(1, len(still_open) - 1) ** 0.7
@@ -84,8 +85,8 @@ class Schedule:
                 allowance = max(allowance, executor.spent)
             allowance = min(allowance, executor.left)
             if routes:
-                # A scan earlier in this sweep may have made rounds count for more.
-                route = routes[sizes] if len(self.planner.leans) == proved else self._route(sizes)
+                # Work earlier in this sweep may have covered part of the route.
+                route = routes[sizes] if executor.spent == priced_at else self._route(sizes)
                 self._advance_after_find(sizes, route, share, allowance, out_of_reach)
             else:
                 self._advance(sizes, share, allowance)
