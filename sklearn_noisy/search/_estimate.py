@@ -69,7 +69,10 @@ def forecast(planner: Planner, r: int, eta: float, alpha: float, stop: str) -> F
         options = [Forecast(plan.method, hunt, memory), Forecast(route.method, route.cost, memory)]
     else:
         routes = [planner.route(sizes, coverage.fits(sizes, bar)) for sizes in coverage.open]
-        main, proof = max(routes, key=lambda route: route.cost), sum(route.cost for route in routes)
+        main = max(routes, key=lambda route: route.cost)
+        # Elimination for the main size does most of the work of elimination for the others.
+        shares = (0.3 if way is not main and way.method == "elimination" else 1 for way in routes)
+        proof = sum(share * route.cost for share, route in zip(shares, routes, strict=True))
         options = [
             Forecast(main.method, proof + min(hunt, proof / 2), memory if main.rounds else 0)
         ]
