@@ -29,10 +29,10 @@ from sklearn_noisy.search._exhaustive import BATCH, scan, sift, transform
 from sklearn_noisy.search._planner import Planner, Scan, Sizes
 from sklearn_noisy.search._rounds import Rounds
 from sklearn_noisy.search._significance import training_error
-from sklearn_noisy.search._tasks import TASK_COST, Outcome, Task, Workers, run_task
+from sklearn_noisy.search._tasks import TASK_COST, Outcome, Task, run_task
+from sklearn_noisy.search._workers import Workers
 
 _SURPRISE = 2.5  # Rounds this much slower than foreseen are planned anew.
-_WORTH_SPREADING = 2e7  # A parallel call costs about 10 ms.
 _MIN_TASK_COST = 3e6
 _TASK_OVERHEAD = 1e5
 _SIFTED_AT_ONCE = 1 << 19
@@ -151,7 +151,7 @@ class Executor:
             going = self.may_go_on() and self.spent < stop_at
             return going and not improved and outcome.reached == outcome.task.stop
 
-        self.workers.run(tasks(self.prefixes_done[plan]), self.terms, take, cost > _WORTH_SPREADING)
+        self.workers.run(tasks(self.prefixes_done[plan]), self.terms, take, cost)
         self._prove_leans()
         return self.prefixes_done[plan] == n_prefixes
 
@@ -205,7 +205,7 @@ class Executor:
             Task(plan, start, min(count, start + step), seed, check_cost, TASK_COST)
             for start in range(0, count, step)
         )
-        self.workers.run(tasks, self.terms, take, cost > _WORTH_SPREADING)
+        self.workers.run(tasks, self.terms, take, cost)
         return planner.rounds_run[plan] - before
 
     def _new_seed(self) -> int:

@@ -72,6 +72,13 @@ class Draw(NamedTuple):
     random_state: Words
 
 
+def cursor_at(round_number: int) -> Words:
+    """Return a cursor at the start of a round."""
+    cursor = np.zeros(UNSOUND + 1, np.int64)
+    cursor[ROUND] = round_number
+    return cursor
+
+
 @inlined
 def n_subsets(n: int, size: int) -> float:
     """Return the binomial coefficient as a float."""

@@ -14,7 +14,7 @@ from sklearn_noisy.search._report import Parity, SearchReport
 from sklearn_noisy.search._sample import Sample
 from sklearn_noisy.search._schedule import Schedule
 from sklearn_noisy.search._significance import size_penalties
-from sklearn_noisy.search._tasks import Workers
+from sklearn_noisy.search._workers import workers_for
 
 
 class Settings(NamedTuple):
@@ -43,8 +43,10 @@ def search_parities(
     penalties = size_penalties(n_columns, min(settings.r or n_columns, n_columns))
     terms = Terms(penalties, math.log(settings.alpha), settings.top, settings.stop == "first")
     coverage = Coverage(planner, penalties, settings.eta)
-    with progress_bar(budget, settings.verbose) as progress:
-        workers = Workers(sample, settings.n_jobs)
+    with (
+        progress_bar(budget, settings.verbose) as progress,
+        workers_for(sample, settings.n_jobs) as workers,
+    ):
         executor = Executor(workers, planner, terms, rng, budget, clock, progress)
         Schedule(executor, coverage).run()
 

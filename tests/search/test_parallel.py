@@ -6,12 +6,12 @@ import pytest
 from joblib import parallel_config
 from naive_search import plant, search
 
-from sklearn_noisy.search import _executor
+from sklearn_noisy.search import _workers
 
 
 @pytest.fixture(autouse=True)
 def spread_small_work(monkeypatch):
-    monkeypatch.setattr(_executor, "_WORTH_SPREADING", 1e7)
+    monkeypatch.setattr(_workers, "_WORTH_PROCESSES", 1e7)
 
 
 def outcome(n_jobs, stop="best"):
@@ -26,8 +26,9 @@ def test_threads_change_nothing(stop):
     assert outcome(2, stop) == outcome(3, stop) == outcome(1, stop)
 
 
-def test_processes_change_nothing():
-    with parallel_config(backend="loky", max_nbytes=100):
+@pytest.mark.parametrize("back_end", ["loky", "multiprocessing"])
+def test_processes_change_nothing(back_end):
+    with parallel_config(backend=back_end, max_nbytes=100):
         assert outcome(2) == outcome(1)
 
 
@@ -57,3 +58,15 @@ def test_interrupt_ends_an_endless_search(n_jobs):
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         search(X, y, 8, budget=1e15, n_jobs=n_jobs)
+
+
+def test_threads_do_the_work_and_end_with_the_search(monkeypatch):
+    used, run_task = set(), _workers.run_task
+    monkeypatch.setattr(
+        _workers, "run_task", lambda *a: used.add(threading.current_thread()) or run_task(*a)
+    )
+    with parallel_config(n_jobs=2):
+        outcome(None)
+    used.discard(threading.current_thread())
+    assert len(used) == 2
+    assert not any(thread.is_alive() for thread in used)
