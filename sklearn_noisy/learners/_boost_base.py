@@ -12,13 +12,8 @@ from tqdm import tqdm
 from sklearn_noisy._packing import unpack_columns
 from sklearn_noisy.learners._account import Account
 from sklearn_noisy.learners._base import Training
-from sklearn_noisy.search import (
-    Clock,
-    Parity,
-    Sample,
-    Settings,
-    transpose,
-)
+from sklearn_noisy.learners._truth_table import at_face_value, deciding_bits
+from sklearn_noisy.search import Clock, Parity, Sample, Settings, transpose
 
 Bits = frozenset[int]
 Packed = NDArray[np.uint64]
@@ -26,7 +21,6 @@ Reals = NDArray[np.float64]
 
 _MIN_EFFORT = 5e6
 _SMALL_TRUTH_TABLE = 32  # rows
-_TRUTH_TABLE_REPEATS = 32
 _RESOLUTION = 4  # Steps of boosting weight: coarse weights keep scans quick, and only nominate.
 
 # Shares of the fit's budget for one round of searches.
@@ -66,14 +60,11 @@ def distinct_rows(training: Training) -> Rows:
     inputs, labels = np.divmod(cells, n_classes)
     packed = transpose(by_row, firsts[inputs], n_bits).view(np.uint64)
     counts: NDArray = np.bincount(members, weights[used])
-    if len(cells) == len(firsts) <= _SMALL_TRUTH_TABLE and _has_every_input(packed, len(cells)):
-        counts *= _TRUTH_TABLE_REPEATS  # Nothing is left to generalise to, so take it at its word.
+    if len(cells) <= _SMALL_TRUTH_TABLE:
+        varying = Sample(packed, labels == labels[0]).kept
+        if len(deciding_bits(packed, varying, labels, None)):
+            counts = at_face_value(counts)
     return Rows(packed, labels, counts, np.flatnonzero(np.diff(inputs, prepend=-1)), n_classes)
-
-
-def _has_every_input(packed: Packed, n_rows: int) -> bool:
-    ones = np.bitwise_count(packed).sum(axis=1)
-    return n_rows == 2 ** int(np.count_nonzero((ones > 0) & (ones < n_rows)))
 
 
 def xor_columns(packed: Packed, parities: Sequence[Collection[int]]) -> Packed:

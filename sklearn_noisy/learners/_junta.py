@@ -20,6 +20,7 @@ from sklearn_noisy.learners._junta_formula import write_formula
 from sklearn_noisy.learners._junta_search import MAX_TABLE_SIZE, JuntaSearch
 from sklearn_noisy.learners._junta_table import information_shares, locate, make_axes, smooth
 from sklearn_noisy.learners._residuals import Scout
+from sklearn_noisy.learners._truth_table import at_face_value
 from sklearn_noisy.search import Clock, Settings
 
 
@@ -138,15 +139,16 @@ class NoisyJuntaClassifier(BitClassifier):
         search = JuntaSearch(evidence, Scout(training, settings, clock, rng), r, self.alpha)
         self.search_ = search.run()
         self.p_value_ = math.exp(evidence.log_p(search.best)) if search.significant else 1.0
+        exact = frozenset() if search.significant else search.truth_table()
         self._tabulate(
-            training, evidence, search.best if search.significant else search.truth_table()
+            training, evidence, search.best if search.significant else exact, bool(exact)
         )
         if self.search_.timed_out:
             warn_out_of_time(self.max_time, str(self.search_))
         if not len(self.support_):
             warnings.warn(self._explain_nothing_found(), NothingFoundWarning, stacklevel=4)
 
-    def _tabulate(self, training: Training, evidence: Evidence, bits: Bits) -> None:
+    def _tabulate(self, training: Training, evidence: Evidence, bits: Bits, is_exact: bool) -> None:
         encoder, labels = training.encoder, training.labels
         self._bits, self._axes = np.array(sorted(bits), np.intp), make_axes(evidence, bits)
         shape = (*(len(axis.patterns) for axis in self._axes), len(training.classes))
@@ -154,7 +156,8 @@ class NoisyJuntaClassifier(BitClassifier):
         counts: NDArray = np.bincount(places, evidence.rows, math.prod(shape)).reshape(shape)
         table_log_p, xor_log_p = evidence.tests(bits)
 
-        self.table_ = smooth(counts, self._axes, xor_log_p < table_log_p)
+        evident = at_face_value(counts) if is_exact else counts
+        self.table_ = smooth(evident, self._axes, xor_log_p < table_log_p)
         self.counts_ = np.bincount(places, training.weights, counts.size).reshape(shape)
         self.levels_ = [[axis.describe(encoder, p) for p in axis.patterns] for axis in self._axes]
         self.formula_ = write_formula(encoder, self._axes, self.table_, training.classes)

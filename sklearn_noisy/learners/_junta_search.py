@@ -8,11 +8,11 @@ import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from sklearn_noisy.learners._junta_evidence import Bits, Evidence
 from sklearn_noisy.learners._residuals import Contrast, Scout
+from sklearn_noisy.learners._truth_table import deciding_bits
 from sklearn_noisy.search import Parity, SearchReport
 
 MAX_TABLE_SIZE = 2**22  # cells times classes
@@ -179,18 +179,8 @@ class JuntaSearch:
         return len(columns) <= self.r and n_cells * len(self.evidence.totals) <= MAX_TABLE_SIZE
 
     def truth_table(self) -> Bits:
-        """Return the bits that decide the label, if the rows hold every input and never conflict.
-
-        Such a table leaves nothing to generalise to, so it needs no significance.
-        """
-        evidence, bits = self.evidence, frozenset(self.evidence.usable.tolist())
-        if len(bits) > math.log2(len(evidence.labels)):
-            return frozenset()
-
-        def classes_by_cell(bits: Bits) -> NDArray[np.intp]:
-            return np.count_nonzero(evidence.cells_of(bits)[1], axis=1)
-
-        if np.count_nonzero(classes_by_cell(bits) == 1) < 2 ** len(bits):
-            return frozenset()
-        needed = frozenset(bit for bit in bits if classes_by_cell(bits - {bit}).max() > 1)
+        """Return the bits that decide a complete truth table, if it is one and they fit."""
+        evidence = self.evidence
+        bits = deciding_bits(evidence.packed, evidence.usable, evidence.labels, evidence.rows)
+        needed = frozenset(bits.tolist())
         return needed if self._fits(needed) else frozenset()

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from sklearn_noisy._packing import unpack_columns
 from sklearn_noisy._sklearn_private import Interval, StrOptions
 from sklearn_noisy.learners._base import (
     CONSTRAINTS,
@@ -21,6 +20,7 @@ from sklearn_noisy.learners._base import (
     warn_out_of_time,
     xor_formula,
 )
+from sklearn_noisy.learners._truth_table import deciding_bits
 from sklearn_noisy.search import (
     ALGORITHMS,
     Clock,
@@ -224,20 +224,8 @@ def signed_formula(training: Training, bits: NDArray[np.intp], negated: bool) ->
     return f"NOT ({formula})" if negated else formula
 
 
-def _truth_table_parity(training: Training, bits: NDArray, r: int | None) -> tuple[int, ...]:
-    """Return the parity that fits a complete truth table of these bits exactly, if there is one.
-
-    A table of every input leaves nothing to generalise to, so it needs no significance.
-    """
-    n_rows = len(training.labels)
-    if len(bits) > math.log2(n_rows):
-        return ()
-    used = slice(None) if training.weights is None else training.weights > 0
-    table, labels = unpack_columns(training.packed[bits], n_rows)[used], training.labels[used]
-    places = 1 << np.arange(len(bits))
-    label_of = np.full(2 ** len(bits), -1)
-    label_of[table @ places] = labels
-    matters = label_of[places] != label_of[0]
-    fits = (np.bitwise_xor.reduce(table[:, matters], axis=1) ^ label_of[0] == labels).all()
-    short_enough = r is None or matters.sum() <= r
-    return tuple(bits[matters].tolist()) if fits and short_enough and label_of.min() >= 0 else ()
+def _truth_table_parity(training: Training, inputs: NDArray, r: int | None) -> tuple[int, ...]:
+    """Return the parity that fits a complete truth table of these bits exactly, if there is one."""
+    bits = deciding_bits(training.packed, inputs, training.labels, training.weights)
+    is_exact = np.count_nonzero(fit_counts(training, bits)) == 2
+    return tuple(bits.tolist()) if is_exact and (r is None or len(bits) <= r) else ()

@@ -125,3 +125,9 @@ def test_jobs_and_progress_change_nothing(model, capsys):
     assert not capsys.readouterr().err
     assert model.set_params(n_jobs=2, verbose=1).fit(X, y).formula_ == formula
     assert "%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("weights", [None, [0.1, 0.2, 0.3, 0.4]])
+def test_a_truth_table_with_repeated_and_constant_columns(model, weights):
+    table, labels = [[0, 0, 1, 1], [0, 1, 1, 1], [1, 0, 0, 1], [1, 1, 0, 1]], [0, 1, 1, 0]
+    assert model.fit(table, labels, weights).predict(table).tolist() == labels

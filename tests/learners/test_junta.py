@@ -149,6 +149,14 @@ def test_a_complete_truth_table_needs_no_significance():
         fit(X[1:], y[1:])
 
 
+@pytest.mark.parametrize("weights", [None, np.linspace(0.01, 1, 16)])
+def test_smoothing_does_not_overrule_a_truth_table(weights):
+    X = np.array(list(itertools.product([0, 1], repeat=4)))
+    for y in X.min(axis=1), 1 - X.max(axis=1), np.random.default_rng(0).integers(3, size=16):
+        model = NoisyJuntaClassifier(random_state=0).fit(X, y, weights)
+        assert_array_equal(model.predict(X), y)
+
+
 @pytest.mark.parametrize("classes", [[0, 2], ["no", "yes"], [False, True], [-1, 1]])
 def test_labels_of_any_kind(classes):
     X, y = make_junta(400, 10, eta=0, random_state=0)
