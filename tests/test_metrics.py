@@ -356,6 +356,59 @@ def test_a_model_that_picks_columns_by_name():
         noise_loss_report(model, frame[[f"c{i}" for i in range(4, 30)]], 0.1)
 
 
+def test_a_column_of_ones_is_not_given_a_guessed_coding():
+    bits, ones = naive.all_patterns(3).astype(int), np.ones((1, 3))
+    y = bits.sum(axis=1) > 1
+    for X in (bits, 2 * bits - 1, bits * [2, 2, 1] - [1, 1, 0]):
+        model, storage = lm.LogisticRegression().fit(X, y), FixedPointEncoder().fit(X)
+        with pytest.raises(ValueError, match="Column 0 of X holds only 1"):
+            expected_noise_loss(model, ones, 0.1)
+        assert_allclose(expected_noise_loss(model, ones, 0.1, storage=storage), 0.028)
+        # These models read 0 as they read -1.
+        for other in (DecisionTreeClassifier(), nb.BernoulliNB()):
+            assert_allclose(expected_noise_loss(other.fit(X, y), ones, 0.1), 0.028)
+    with pytest.raises(ValueError, match="Column 0 of X holds only 1"):
+        expected_noise_loss(model, X[X[:, 0] == 1], 0.1)
+    low = X[X[:, 0] == -1]
+    assert expected_noise_loss(model, low, 0.1) == expected_noise_loss(
+        model, low, 0.1, storage=storage
+    )
+
+
+def test_a_column_of_ones_follows_the_evidence():
+    bits = naive.all_patterns(3).astype(int)
+    y = bits.sum(axis=1) > 1
+    for X in (bits, 2 * bits - 1):
+        model = lm.LogisticRegression().fit(X, y)
+        assert_allclose(expected_noise_loss(model, X[[6]], 0.1), 0.172)
+    model = lm.LogisticRegression().fit(bits, y)
+    for ones in (np.ones((1, 3), bool), sparse.csr_array(np.ones((1, 3)))):
+        assert_allclose(expected_noise_loss(model, ones, 0.1), 0.028)
+
+
+@pytest.mark.parametrize(
+    ("cells", "fault"),
+    [
+        (pd.Categorical(["y", "n"]), "holds text"),
+        (["y", "n"], "holds text"),
+        (pd.array([1, pd.NA], dtype=object), "has missing cells"),
+        (pd.array([1, None], dtype="Int8"), "has missing cells"),
+        (pd.to_datetime(["2020-01-01", "2020-01-02"]), "cannot be stored.*Dates"),
+    ],
+)
+def test_a_column_without_stored_bits_is_named(cells, fault):
+    model = lm.LogisticRegression().fit([[0, 0], [1, 1]], [0, 1])
+    with pytest.raises(ValueError, match=f"Column 'b' of X {fault}"):
+        expected_noise_loss(model, pd.DataFrame({"a": [0, 1], "b": cells}), 0.1)
+
+
+def test_a_series_of_rates_with_a_wrong_name_is_refused():
+    frame = pd.DataFrame({"a": [0, 1], "b": [1, 0]})
+    model = nb.BernoulliNB().fit(frame, [0, 1])
+    with pytest.raises(ValueError, match="no rate for 'a'"):
+        expected_noise_loss(model, frame, pd.Series({"b": 0.1, "A": 0.2}))
+
+
 def test_a_series_of_rates_is_matched_by_name():
     X, y = make_bits(3)
     frame = pd.DataFrame(X, columns=list("abc"))

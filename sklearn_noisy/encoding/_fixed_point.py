@@ -34,7 +34,8 @@ class FixedPointEncoder(TransformerMixin, BaseEstimator):
     threshold : float, default=None
         Store only whether each value is above this number, as
         :class:`~sklearn.naive_bayes.BernoulliNB` reads counts. The bit decodes to the whole
-        number on that side of the threshold. The other parameters are then not used.
+        number on that side of the threshold, or to the table's own value if it holds just one on
+        each side. The other parameters are then not used.
 
     Attributes
     ----------
@@ -96,8 +97,7 @@ class FixedPointEncoder(TransformerMixin, BaseEstimator):
         """
         X = validate_data(self, X, accept_sparse="csr")
         if self.threshold is not None:
-            low = np.full(X.shape[1], np.floor(self.threshold), dtype=float)
-            levels = Levels(low, low + 1, np.ones(len(low), int), float(self.threshold))
+            levels = _threshold_levels(X, float(self.threshold))
         else:
             levels = _fit_levels(X, self.n_bits, self._given_range())
         self.levels_, self.bit_columns_ = levels, levels.bit_columns
@@ -222,12 +222,22 @@ def like(X: Any, result: Any) -> Any:
     return sparse.csr_matrix(result) if isinstance(X, sparse.spmatrix) else result
 
 
+def _threshold_levels(X: Any, threshold: float) -> Levels:
+    lows, highs, is_two_valued, _ = _describe(X)
+    ends = np.union1d(lows, highs)
+    if not (is_two_valued.all() and len(ends) == 2 and ends[0] <= threshold < ends[1]):
+        ends = np.floor(threshold) + np.arange(2)
+    low, high = (np.full(len(lows), end) for end in ends)
+    return Levels(low, high, np.ones(len(lows), int), threshold)
+
+
 def _fit_levels(X: Any, n_bits: int, given: np.ndarray) -> Levels:
     low, high, is_two_valued, is_whole = _describe(X)
     # A constant column is read as one value of the two that the rest of the table suggests.
     is_signed = is_two_valued.all() and np.all(np.abs([low, high]) == 1) and low.min() == -1
-    is_flag = (low == high) & (is_signed | (low == 0) | (low == 1))
-    low, high = np.where(is_flag, -float(is_signed), low), np.where(is_flag, 1.0, high)
+    is_flag = (low == high) & np.isin(low, (-1, 0, 1))
+    low = np.where(is_flag, -1 if is_signed else np.minimum(low, 0), low)
+    high = np.where(is_flag, 1, high)
     if not np.all(high / 2 - low / 2 < np.finfo(float).max / 2):
         raise ValueError("X has a column whose range is too large for a float.")
 

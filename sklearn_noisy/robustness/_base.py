@@ -16,10 +16,10 @@ from sklearn_noisy._sklearn_private import HasMethods, Interval, StrOptions
 from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
 from sklearn_noisy.encoding._levels import MAX_WIDTH
 from sklearn_noisy.loss import LOSSES
-from sklearn_noisy.robustness._models import is_frame
 from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness._rates import storage_rates
-from sklearn_noisy.robustness._storage import check_numbers, fit_storage
+from sklearn_noisy.robustness._storage import check_coding, fit_storage
+from sklearn_noisy.robustness._tables import check_numbers, is_frame
 
 
 class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
@@ -73,6 +73,8 @@ class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
     def _fit_storage(self, X: Any) -> np.ndarray:
         """Set ``storage_`` and return the flip rates of its bits."""
         self.storage_ = fit_storage(self._template(), X, self.storage, self.n_bits)
+        if self.storage is None and isinstance(self.estimator, FrozenEstimator):
+            check_coding(self.estimator, X, self.storage_)
         return storage_rates(self.eps, self.storage_)
 
     def _fit_estimator(self, X: Any, y: Any, sample_weight: Any = None) -> None:

@@ -7,10 +7,10 @@ from scipy import sparse
 
 from sklearn_noisy.encoding._fixed_point import check_bits, like
 from sklearn_noisy.loss import Rows, chunks, noisy_copies
-from sklearn_noisy.robustness._models import as_frame_like, is_frame
 from sklearn_noisy.robustness._plan import RepetitionPlan
 from sklearn_noisy.robustness._problem import draw_seed
 from sklearn_noisy.robustness._rates import check_rates
+from sklearn_noisy.robustness._tables import as_frame_like, is_frame
 
 
 def noisy_channel(
@@ -57,7 +57,10 @@ def noisy_channel(
         return b"".join(pieces)
 
     bits = check_bits(data, None if plan is None else plan.row_bits)
-    rates = check_rates(eps, np.arange(bits.shape[1])) if plan is None else _coded_rates(eps, plan)
+    if plan is None:
+        rates = check_rates(eps, np.arange(bits.shape[1]), getattr(data, "columns", None))
+    else:
+        rates = _coded_rates(eps, plan)
     parts = (
         _flip(bits[part], rates, rng) for part in chunks(bits.shape[0], 2**19 // bits.shape[1])
     )

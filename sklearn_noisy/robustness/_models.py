@@ -15,6 +15,7 @@ from sklearn.utils import get_tags
 
 from sklearn_noisy.encoding._levels import Levels
 from sklearn_noisy.loss import chunks
+from sklearn_noisy.robustness._tables import as_frame_like, is_frame
 
 # From this many columns on, a model that can is given sparse rows even if the user's were dense.
 _WIDE = 2048
@@ -53,19 +54,6 @@ def has_frozen_final(model: Any) -> bool:
         return has_frozen_final(model.steps[-1][1])
     inner = getattr(model, "estimator", None)
     return isinstance(model, FrozenEstimator) or (inner is not None and has_frozen_final(inner))
-
-
-def as_frame_like(X: Any, values: np.ndarray, names: Any = None) -> Any:
-    """Put values into a data frame of the library of X, by default under its column names."""
-    frame = type(X)
-    names = list(X.columns if names is None else names)
-    if hasattr(X, "iloc"):
-        return frame(values, columns=names, index=X.index if len(X) == len(values) else None)
-    return frame(values, schema=names, orient="row")
-
-
-def is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
 
 
 @dataclass

@@ -20,7 +20,7 @@ from sklearn_noisy.robustness._problem import check_weights, draw_seed
 from sklearn_noisy.robustness._rates import storage_rates
 from sklearn_noisy.robustness._refit import Training, refit
 from sklearn_noisy.robustness._scores import noisy_score
-from sklearn_noisy.robustness._storage import check_numbers
+from sklearn_noisy.robustness._tables import check_numbers
 
 
 def _wrapped_has(name: str) -> Callable[[Any], bool]:

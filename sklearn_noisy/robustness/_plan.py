@@ -11,9 +11,8 @@ from scipy import sparse
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.encoding._levels import Levels
 from sklearn_noisy.loss import chunks
-from sklearn_noisy.robustness._models import is_frame
 from sklearn_noisy.robustness._plan_format import read_plan, write_plan
-from sklearn_noisy.robustness._storage import check_numbers
+from sklearn_noisy.robustness._tables import check_numbers, is_frame
 
 MAX_ROW_BITS = 2**25
 _CHUNK_BITS = 2**20

@@ -17,7 +17,7 @@ from sklearn_noisy.loss import ABSOLUTE, CHANGE, MAX_TABLE_BITS, SQUARED, Loss, 
 from sklearn_noisy.robustness._affine import Affine, read_affine
 from sklearn_noisy.robustness._logic import Logic, predict_patterns, read_logic, used_bits
 from sklearn_noisy.robustness._models import StoredModel
-from sklearn_noisy.robustness._storage import check_numbers
+from sklearn_noisy.robustness._tables import check_numbers
 
 N_DRAWS = 1000
 

@@ -55,18 +55,24 @@ def check_rate_values(eps: Any, name: str = "eps") -> None:
     _directions(eps, name)
 
 
-def _by_name(rates: Any, feature_names: Any) -> Any:
+def _by_name(rates: Any, name: str, feature_names: Any) -> Any:
     """Put a pandas Series that is indexed by the column names into their order."""
-    is_named = feature_names is not None and hasattr(rates, "reindex")
-    return (
-        rates[list(feature_names)] if is_named and set(rates.index) == set(feature_names) else rates
-    )
+    if feature_names is None or not hasattr(rates, "reindex"):
+        return rates
+    labels, names = set(rates.index), list(feature_names)
+    missing = [each for each in names if each not in labels]
+    if not missing:
+        return rates.loc[names]
+    if len(missing) < len(names) == len(rates):  # A longer one may hold a rate a stored bit.
+        raise ValueError(f"{name} is indexed by column names, but has no rate for {missing[0]!r}.")
+    return rates
 
 
 def _directions(eps: Any, name: str, feature_names: Any = None) -> list[np.ndarray]:
+    pair = eps if isinstance(eps, FlipRates) else (eps, eps)
+    ordered = [_by_name(each, name, feature_names) for each in pair]
     try:
-        pair = eps if isinstance(eps, FlipRates) else (eps, eps)
-        directions = [np.asarray(_by_name(each, feature_names), dtype=float) for each in pair]
+        directions = [np.asarray(each, dtype=float) for each in ordered]
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} must be a number, an array of numbers or a FlipRates; got {eps!r}."

@@ -76,6 +76,20 @@ def test_a_threshold():
     assert_array_equal(encoder.inverse_transform(bits), [[1, 1, 2, 2]])
 
 
+@pytest.mark.parametrize("ends", [(-1, 1), (0, 1), (0, 255)])
+def test_a_threshold_keeps_the_values_of_a_two_valued_table(ends):
+    X = np.take(ends, [[0, 1, 1, 0], [1, 0, 1, 0]])
+    encoder = FixedPointEncoder(threshold=0).fit(X)
+    assert_array_equal(encoder.inverse_transform(encoder.transform(X)), X)
+
+
+def test_constant_flags():
+    encoder = FixedPointEncoder().fit([[-1, 0, 1, 0.5], [-1, 0, 1, 0.7]])
+    assert_array_equal(encoder.low_[:3], [-1, 0, 0])
+    assert_array_equal(encoder.high_[:3], 1)
+    assert not np.signbit(encoder.low_[1:]).any()  # A plan would print "-0".
+
+
 def test_names():
     frame = pd.DataFrame({"flag": [True, False, True], "size": [0, 1, 3]})
     bits = FixedPointEncoder().set_output(transform="pandas").fit_transform(frame)

@@ -253,3 +253,17 @@ def test_uniform_curve_refuses_impossible_budgets(budget):
     X = naive.all_patterns(2)
     with pytest.raises(ValueError, match="budgets must be whole numbers"):
         RedundancyAllocator().fit(X, X[:, 0]).uniform_loss_curve(X, [0, budget])
+
+
+def test_signed_bits_come_back_as_they_were_through_a_model_that_binarizes():
+    X = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
+    allocator = RedundancyAllocator(BernoulliNB(), eps=0.1).fit(X, [0, 0, 1, 1])
+    plan = type(allocator.plan_).from_json(allocator.plan_.to_json())
+    assert_array_equal(plan.decode(plan.encode(X)), X)
+    assert_allclose(allocator.loss_, 0.00856)
+
+
+def test_a_frozen_model_is_not_planned_for_a_guessed_coding():
+    model = FrozenEstimator(LogisticRegression().fit([[-1, -1], [1, 1]], [0, 1]))
+    with pytest.raises(ValueError, match="holds only 1"):
+        RedundancyAllocator(model).fit([[1, 1]])

@@ -132,3 +132,9 @@ def test_the_channel_flips_at_its_rates():
     assert noisy_channel(b"", 0.1) == b""
     with pytest.raises(ValueError, match="other than 0 and 1"):
         noisy_channel(3 * bits, 0.1)
+
+
+def test_the_channel_matches_a_series_of_rates_by_name():
+    clean = pd.DataFrame(np.zeros((100, 2), int), columns=["a", "b"])
+    noisy = noisy_channel(clean, pd.Series({"b": 0.5, "a": 0.0}), random_state=0)
+    assert noisy.any().to_dict() == {"a": False, "b": True}
