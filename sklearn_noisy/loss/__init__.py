@@ -20,7 +20,7 @@ from sklearn_noisy.loss._combinators import (
     bucket_weights,
 )
 from sklearn_noisy.loss._enumeration import MAX_TABLE_BITS, TruthTable, pattern_sums
-from sklearn_noisy.loss._flips import noisy_copies
+from sklearn_noisy.loss._flips import check_noisy_size, noisy_copies
 from sklearn_noisy.loss._linear import SignChange
 from sklearn_noisy.loss._log_loss import expected_log_loss
 from sklearn_noisy.loss._multiclass import ArgmaxChange
@@ -53,6 +53,7 @@ __all__ = [
     "TruthTable",
     "box_circuit",
     "bucket_weights",
+    "check_noisy_size",
     "chunks",
     "distance",
     "expected_log_loss",

@@ -8,6 +8,9 @@ from scipy import sparse
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss._rows import Rows
 
+# The most ones that noisy rows may hold at once, at several bytes each.
+MAX_NOISY_ONES = 2**28
+
 
 class FlipSource(NamedTuple):
     """Candidates come at each bit's higher rate, and are thinned out by the state it holds."""
@@ -44,6 +47,16 @@ def draw_flips(
             count += 1
         at = hazards[bit] + rng.standard_exponential()
     return count
+
+
+def check_noisy_size(rows: Rows, rates: np.ndarray, n_copies: int, remedy: str) -> None:
+    """Refuse noisy copies that would not fit in memory. Flips make sparse rows dense."""
+    n_ones = n_copies * rows.sum_by_state(np.stack([rates[0], 1 - rates[1]])).sum()
+    if n_ones > MAX_NOISY_ONES:
+        raise ValueError(
+            f"The noisy rows would hold about {n_ones:.2g} ones, and the limit is "
+            f"{MAX_NOISY_ONES}. {remedy}"
+        )
 
 
 def noisy_copies(

@@ -152,7 +152,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         """
         X = self._check_rows(X, reset=True)
         rates = self._fit_storage(X)
-        budget = self._check_budget(rates.shape[1])
+        budget = self._check_budget(self.budget, rates.shape[1])
         self._fit_estimator(X, y)
         problem = self._problem(X)
         pairs, curve = self._search(problem, rates, budget // 2)
@@ -259,7 +259,8 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         budgets = np.ravel(budgets)
         if not np.all((budgets >= 0) & (budgets == np.floor(budgets)) & np.isfinite(budgets)):
             raise ValueError(f"budgets must be whole numbers of bits, 0 or more; got {budgets}.")
-        plans = (spread_evenly(int(each) // 2, len(self.copies_)) for each in budgets)
+        n_bits = len(self.copies_)
+        plans = [spread_evenly(self._check_budget(each, n_bits) // 2, n_bits) for each in budgets]
         return np.array([problem.mean(residual_rate(rates, 1 + 2 * pairs)) for pairs in plans])
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
@@ -285,10 +286,10 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def _check_budget(self, n_bits: int) -> int:
+    def _check_budget(self, given: int | None, n_bits: int) -> int:
         limit = min(MAX_ROW_BITS - n_bits, 2 * MAX_PAIRS_A_BIT * n_bits)
         default = 2 * n_bits if self.target_loss is None else max(limit, 0)
-        budget = default if self.budget is None else int(self.budget)
+        budget = default if given is None else int(given)
         if budget > limit:
             raise ValueError(
                 f"budget={budget} is too large: a plan holds at most {MAX_ROW_BITS} bits a row and "

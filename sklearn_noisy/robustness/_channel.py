@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_noisy.encoding._fixed_point import check_bits, like
-from sklearn_noisy.loss import Rows, chunks, noisy_copies
+from sklearn_noisy.loss import Rows, check_noisy_size, chunks, noisy_copies
 from sklearn_noisy.robustness._plan import RepetitionPlan
 from sklearn_noisy.robustness._problem import draw_seed
 from sklearn_noisy.robustness._rates import check_rates
@@ -65,6 +65,7 @@ def noisy_channel(
         _flip(bits[part], rates, rng) for part in chunks(bits.shape[0], 2**19 // bits.shape[1])
     )
     if sparse.issparse(bits):
+        check_noisy_size(Rows.from_matrix(bits), rates, 1, "Pass fewer rows, or packed bytes.")
         return like(data, sparse.vstack(list(parts), format="csr"))
     noisy = np.concatenate([part.toarray() for part in parts])
     return as_frame_like(data, noisy) if is_frame(data) else noisy

@@ -15,6 +15,7 @@ from sklearn_noisy.robustness._plan_format import read_plan, write_plan
 from sklearn_noisy.robustness._tables import check_numbers, is_frame
 
 MAX_ROW_BITS = 2**25
+MAX_ENCODED_BYTES = 2**32
 _CHUNK_BITS = 2**20
 
 
@@ -97,6 +98,11 @@ class RepetitionPlan:
             `row_bytes` for each row in turn.
         """
         cells, n_outside = self._check_rows(X), 0
+        if (n_bytes := cells.shape[0] * self.row_bytes) > MAX_ENCODED_BYTES:
+            raise ValueError(
+                f"The rows would take {n_bytes} bytes, and the limit of one call is "
+                f"{MAX_ENCODED_BYTES}. Encode them in batches, whose bytes can be joined."
+            )
         data = np.empty((cells.shape[0], self.row_bytes), np.uint8)
         for part in chunks(len(data), _CHUNK_BITS // self.row_bits):
             bits, count = self.levels.to_bits(cells[part])

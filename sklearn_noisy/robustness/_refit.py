@@ -13,7 +13,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
 from sklearn_noisy.encoding._levels import Levels
-from sklearn_noisy.loss import Rows, noisy_copies
+from sklearn_noisy.loss import Rows, check_noisy_size, noisy_copies
 from sklearn_noisy.robustness._logic import only_scales
 from sklearn_noisy.robustness._logistic import ExpectedLogLoss, Penalty, minimise
 from sklearn_noisy.robustness._models import StoredModel
@@ -230,6 +230,8 @@ def _refit_gaussian(model: Any, training: Training) -> None:
 
 def _refit_on_copies(model: Any, training: Training, rng: np.random.Generator) -> None:
     stored, rows = training.model, Rows.from_matrix(training.bits)
+    remedy = "Least squares, logistic regression and naive Bayes adapt without noisy copies."
+    check_noisy_size(rows, training.rates, _N_COPIES, remedy)
     X = stored.chain.transform(stored.decode(noisy_copies(rows, training.rates, _N_COPIES, rng)))
     options = {}
     if has_fit_parameter(model, "sample_weight"):  # The penalty then keeps its strength.

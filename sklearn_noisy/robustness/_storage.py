@@ -67,7 +67,7 @@ def check_coding(model: Any, X: Any, encoder: FixedPointEncoder) -> None:
     readings = (replace(levels, low=np.where(is_open, low, levels.low)) for low in (0, -1))
     outputs = (StoredModel(model, each, X).call(method, probes) for each in readings)
     try:
-        if np.array_equal(*outputs):
+        if np.array_equal(next(outputs), next(outputs)):
             return
     except ValueError:  # The model knows only one of the two, as a OneHotEncoder does.
         pass

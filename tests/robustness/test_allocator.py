@@ -267,3 +267,9 @@ def test_a_frozen_model_is_not_planned_for_a_guessed_coding():
     model = FrozenEstimator(LogisticRegression().fit([[-1, -1], [1, 1]], [0, 1]))
     with pytest.raises(ValueError, match="holds only 1"):
         RedundancyAllocator(model).fit([[1, 1]])
+
+
+def test_the_uniform_curve_refuses_a_budget_that_no_plan_holds():
+    X = [[0, 0], [1, 1]]
+    with pytest.raises(ValueError, match="too large"):
+        RedundancyAllocator().fit(X, [0, 1]).uniform_loss_curve(X, [2, 1e30])

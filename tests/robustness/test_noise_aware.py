@@ -207,3 +207,9 @@ def test_refusals():
         NoiseAwareLinearModel().fit(np.where(X, np.nan, 0), y)
     with pytest.raises(ValueError, match="the limit is 4096"):
         NoiseAwareLinearModel(lm.Ridge(), train_eps=0.1).fit(sparse.eye_array(40, 5000), y)
+
+
+def test_noisy_copies_too_large_for_memory_are_refused():
+    X, y = sparse.eye_array(10_000, format="csr"), np.arange(10_000) % 2
+    with pytest.raises(ValueError, match=r"about 8e\+08 ones"):
+        NoiseAwareLinearModel(LinearSVC(), eps=0.5, adapt=True).fit(X, y)
