@@ -12,11 +12,12 @@ from sklearn_noisy._sklearn_private import Interval, validate_params
 __all__ = ["make_dnf", "make_junta", "make_sparse_parity"]
 
 _MAX_JUNTA_ORDER = 24  # A table of 16 million labels.
+_MAX_SAMPLES, _MAX_FEATURES, _MAX_CELLS = 2**26, 2**24, 2**31  # X takes a byte a cell.
 _SLAB = 1 << 18  # Cells drawn at a time: their random floats are eight times their size.
 _COUNT = [Interval(Integral, 1, None, closed="left")]
 _CONSTRAINTS = {
-    "n_samples": _COUNT,
-    "n_features": _COUNT,
+    "n_samples": [Interval(Integral, 1, _MAX_SAMPLES, closed="both")],
+    "n_features": [Interval(Integral, 1, _MAX_FEATURES, closed="both")],
     "r": _COUNT,
     "eta": [Interval(Real, 0, 0.5, closed="both")],
     "p": [Interval(Real, 0, 1, closed="both"), "array-like"],
@@ -41,9 +42,9 @@ def make_sparse_parity(
     Parameters
     ----------
     n_samples : int, default=1000
-        The number of rows.
+        The number of rows, at most ``2**26``. `X` may have up to ``2**31`` cells.
     n_features : int, default=50
-        The number of columns.
+        The number of columns, at most ``2**24``.
     r : int, default=3
         The number of columns in the parity.
     eta : float, default=0.1
@@ -104,9 +105,9 @@ def make_junta(
     Parameters
     ----------
     n_samples : int, default=1000
-        The number of rows.
+        The number of rows, at most ``2**26``. `X` may have up to ``2**31`` cells.
     n_features : int, default=50
-        The number of columns.
+        The number of columns, at most ``2**24``.
     r : int, default=3
         The number of columns that the label depends on, at most 24.
     table : array-like of shape (2,) * r or (2 ** r,), default=None
@@ -177,9 +178,9 @@ def make_dnf(
     Parameters
     ----------
     n_samples : int, default=1000
-        The number of rows.
+        The number of rows, at most ``2**26``. `X` may have up to ``2**31`` cells.
     n_features : int, default=50
-        The number of columns, at least ``n_terms * r``.
+        The number of columns, from ``n_terms * r`` to ``2**24``.
     r : int, default=3
         The number of columns in each AND.
     n_terms : int, default=3
@@ -214,7 +215,7 @@ def make_dnf(
     True
     """
     rng = check_random_state(random_state)
-    support = _draw_columns(rng, n_features, n_terms * r)
+    support = _draw_columns(rng, n_features, int(n_terms) * int(r))
     terms = np.sort(rng.permutation(support).reshape(n_terms, r))
     terms = terms[np.argsort(terms[:, 0])]
     negated = negations & (rng.random_sample(terms.shape) < 0.5)
@@ -234,15 +235,17 @@ def _draw_columns(rng: np.random.RandomState, n_features: int, size: int) -> NDA
 def _draw_bits(
     rng: np.random.RandomState, n_samples: int, n_features: int, p: ArrayLike
 ) -> NDArray[np.uint8]:
+    size = int(n_samples) * int(n_features)
+    if size > _MAX_CELLS:
+        raise ValueError(f"n_samples * n_features is {size}, but the limit is 2**31 cells.")
     p = np.asarray(p, np.float64)
     if p.shape not in ((), (n_features,)) or not ((p >= 0) & (p <= 1)).all():
         raise ValueError(f"p must be one probability, or one for each of {n_features} columns.")
     if (p == 0.5).all():
-        size = n_samples * n_features
         octets = np.frombuffer(rng.bytes(-(-size // 8)), np.uint8)
         return np.unpackbits(octets, count=size).reshape(n_samples, n_features)
     X = np.empty((n_samples, n_features), np.uint8)
-    for rows in gen_batches(n_samples, 1 + _SLAB // n_features):
+    for rows in gen_batches(n_samples, 1 + _SLAB // int(n_features)):
         X[rows] = rng.random_sample(X[rows].shape) < p
     return X
 

@@ -69,3 +69,11 @@ def test_dnf_labels(negations):
 def test_bad_parameters(make, params, message):
     with pytest.raises(ValueError, match=message):
         make(**params)
+
+
+@pytest.mark.parametrize("make", [make_sparse_parity, make_junta, make_dnf])
+def test_sizes(make):
+    for shape in (10**6, 10**6), (1, 10**10), (10**10, 9):
+        with pytest.raises(ValueError, match=r"n_samples|n_features"):
+            make(*shape)
+    assert make(np.int16(1000), np.int16(50))[0].shape == (1000, 50)

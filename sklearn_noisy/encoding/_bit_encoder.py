@@ -1,6 +1,5 @@
 """Any table to named bits."""
 
-import math
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -19,12 +18,13 @@ from sklearn_noisy._sklearn_private import (
     fit_context,
 )
 from sklearn_noisy._weights import are_counts
+from sklearn_noisy.encoding._blocks import Sparse, sparse_blocks
 from sklearn_noisy.encoding._codebook import apply_codebook, fit_codebook
-from sklearn_noisy.encoding._rules import Rules
-from sklearn_noisy.encoding._tables import check_table
+from sklearn_noisy.encoding._levels import MAX_FILLED_CELLS
+from sklearn_noisy.encoding._limits import MAX_BITS_PER_COLUMN, MAX_CELLS, check_packed_size
+from sklearn_noisy.encoding._rules import Rules, choose_rules
+from sklearn_noisy.encoding._tables import check_table, refuse_decimals
 from sklearn_noisy.encoding._wording import describe_cells, name_bit
-
-MAX_CELLS = 2**35  # 4 GB of packed bits
 
 
 class BitEncoder(TransformerMixin, BaseEstimator):
@@ -38,9 +38,9 @@ class BitEncoder(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     max_bits : int, default=8
-        The most bits for the values of one column, not counting the bit for missing cells. Numeric
-        columns with up to ``max_bits + 1`` values lose nothing. Text with more than `max_bits`
-        categories keeps the commonest.
+        The most bits for the values of one column, not counting the bit for missing cells; at most
+        256. Numeric columns with up to ``max_bits + 1`` values lose nothing. Text with more than
+        `max_bits` categories keeps the commonest.
     n_cuts : int, default=3
         The number of cuts, up to `max_bits`, in a numeric column with more values than that: the
         median, then the quartiles, then the octiles, and so on.
@@ -70,7 +70,7 @@ class BitEncoder(TransformerMixin, BaseEstimator):
     """
 
     _parameter_constraints: ClassVar[dict] = {
-        "max_bits": [Interval(Integral, 1, None, closed="left")],
+        "max_bits": [Interval(Integral, 1, MAX_BITS_PER_COLUMN, closed="both")],
         "n_cuts": [Interval(Integral, 1, None, closed="left")],
     }
 
@@ -115,7 +115,7 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         bits : {ndarray, CSR matrix} of shape (n_samples, n_bits)
             As from :meth:`transform`.
         """
-        return _unpack_like(X, *self.fit_packed(X, sample_weight))
+        return self._unpack_like(X, *self.fit_packed(X, sample_weight))
 
     def transform(self, X: Any) -> Any:
         """Encode a table.
@@ -130,7 +130,7 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         bits : {ndarray, CSR matrix} of shape (n_samples, n_bits)
             Zeros and ones as uint8, sparse if `X` is.
         """
-        return _unpack_like(X, *self.transform_packed(X))
+        return self._unpack_like(X, *self.transform_packed(X))
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit_packed(
@@ -155,8 +155,11 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         table = self._check_table(X, reset=True)
         n_rows = table.shape[0]
         weights = None if sample_weight is None else _whole_weights(sample_weight, n_rows)
-        self._codebook, packed = fit_codebook(table, weights, self.max_bits, self.n_cuts)
-        self.bit_columns_ = self._codebook.rules.column
+        self._check_size(table, weights)
+        codebook, packed = fit_codebook(table, weights, self.max_bits, self.n_cuts)
+        if codebook.categories:
+            refuse_decimals(table, list(codebook.categories), self._column_name)
+        self._codebook, self.bit_columns_ = codebook, codebook.rules.column
         return packed, n_rows
 
     def transform_packed(
@@ -184,6 +187,7 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         if bits is not None:
             distinct, order = np.unique(np.asarray(bits, np.intp), return_inverse=True)
             codebook = codebook._replace(rules=self._rules_of(distinct))
+        check_packed_size(table.shape[0], len(self.bit_columns_ if order is None else order))
         packed = apply_codebook(codebook, table, self.max_bits, self._column_name)
         return packed if order is None else packed[order], table.shape[0]
 
@@ -254,13 +258,33 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         return tags
 
     def _check_table(self, X: Any, reset: bool) -> Any:
-        table = check_table(X, self)
-        if reset and math.prod(table.shape) > MAX_CELLS:  # Only sparse tables get this far.
-            raise ValueError(
-                f"X has shape {table.shape}, but at most 2**35 cells can be packed, zeros "
-                "included. Use fewer rows, or drop rare columns."
+        return validate_data(self, check_table(X, self), reset=reset, skip_check_array=True)
+
+    def _check_size(self, table: Any, weights: NDArray | None) -> None:
+        """Refuse too many bits before any are packed. Only sparse cells grow by being packed."""
+        n_rows, n_columns = table.shape
+        check_packed_size(n_rows, n_columns)
+        may_pass_limit = n_rows * n_columns * (self.max_bits + 1) > MAX_CELLS
+        if may_pass_limit and sparse.issparse(table) and not np.isin(table.data, (0, 1)).all():
+            n_bits = sum(
+                len(choose_rules(block.histogram(weights), False, self.max_bits, self.n_cuts).kind)
+                for block in sparse_blocks(table, np.arange(n_columns))
+                if isinstance(block, Sparse)
             )
-        return validate_data(self, table, reset=reset, skip_check_array=True)
+            check_packed_size(n_rows, n_bits)
+
+    def _unpack_like(self, X: Any, packed: NDArray[np.uint64], n_rows: int) -> Any:
+        if not sparse.issparse(X):
+            return unpack_columns(packed, n_rows)
+        n_filled = np.count_nonzero(self._codebook.rules.hold(np.zeros((1, 1))))
+        if n_filled * n_rows > MAX_FILLED_CELLS:
+            raise ValueError(
+                f"A 0 in this sparse matrix sets {n_filled} bits of a row, so the result is not "
+                f"sparse and would fill over {MAX_FILLED_CELLS} cells. Pass fewer rows, or make "
+                "the columns non-negative."
+            )
+        bits = unpack_sparse(packed, n_rows)
+        return bits if isinstance(X, sparse.sparray) else sparse.csr_matrix(bits)
 
     def _rules_of(self, bits: ArrayLike) -> Rules:
         bits = np.asarray(bits, np.intp)
@@ -290,10 +314,3 @@ def _whole_weights(sample_weight: ArrayLike, n_rows: int) -> NDArray[np.float64]
     if are_counts(weights):
         return weights
     return np.ceil(weights / weights.max() * 2**24)
-
-
-def _unpack_like(X: Any, packed: NDArray[np.uint64], n_rows: int) -> Any:
-    if not sparse.issparse(X):
-        return unpack_columns(packed, n_rows)
-    bits = unpack_sparse(packed, n_rows)
-    return bits if isinstance(X, sparse.sparray) else sparse.csr_matrix(bits)

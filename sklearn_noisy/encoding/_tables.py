@@ -1,7 +1,8 @@
 """Reading arrays, sparse matrices and data frames as blocks of columns."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any
 
@@ -12,13 +13,21 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
 from sklearn_noisy.encoding._blocks import Block, Dense, dense_blocks, sparse_blocks
+from sklearn_noisy.encoding._limits import check_shape
 
 _NUMERIC_KINDS = "biuf"
+_DECIMAL = re.compile(r"\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*")
+_MANY_DECIMALS = 32
+_SAMPLED_ROWS = 1000
 
 
 def check_table(X: Any, estimator: BaseEstimator) -> Any:
     """Return a non-empty array, CSR or CSC matrix or data frame, without reading its cells."""
-    if _is_frame(X):
+    if sparse.issparse(X) and X.ndim == 2:
+        check_shape(*X.shape)  # A change of format already takes memory for each row.
+    elif _is_frame(X):
+        if not hasattr(type(X), "shape") and hasattr(type(X), "collect"):
+            raise TypeError("X is a lazy data frame. Pass X.collect().")
         if 0 not in X.shape:
             return X
         X = np.empty(X.shape)
@@ -49,6 +58,20 @@ def read_blocks(table: Any, columns: NDArray[np.intp], max_levels: int) -> Itera
             yield from dense_blocks(cells, group, max_levels)
         else:
             yield from _object_blocks(cells, group, max_levels)
+
+
+def refuse_decimals(table: Any, text_columns: list[int], name_of: Callable[[int], str]) -> None:
+    """Refuse measurements held as text: as categories, nearly all of them would get no bit."""
+    head = getattr(table, "iloc", table)[:_SAMPLED_ROWS]
+    for block in read_blocks(head, np.array(sorted(text_columns)), 1):
+        texts = (block.categories or []) if isinstance(block, Dense) else []
+        decimals = list(filter(_DECIMAL.fullmatch, texts))
+        if len(decimals) > max(_MANY_DECIMALS, len(texts) / 2):
+            raise TypeError(
+                f"Column {name_of(block.columns[0])!r} holds numbers as text, such as "
+                f"{decimals[0]!r}. Convert it to numbers, with NaN for missing cells, or if they "
+                "are codes, put a letter before each."
+            )
 
 
 def _is_frame(X: Any) -> bool:

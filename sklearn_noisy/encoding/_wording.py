@@ -1,5 +1,6 @@
 """Bits, and the levels that they identify, in words."""
 
+import re
 from itertools import groupby
 
 import numpy as np
@@ -8,20 +9,27 @@ from numpy.typing import NDArray
 from sklearn_noisy.encoding._rules import Kind, Rules
 
 _OPERATORS = {Kind.AT_LEAST: ">=", Kind.ABOVE: ">", Kind.EQUAL: "="}
+# What a reader would take for part of the formula, in a column's name or in a category.
+_KEYWORDS = r"\b(AND|OR|XOR|NOT|or)\b|\bis (not )?missing|^\s|\s$|\n"
+_MISLEADING_NAME = re.compile(rf"{_KEYWORDS}|[<>=`]|^(TRUE|FALSE|)$")
+_BARE_COMMA = r",(?![^(\[]*[)\]])"  # That of an interval, as in (18, 99], parts no list.
+_MISLEADING_CATEGORY = re.compile(rf"{_KEYWORDS}|{_BARE_COMMA}|[{{}}]|^[<>=']")
 
 
 def name_bit(name: str, kind: Kind, value: float, categories: list[str] | None) -> str:
     """Name one bit of the column called `name`."""
+    name = _quote_name(name)
     if kind == Kind.FLAG:
         return name
     if kind == Kind.MISSING:
         return f"{name} is missing"
-    return f"{name}{_OPERATORS[kind]}{categories[int(value)] if categories else _number(value)}"
+    level = _quote_category(categories[int(value)]) if categories else _number(value)
+    return f"{name}{_OPERATORS[kind]}{level}"
 
 
 def describe_cells(name: str, rules: Rules, categories: list[str] | None, pattern: NDArray) -> str:
     """Say which cells of one column give the bits in `pattern`, where -1 stands for either."""
-    is_cut = (rules.kind == Kind.ABOVE).any()
+    name, is_cut = _quote_name(name), (rules.kind == Kind.ABOVE).any()
     if categories:
         levels = np.arange(len(categories), dtype=np.float64)
         if len(categories) == (rules.kind == Kind.EQUAL).sum():
@@ -49,9 +57,18 @@ def describe_cells(name: str, rules: Rules, categories: list[str] | None, patter
     return f"{words} or missing" if missing else words
 
 
+def _quote_name(name: str) -> str:
+    return f"`{name.replace('`', '``')}`" if _MISLEADING_NAME.search(name) else name
+
+
+def _quote_category(text: str) -> str:
+    return repr(text) if _MISLEADING_CATEGORY.search(text) else text
+
+
 def _category_words(name: str, categories: list[str], present: NDArray[np.bool_]) -> str:
     negated = bool(present[len(categories) :].any())
     listed = [text for text, fits in zip(categories, present, strict=False) if fits != negated]
+    listed = list(map(_quote_category, listed))
     if len(listed) == 1:
         return f"{name}{'!=' if negated else '='}{listed[0]}"
     return f"{name} {'not in' if negated else 'in'} {{{', '.join(listed)}}}"

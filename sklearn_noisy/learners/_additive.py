@@ -21,6 +21,7 @@ from sklearn_noisy.learners._boost_base import (
 )
 
 _TOP = 32  # Near-copies of a term enter together, and the elastic net averages or drops them.
+_MAX_SCORES = 2**26  # rows times classes; a fit holds about eight such arrays of floats
 _MAX_ENTRIES = 2  # A dropped term may come back once, as it may be needed later or with other sign.
 
 Signs = dict[tuple[int, Bits], float]  # by class and parity
@@ -37,6 +38,12 @@ class AdditiveBooster:
         eta: float | None,
         alpha: float,
     ) -> None:
+        if len(rows.labels) * rows.n_classes > _MAX_SCORES:
+            raise ValueError(
+                f"The additive booster keeps a score for each of {len(rows.labels)} distinct rows "
+                f"and {rows.n_classes} classes, but the limit is 2**26 scores. Use fewer rows or "
+                "classes, or booster='branching'."
+            )
         self.rows, self.bit_columns, self.learner, self.eta = rows, bit_columns, learner, eta
         self.alpha = alpha / len(rows.scored_classes)
         self.entries: Counter[tuple[int, Bits]] = Counter()
@@ -69,7 +76,7 @@ class AdditiveBooster:
         every_bit, familiar = np.arange(len(self.bit_columns)), np.array(sorted(prices.familiar))
         present, signs = self._terms(), {}
         for k in self.rows.scored_classes:
-            if (far or present) and self.learner.out_of_time():
+            if (far or present or k > self.rows.scored_classes[0]) and self.learner.out_of_time():
                 break
             residuals = Residuals(self.slopes[k], self.variances[k])
             pulls = self._pulls(residuals)
@@ -132,7 +139,7 @@ class AdditiveBooster:
         self._adopt(self._refit(model, signs))
         kept = are_needed(self.model, self.values, self.variances, self.bit_columns, self.alpha)
         model = _subset(self.model, kept)
-        if self.model.coefs[~kept].any():
+        if self.model.coefs[~kept].any() and not self.learner.out_of_time():
             model = self._refit(model, np.sign(model.coefs))
         self._adopt(_subset(model, model.coefs != 0))
 

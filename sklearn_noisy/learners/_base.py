@@ -20,6 +20,8 @@ from sklearn_noisy._weights import row_counts
 from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.search import Clock, running_clock
 
+MAX_CLASSES = 1024
+
 # Constraints on the parameters that mean the same in every learner.
 CONSTRAINTS: dict[str, list[Any]] = {
     "r": [Interval(Integral, 1, None, closed="left")],
@@ -65,14 +67,17 @@ def encode_training_set(X: Any, y: Any, sample_weight: ArrayLike | None) -> Trai
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     encoder = BitEncoder()
     packed, n_rows = encoder.fit_packed(X, sample_weight)
-    y = column_or_1d(y, warn=True)
+    y = _check_labels(y)
     if len(y) != n_rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: [{n_rows}, {len(y)}]"
         )
-    if y.dtype.kind not in "biu":
-        _check_labels(y)
     classes, labels = np.unique(y, return_inverse=True)
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes)} classes, but the limit is {MAX_CLASSES}, as each needs its own "
+            "search. Is it an identifier, or a measurement that should be binned?"
+        )
     weights = None
     if sample_weight is not None:
         weights = check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
@@ -81,11 +86,32 @@ def encode_training_set(X: Any, y: Any, sample_weight: ArrayLike | None) -> Trai
     return Training(encoder, packed, classes, labels, weights)
 
 
-def _check_labels(y: NDArray) -> None:
-    # None equals itself, NaN does not, and pandas.NA will not say.
-    if y.dtype == object and any(x is None or str(x == x) != "True" for x in set(y)):
-        raise ValueError("y contains missing values (NaN or None). Drop those rows.")
-    check_classification_targets(y)
+def _check_labels(y: Any) -> NDArray:
+    """Return labels as a flat array of the type that they have, none of them missing."""
+    missing = ValueError("y contains missing values (NaN or None). Drop those rows.")
+    if np.ma.is_masked(y):
+        raise missing
+    dtype = getattr(y, "dtype", None)
+    if isinstance(y, list | tuple) or getattr(dtype, "kind", None) == "T":
+        y = np.array(y, dtype=object)  # Beside text, numpy would turn NaN into a class "nan".
+    elif hasattr(dtype, "na_value"):  # scikit-learn would read nullable integers as floats.
+        y = y.to_numpy()
+    y = column_or_1d(y, warn=True)
+    if y.dtype == object:
+        distinct = set(y)
+        # None equals itself, NaN does not, and pandas.NA will not say.
+        if any(x is None or str(x == x) != "True" for x in distinct):
+            raise missing
+        n_texts = sum(isinstance(x, str) for x in distinct)
+        if 0 < n_texts < len(distinct):
+            raise ValueError("y mixes text with other labels. Convert it to one type.")
+        if not n_texts or dtype is None:
+            y = np.array(y.tolist())
+    if y.dtype.kind == "f" and np.isnan(y).any():
+        raise missing
+    if y.dtype.kind not in "biu":
+        check_classification_targets(y)
+    return y
 
 
 def new_generator(random_state: Any) -> np.random.Generator:

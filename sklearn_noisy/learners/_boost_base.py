@@ -1,6 +1,7 @@
 """What the boosters and the DNF learner share: their rows, and the search as a weak learner."""
 
 import math
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -118,7 +119,8 @@ class WeakLearner(Account):
 
     def rounds(self, n_rounds: int, name: str) -> Iterator[int]:
         """Count rounds, under a progress bar, while there is time."""
-        for index in tqdm(range(n_rounds), desc=name) if self.verbose else range(n_rounds):
+        indices = range(min(n_rounds, sys.maxsize))  # A progress bar needs the length.
+        for index in tqdm(indices, desc=name) if self.verbose else indices:
             if index and self.out_of_time():
                 return
             yield index

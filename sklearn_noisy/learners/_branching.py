@@ -118,13 +118,14 @@ class BranchingBooster:
             share = THOROUGH * weights.sum() / rows.counts.sum()
         searches = list(product(pools, rows.scored_classes))
         share, alpha = share / len(searches), self.alpha / len(searches)
-        finds = [
-            (parity.log_p_value, pool[list(parity.bits)].tolist())
-            for pool, k in searches
-            for parity in self.learner.search(
+        finds = []
+        for pool, k in searches:
+            found = self.learner.search(
                 rows.packed[pool], rows.labels == k, weights, share, alpha=alpha
             )
-        ]
+            finds += [(parity.log_p_value, pool[list(parity.bits)].tolist()) for parity in found]
+            if self.learner.out_of_time():
+                break
         return frozenset(min(finds)[1] if finds else ())
 
 

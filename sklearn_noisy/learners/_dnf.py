@@ -146,7 +146,7 @@ class DNFClassifier(BitClassifier):
         learner = WeakLearner(self.r, self.n_jobs, self.verbose, clock, rng)
         eta = known_eta(self.eta) or 0.0
         search = TermSearch(rows, rows.labels == positive, self.r, eta, self.alpha)
-        terms = Cover(search, learner, self.max_terms).run()
+        terms = Cover(search, learner, int(self.max_terms)).run()
 
         covered = ~as_mask(search.ground(terms, pool=False).free, len(rows.labels))
         counts = rows.class_counts(covered, 2)

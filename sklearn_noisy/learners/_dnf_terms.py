@@ -35,16 +35,14 @@ class TermSearch:
         self, rows: Rows, positive: NDArray[np.bool_], r: int, eta: float, alpha: float
     ) -> None:
         self.rows, self.positive, self.eta = rows, positive, eta
-        self.r = min(r, len(rows.packed))
+        self.r = min(int(r), len(rows.packed))
         self.every_row = pack_columns(np.ones((len(positive), 1), bool))[0]
         self.planes, self.worths = _weight_planes(rows.counts, positive)
         self.totals = self.count(self.every_row[None])[0]
         # As for parities: all ANDs of all sizes together spend alpha once.
-        self.prices = [math.inf] + [
-            math.log(math.comb(len(rows.packed), size) * 2**size * size * (size + 1))
-            - math.log(alpha)
-            for size in range(1, self.r + 1)
-        ]
+        sizes = np.arange(1, self.r + 1)
+        choices = np.cumsum(np.log(2 * (len(rows.packed) - sizes + 1) / sizes))
+        self.prices = [math.inf, *(choices + np.log(sizes * (sizes + 1) / alpha)).tolist()]
 
     def masks(self, terms: Sequence[Term]) -> Packed:
         """Return the rows on which each term holds."""
@@ -109,7 +107,10 @@ class TermSearch:
     def _grow(self, seeds: set[Term], ground: Ground, keep: Term | None) -> tuple[float, Term]:
         best: tuple[float, Term] = (0.0, frozenset())
         children: set[Term] = set()
+        longest = max(map(len, seeds))
         for size in range(min(map(len, seeds)), self.r + 1):
+            if size > longest and not children:
+                break
             terms = sorted(children | {seed for seed in seeds if len(seed) == size}, key=sorted)
             masks = self.masks(terms) & ground.free
             counts = self.count(masks)

@@ -32,6 +32,7 @@ _NEXT_SHARE = 0.1
 _FILLING_SHARE = 0.025
 _N_PARTS = 64
 _MANY_FINDS = 1000
+_MAX_OUTPUT_CELLS = 2**31  # 2 GB, and 16 GB once the next model reads them as floats
 
 
 class ParityFeatures(TransformerMixin, BitLearner):
@@ -46,7 +47,7 @@ class ParityFeatures(TransformerMixin, BitLearner):
     r : int, default=3
         The most bits in a parity.
     n_components : int, default=10
-        The number of output columns, at most 10000.
+        The number of output columns, at most 10000. Times the rows, it may not exceed ``2**31``.
     eta : float or "auto", default="auto"
         The highest error rate of a parity to search for, below 0.5. It bounds effort only.
     delta : float, default=0.01
@@ -126,12 +127,18 @@ class ParityFeatures(TransformerMixin, BitLearner):
         self.verbose = verbose
 
     def _fit_bits(self, training: Training, clock: Clock, rng: np.random.Generator) -> None:
+        n_rows = len(training.labels)
+        if n_rows * int(self.n_components) > _MAX_OUTPUT_CELLS:
+            raise ValueError(
+                f"{n_rows} rows of n_components={self.n_components} would be over 2**31 output "
+                f"cells. Use n_components<={_MAX_OUTPUT_CELLS // n_rows}, or fewer rows."
+            )
         settings = Settings(
             self.r, known_eta(self.eta), self.delta, self.alpha, n_jobs=self.n_jobs,
             verbose=self.verbose,
         )  # fmt: skip
         scout = Scout(training, settings, clock, rng)
-        selection = _Selection(Census(training), scout, self.n_components)
+        selection = _Selection(Census(training), scout, int(self.n_components))
         coverage = selection.add_significant()
         self.n_significant_ = len(selection.chosen)
         selection.fill()

@@ -1,14 +1,17 @@
 """A ranked list of parities."""
 
 import math
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from sklearn_noisy._packing import pack_columns
 from sklearn_noisy._sklearn_private import Interval, validate_params
 from sklearn_noisy.learners._base import (
+    Training,
     encode_training_set,
     known_eta,
     new_generator,
@@ -160,9 +163,10 @@ def find_parities(
         warn_out_of_time(max_time, str(report))
     ranking = ParityRanking()
     ranking.search = report
-    for parity in found:
+    parities = [parity.bits for parity in found]
+    for parity, counts in zip(found, _count_each(training, parities), strict=True):
         bits = np.array(parity.bits)
-        error, negated = training_error(fit_counts(training, bits))
+        error, negated = training_error(counts)
         ranking.append(
             RankedParity(
                 support=tuple(np.unique(training.encoder.bit_columns_[bits]).tolist()),
@@ -173,3 +177,16 @@ def find_parities(
             )
         )
     return ranking
+
+
+def _count_each(training: Training, parities: list[tuple[int, ...]]) -> Iterator[NDArray]:
+    """Yield the `fit_counts` of each parity, by popcount where rows have no weights."""
+    if training.weights is not None:
+        yield from (fit_counts(training, np.array(bits)) for bits in parities)
+        return
+    members = pack_columns(training.labels[:, None] == np.arange(2))
+    totals = np.bincount(training.labels)
+    for bits in parities:
+        values = np.bitwise_xor.reduce(training.packed[list(bits)])
+        ones = np.bitwise_count(values & members).sum(axis=1, dtype=np.float64)
+        yield np.array([totals - ones, ones])

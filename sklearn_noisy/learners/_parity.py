@@ -204,7 +204,7 @@ def binary_sample(training: Training) -> Sample:
     if len(training.classes) > 2:
         raise ValueError(
             f"Only binary classification is supported. y has {len(training.classes)} classes; "
-            "NoisyJuntaClassifier and BoostedParityClassifier take any number."
+            "NoisyJuntaClassifier and BoostedParityClassifier take more."
         )
     return Sample(training.packed, training.labels == 1, training.weights)
 
@@ -221,7 +221,9 @@ def signed_formula(training: Training, bits: NDArray[np.intp], negated: bool) ->
     if not len(bits):
         return str(negated).upper()
     formula = xor_formula(training.encoder, bits)
-    return f"NOT ({formula})" if negated else formula
+    if not negated:
+        return formula
+    return f"NOT {formula}" if formula.isidentifier() else f"NOT ({formula})"
 
 
 def _truth_table_parity(training: Training, inputs: NDArray, r: int | None) -> tuple[int, ...]:

@@ -246,7 +246,8 @@ def test_mixed_frames():
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
-    "container", [np.array, sparse.csc_array, lambda X: np.where(np.isnan(X), "", X.astype(str))]
+    "container",
+    [np.array, sparse.csc_array, lambda X: np.where(np.isnan(X), "", "v" + X.astype(str))],
 )
 def test_weights_are_repeated_rows(kind, container):
     for seed in range(6):
@@ -392,3 +393,61 @@ def test_sparse_frames_stay_sparse():
     tracemalloc.stop()
     assert_array_equal(packed, pack_columns(frame.to_numpy(bool)))
     assert peak < frame.size
+
+
+def test_misleading_names_are_quoted():
+    table = pd.DataFrame(
+        {
+            "age>65": [0, 1, 0],
+            "NOT a": [0, 1, 1],
+            "": [1, 0, 0],
+            "blood pressure": [2, 3, 3],
+            "reply": ["yes or no", "a, b", "<=5"],
+        }
+    )
+    encoder = BitEncoder().fit(table)
+    assert encoder.get_feature_names_out().tolist() == [
+        *("`age>65`", "`NOT a`", "``", "blood pressure>=3"),
+        *("reply='<=5'", "reply='a, b'", "reply='yes or no'"),
+    ]
+    assert encoder.describe(0, [0]) == "`age>65`=0"
+    assert encoder.describe(4, [0, 0, -1]) == "reply not in {'<=5', 'a, b'}"
+
+
+def test_a_lazy_frame_is_refused():
+    with pytest.raises(TypeError, match="collect"):
+        BitEncoder().fit(pl.LazyFrame({"a": [0, 1]}))
+
+
+def diagonal(values, n_rows):
+    return sparse.diags_array(values, shape=(n_rows, len(values)), dtype=float).tocsc()
+
+
+def test_size_limits():
+    with pytest.raises(ValueError, match=r"2\*\*28 rows"):
+        BitEncoder().fit(sparse.coo_array((10**10, 2)))
+    with pytest.raises(ValueError, match=r"2\*\*33 bits"):
+        BitEncoder().fit(diagonal(np.ones(10**5), 10**5))
+    with pytest.raises(ValueError, match=r"2\*\*33 bits"):
+        BitEncoder().fit(sparse.csr_array((2, 10**5))).transform(sparse.csr_array((10**5, 10**5)))
+    with pytest.raises(ValueError, match="max_bits"):
+        BitEncoder(max_bits=257).fit([[0]])
+
+
+def test_the_limit_counts_the_bits_of_sparse_columns():
+    three_valued = sparse.vstack([diagonal(np.full(2**15, v), 2**16) for v in (1, 2)])
+    with pytest.raises(ValueError, match=f"at least {3 * 2**15} bits"):
+        BitEncoder().fit(three_valued)
+
+
+def test_sparse_output_that_would_be_full_is_refused():
+    with pytest.raises(ValueError, match="result is not sparse"):
+        BitEncoder().fit_transform(diagonal(-np.ones(2**12), 2**16))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_measurements_held_as_text_are_refused(frame):
+    whole = [str(value) for value in range(100)]
+    BitEncoder().fit(frame({"id": whole, "dose": ["0.5", "1.5"] * 50}))
+    with pytest.raises(TypeError, match="'bmi' holds numbers as text"):
+        BitEncoder().fit(frame({"id": whole, "bmi": ["?"] + [f"{n}.5" for n in whole[1:]]}))

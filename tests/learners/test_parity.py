@@ -185,7 +185,7 @@ def test_a_failed_refit_leaves_no_model(planted):
 
 
 def test_a_table_too_large_to_pack_is_refused():
-    with pytest.raises(ValueError, match=r"at most 2\*\*35 cells"):
+    with pytest.raises(ValueError, match=r"at most 2\*\*33 bits"):
         SparseParityClassifier().fit(sparse.eye_array(10**6), np.arange(10**6) % 2)
 
 
