@@ -11,13 +11,14 @@ from scipy import sparse
 from sklearn import linear_model as lm
 from sklearn import naive_bayes as nb
 from sklearn.base import clone, is_classifier
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import (
     FixedThresholdClassifier,
     GridSearchCV,
@@ -27,7 +28,7 @@ from sklearn.model_selection import (
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, Normalizer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, LinearSVC, LinearSVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -356,6 +357,49 @@ def test_a_model_that_picks_columns_by_name():
         noise_loss_report(model, frame[[f"c{i}" for i in range(4, 30)]], 0.1)
 
 
+class RidgeWithException(lm.Ridge):
+    def predict(self, X):
+        return np.where(X[:, 1] == 7, 0, super().predict(X))
+
+
+@pytest.mark.parametrize(
+    ("model", "is_affine"),
+    [
+        (RidgeWithException(), False),
+        (make_pipeline(SimpleImputer(), StandardScaler(), PCA(), lm.Ridge()), True),
+        (make_pipeline(make_column_transformer((OneHotEncoder(), [0])), lm.Ridge()), True),
+        (make_pipeline(SimpleImputer(missing_values=-1), lm.Ridge()), True),
+        (make_pipeline(SimpleImputer(missing_values=7), lm.Ridge()), False),
+        (make_pipeline(PCA(), SimpleImputer(missing_values=7), lm.Ridge()), False),
+        (
+            TransformedTargetRegressor(
+                func=np.copy, inverse_func=lambda y: np.where(np.isclose(y, 7), 0, y)
+            ),
+            False,
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The provided functions")
+def test_a_rule_for_one_level_is_not_affine(model, is_affine):
+    X = np.random.default_rng(0).integers(8, 256, size=(50, 5))
+    X[:, 0] %= 2
+    X[0] = 0
+    model, storage = clone(model).fit(X, X.sum(axis=1)), FixedPointEncoder()
+    report = noise_loss_report(model, X, 0.01, loss="squared", storage=storage, n_draws=10)
+    assert report.method == ("exact" if is_affine else "sampled")
+
+
+def test_a_model_that_works_in_place_does_not_change_the_rows():
+    X = np.random.default_rng(0).normal(5, size=(30, 3))
+    given, reports = X.copy(), []
+    for copy in (True, False):
+        model = make_pipeline(StandardScaler(copy=copy), lm.Ridge()).fit(X.copy(), X[:, 0])
+        reports.append(noise_loss_report(model, given, 0.1, storage=FixedPointEncoder()))
+    assert_array_equal(given, X)
+    assert_allclose(reports[1].samples, reports[0].samples)
+    assert_allclose(reports[1].rounding_loss, reports[0].rounding_loss)
+
+
 def test_a_column_of_ones_is_not_given_a_guessed_coding():
     bits, ones = naive.all_patterns(3).astype(int), np.ones((1, 3))
     y = bits.sum(axis=1) > 1
@@ -487,6 +531,7 @@ def test_errors_name_their_cause():
         ((model, np.where(X, np.nan, 0), 0.1), "missing cells"),
         ((model, np.ma.masked_equal(X, 1), 0.1), "missing cells"),
         ((model, np.where(X, "y", "n"), 0.1), "holds text"),
+        ((model, ["a text", "another"], 0.1), "holds text"),
         ((model, X * 3, 0.1), "not binary.*storage="),
         ((naive.linear_classifier([1, np.nan, 0, 1], 0), X, 0.1), "non-finite weights"),
         ((naive.linear_regressor([1, np.inf, 0, 1]), X, 0.1), "non-finite weights"),

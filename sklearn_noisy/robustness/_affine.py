@@ -4,21 +4,22 @@ Probing gives the weights, but no set of probes can prove that a forest has no r
 model has to be of a linear kind, and then pass the probes as well.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 from sklearn.base import is_regressor
-from sklearn.feature_selection import RFE
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
-from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC, NuSVC
 
-from sklearn_noisy.loss import Rows
+from sklearn_noisy.loss import Rows, chunks
+from sklearn_noisy.robustness._kinds import is_linear_kind
 from sklearn_noisy.robustness._models import Chain, StoredModel, unwrap
 
 _EPSILON = np.finfo(float).eps
+# The widest column of which every level is tried.
+_MAX_SWEPT_WIDTH = 12
 
 
 class Affine(NamedTuple):
@@ -44,10 +45,11 @@ class Affine(NamedTuple):
 
 def read_affine(model: StoredModel, rows: Rows) -> Affine | None:
     """The model's affine form, or None if it has none."""
-    reader = _score_reader(model.chain)
-    if reader is None or model.is_constant:
+    chain, cut, tie_class = _without_threshold(model.chain)
+    score = _score_reader(chain, cut)
+    can_sweep = model.levels.widths.max() <= _MAX_SWEPT_WIDTH
+    if score is None or model.is_constant or not is_linear_kind(chain, by_column=can_sweep):
         return None
-    score, tie_class = reader
     n_bits = rows.n_bits
     units = sparse.eye_array(n_bits + 1, n_bits, k=-1, dtype=np.uint8, format="csr")
     ones = sparse.csr_array(np.ones((1, n_bits), np.uint8))
@@ -72,31 +74,37 @@ def read_affine(model: StoredModel, rows: Rows) -> Affine | None:
     weights += np.clip(drift, -rounding, rounding) * (weights != 0)
     affine = Affine(weights, bias, max(8 * np.sqrt(n_bits) * rounding, 1e-200), tie_class)
 
-    probes = _probes(affine, rows)
-    expected = affine.scores(Rows.from_matrix(probes))
+    def fits(probes: np.ndarray) -> bool:
+        gaps = contrast(model.call(score, probes)) - affine.scores(Rows.from_matrix(probes))
+        return bool(np.all(np.abs(gaps) <= allowed))
+
     allowed = 16 * affine.tolerance + 1e-11 * np.abs(weights).sum(axis=0)
-    if not np.all(np.abs(contrast(model.call(score, probes)) - expected) <= allowed):
+    if not fits(probes := _probes(affine, rows)):
+        return None
+    if not is_linear_kind(chain) and not all(map(fits, _all_levels(model))):
         return None
     if model.is_classifier:
-        classes, is_close = affine.classify(expected)
+        classes, is_close = affine.classify(affine.scores(Rows.from_matrix(probes)))
         if not np.all(is_close | (model.predict(probes)[:, 0] == classes)):
             return None
     return affine
 
 
-def _score_reader(chain: Chain) -> tuple[Callable[[Any], np.ndarray], int] | None:
-    """A function that gives the scores of a model of a linear kind, and its class at a tie."""
-    final, cut = chain.final, 0.0
-    tie_class = int(isinstance(final, SVC | NuSVC))
-    if isinstance(final, FixedThresholdClassifier | TunedThresholdClassifierCV):
-        cut, tie_class = _threshold(final)
-        inner = unwrap(getattr(final, "estimator_", final.estimator))
-        chain = Chain(chain.transformers + inner.transformers, final := inner.final)
-    if not _is_linear_kind(chain) or not np.isfinite(cut):
-        return None
+def _without_threshold(chain: Chain) -> tuple[Chain, float, int]:
+    """The scoring model, the score at which the class changes, and the class at that score."""
+    final = chain.final
+    if not isinstance(final, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return chain, 0.0, int(isinstance(final, SVC | NuSVC))
+    inner = unwrap(getattr(final, "estimator_", final.estimator))
+    return Chain(chain.transformers + inner.transformers, inner.final), *_threshold(final)
+
+
+def _score_reader(chain: Chain, cut: float) -> Callable[[Any], np.ndarray] | None:
+    """A function that gives the model's scores, measured from ``cut``."""
+    final = chain.final
     names = ["predict"] if is_regressor(final) else ["predict_joint_log_proba", "decision_function"]
     method = next((getattr(final, name) for name in names if hasattr(final, name)), None)
-    if method is None:
+    if method is None or not np.isfinite(cut):
         return None
 
     def score(X: Any) -> np.ndarray:
@@ -105,7 +113,7 @@ def _score_reader(chain: Chain) -> tuple[Callable[[Any], np.ndarray], int] | Non
         scores[:, -1] -= cut
         return scores
 
-    return score, tie_class
+    return score
 
 
 def _threshold(model: Any) -> tuple[float, int]:
@@ -118,34 +126,12 @@ def _threshold(model: Any) -> tuple[float, int]:
     return (-cut, 0) if getattr(model, "pos_label", None) == model.classes_[0] else (cut, 1)
 
 
-def _is_linear_kind(chain: Chain) -> bool:
-    final = chain.final
-    if not all(map(_is_known_transformer, chain.transformers)):
-        return False
-    marks = "coef_", "centroids_", "predict_joint_log_proba"
-    if any(hasattr(final, mark) for mark in marks) or getattr(final, "kernel", None) == "linear":
-        return True
-    if not is_regressor(final) and not isinstance(final, OneVsRestClassifier | RFE):
-        return False
-    parts = getattr(final, "estimators_", None)
-    if parts is None:
-        parts = [
-            getattr(final, name) for name in ("estimator_", "regressor_") if hasattr(final, name)
-        ]
-    return len(parts) > 0 and all(_is_linear_kind(unwrap(part)) for part in parts)
-
-
-def _is_known_transformer(transformer: Any) -> bool:
-    """scikit-learn's own transformers are affine or plainly not. A user's code can hide a rule."""
-    if isinstance(transformer, str):
-        return True
-    chain = unwrap(transformer)
-    parts = getattr(chain.final, "transformers_", getattr(chain.final, "transformer_list", []))
-    return (
-        type(chain.final).__module__.startswith("sklearn.")
-        and getattr(chain.final, "func", None) is None
-        and all(map(_is_known_transformer, [*chain.transformers, *(part[1] for part in parts)]))
-    )
+def _all_levels(model: StoredModel) -> Iterator[np.ndarray]:
+    """Batches of rows in which every column takes each of its levels."""
+    levels = model.levels
+    for part in chunks(levels.tops.max() + 1, 2**21 // levels.n_bits):
+        codes = np.arange(part.start, part.stop)[:, None]
+        yield (codes >> levels.bit_places & 1).astype(np.uint8)
 
 
 def _probes(affine: Affine, rows: Rows) -> np.ndarray:

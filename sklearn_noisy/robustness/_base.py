@@ -86,9 +86,9 @@ class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
             )
         if isinstance(model, Pipeline):
             name = f"{model.steps[-1][0]}__{name}"
-        self.estimator_ = model.fit(
-            X, y, **({} if sample_weight is None else {name: sample_weight})
-        )
+        options = {} if sample_weight is None else {name: sample_weight}
+        # X is read again afterwards, and a model with copy=False would have overwritten it.
+        self.estimator_ = model.fit(deepcopy(X), y, **options)
 
     def _problem(self, X: Any, **options: Any) -> Problem:
         return Problem(

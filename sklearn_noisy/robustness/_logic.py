@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.tree import BaseDecisionTree
 
 from sklearn_noisy._packing import unpack_columns
 from sklearn_noisy.loss import MAX_TABLE_BITS, Circuit, Span, box_circuit, parity_circuit
+from sklearn_noisy.robustness._kinds import only_scales
 from sklearn_noisy.robustness._models import StoredModel
 
-_SCALERS = MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 _MAX_SWEPT_WIDTH = 16
 _MAX_BOXES = 2**17
 Box = dict[int, Span]
@@ -136,11 +135,6 @@ def _read_tree(model: StoredModel) -> Logic:
     values = tree.value[list(leaves)]
     outputs = values.argmax(axis=2).astype(float) if model.is_classifier else values[:, :, 0]
     return Logic(np.flatnonzero(np.isin(levels.bit_columns, columns)), circuit, outputs)
-
-
-def only_scales(transformers: tuple) -> bool:
-    """Whether each column is only scaled and shifted."""
-    return all(type(each) in _SCALERS and not getattr(each, "clip", False) for each in transformers)
 
 
 def _last_left_codes(model: StoredModel) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Choosing, for a fitted model and its rows, the method that computes the loss."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from sklearn_noisy.loss import ABSOLUTE, CHANGE, MAX_TABLE_BITS, SQUARED, Loss, 
 from sklearn_noisy.robustness._affine import Affine, read_affine
 from sklearn_noisy.robustness._logic import Logic, predict_patterns, read_logic, used_bits
 from sklearn_noisy.robustness._models import StoredModel
-from sklearn_noisy.robustness._tables import check_numbers
+from sklearn_noisy.robustness._tables import check_numbers, first_row
 
 N_DRAWS = 1000
 
@@ -71,7 +72,7 @@ class Problem:
         self.cells, self.levels = check_numbers(X), storage.levels_
         validate_data(storage, X, reset=False, skip_check_array=True)
         # The model's own checks of the width and the names come before any probe.
-        model.predict(X[:1] if not sparse.issparse(X) else self.cells[:1])
+        model.predict(first_row(X))
         self.model = StoredModel(model, self.levels, X)
         self.bits = saturate(self.levels, self.cells)
         self.rows = Rows.from_matrix(self.bits)
@@ -105,7 +106,7 @@ class Problem:
             differs = self.levels.from_bits(self.bits) != self.cells
             if not (differs.nnz if sparse.issparse(differs) else differs.any()):
                 return 0.0
-        given = self.model.encode_outputs(self.model.model.predict(self.model.X))
+        given = self.model.encode_outputs(self.model.model.predict(deepcopy(self.model.X)))
         if self.levels.threshold is not None and np.allclose(given, self.clean, 1e-12, 0):
             return 0.0
         return float(self.shares @ engine.distance(self.loss_name, given, self.clean).mean(axis=1))

@@ -14,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from sklearn_noisy.encoding._levels import Levels
 from sklearn_noisy.loss import Rows, check_noisy_size, noisy_copies
-from sklearn_noisy.robustness._logic import only_scales
+from sklearn_noisy.robustness._kinds import only_scales
 from sklearn_noisy.robustness._logistic import ExpectedLogLoss, Penalty, minimise
 from sklearn_noisy.robustness._models import StoredModel
 from sklearn_noisy.robustness._moments import (

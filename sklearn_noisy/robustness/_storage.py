@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 
 from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
 from sklearn_noisy.robustness._models import StoredModel, unwrap
-from sklearn_noisy.robustness._tables import check_numbers
+from sklearn_noisy.robustness._tables import check_numbers, first_row
 
 _N_PROBES = 32
 
@@ -62,7 +62,7 @@ def check_coding(model: Any, X: Any, encoder: FixedPointEncoder) -> None:
 
     names = "decision_function", "predict_proba", "predict"
     method = next(getattr(model, name) for name in names if hasattr(model, name))
-    method(X[:1])  # The model's own checks of the width and the names come before any probe.
+    method(first_row(X))  # The model's own checks of the width and the names come before any probe.
     probes = np.random.default_rng(0).integers(2, size=(_N_PROBES, levels.n_bits), dtype=np.uint8)
     readings = (replace(levels, low=np.where(is_open, low, levels.low)) for low in (0, -1))
     outputs = (StoredModel(model, each, X).call(method, probes) for each in readings)

@@ -1,8 +1,10 @@
 """Reading a user's table as numbers, and giving results back in the same kind of table."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array
 
 
@@ -19,6 +21,11 @@ def as_frame_like(X: Any, values: np.ndarray, names: Any = None) -> Any:
     return frame(values, schema=names, orient="row")
 
 
+def first_row(X: Any) -> Any:
+    """A copy, because a model with ``copy=False`` overwrites what it is given."""
+    return X.tocsr()[:1] if sparse.issparse(X) else deepcopy(X[:1])
+
+
 def check_numbers(X: Any, estimator: Any = None) -> Any:
     """Return a finite array or CSR matrix, or say why the table has no stored form."""
     try:
@@ -30,10 +37,10 @@ def check_numbers(X: Any, estimator: Any = None) -> Any:
                 f"{place} has missing cells (NaN), which have no stored bits. Fill them in, or "
                 "store a column that marks them."
             ) from None
-        if any(mark in cause for mark in ("convert string", "bytes/strings")):
+        if _is_documents(X) or any(mark in cause for mark in ("convert string", "bytes/strings")):
             raise ValueError(
-                f"{place} holds text, which has no stored bits ({cause}). Encode it first, and "
-                "pass the part of the model that takes the encoded columns."
+                f"{place} holds text, which has no stored bits. Encode it first, and pass the part "
+                "of the model that takes the encoded columns."
             ) from None
         if place != "X":
             raise ValueError(f"{place} cannot be stored as numbers: {cause}") from None
@@ -49,6 +56,12 @@ def _to_numbers(X: Any, estimator: Any = None) -> Any:
         raise TypeError(f"Dates and durations ({cells.dtype}) must be converted to numbers first.")
     # The cells of lists and of categorical columns can still be objects.
     return check_array(cells, **options) if cells.dtype == object else cells
+
+
+def _is_documents(X: Any) -> bool:
+    """Whether X is one string a row, as a text pipeline takes."""
+    is_column = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    return is_column and isinstance(next(iter(X), None), str)
 
 
 def _first_fault(X: Any) -> tuple[str, str] | None:

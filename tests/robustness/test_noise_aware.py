@@ -213,3 +213,14 @@ def test_noisy_copies_too_large_for_memory_are_refused():
     X, y = sparse.eye_array(10_000, format="csr"), np.arange(10_000) % 2
     with pytest.raises(ValueError, match=r"about 8e\+08 ones"):
         NoiseAwareLinearModel(LinearSVC(), eps=0.5, adapt=True).fit(X, y)
+
+
+def test_a_model_that_fits_in_place_is_adapted_to_the_rows_as_given():
+    X = np.random.default_rng(0).normal(5, size=(50, 3))
+    given, y = X.copy(), X.sum(axis=1)
+    usual, in_place = (
+        NoiseAwareLinearModel(lm.Ridge(copy_X=copy), adapt=True).fit(given, y)
+        for copy in (True, False)
+    )
+    assert_array_equal(given, X)
+    assert_allclose(in_place.predict(X), usual.predict(X))

@@ -143,7 +143,7 @@ def test_the_channel_matches_a_series_of_rates_by_name():
 def test_results_too_large_for_memory_are_refused():
     X = sparse.eye_array(400_000, 100_000, format="csr")
     plan = RepetitionPlan(FixedPointEncoder().fit(X).levels_, np.ones(100_000))
-    with pytest.raises(ValueError, match="5000000000 bytes.*in batches"):
+    with pytest.raises(ValueError, match=r"5000000000 bytes.*in batches"):
         plan.encode(X)
     with pytest.raises(ValueError, match=r"about 4e\+09 ones"):
         noisy_channel(X, 0.1)
