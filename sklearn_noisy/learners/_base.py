@@ -29,7 +29,11 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "delta": [Interval(Real, 1e-12, 1, closed="left")],
     "alpha": [Interval(Real, 0, 1, closed="right")],
     "max_time": [Interval(Real, 0, None, closed="neither")],
-    "n_jobs": [Integral, None],
+    "n_jobs": [
+        Interval(Integral, 1, None, closed="left"),
+        Interval(Integral, None, -1, closed="right"),
+        None,
+    ],
     "random_state": ["random_state"],
     "verbose": ["verbose"],
 }
