@@ -43,6 +43,9 @@ def transpose_into(matrix: Words, picks: Words, out: Words, tile: Words) -> None
         for word in range(out.shape[1]):
             for i in range(64):
                 row = picks[64 * word + i] if 64 * word + i < len(picks) else -1
+                if width == LANES and row >= 0:  # Few instructions let many cache misses overlap.
+                    store(tile, i * LANES, load(matrix, row * matrix.shape[1] + first_word))
+                    continue
                 for k in range(width):
                     tile[i, k] = matrix[row, first_word + k] if row >= 0 else 0
             # Swapping the off-diagonal quarters of ever smaller squares transposes each lane.
@@ -56,9 +59,10 @@ def transpose_into(matrix: Words, picks: Words, out: Words, tile: Words) -> None
                         store(tile, (i + half) * LANES, lower ^ swap)
                 half >>= 1
                 mask ^= mask << half
-            first = 64 * first_word
-            for j in range(min(64 * width, len(out) - first)):
-                out[np.uint64(first + j), word] = tile[j & 63, np.uint64(j >> 6)]
+            for k in range(width):
+                first = 64 * (first_word + k)
+                for i in range(min(64, len(out) - first)):
+                    out[np.uint64(first + i), word] = tile[i, k]
 
 
 @inlined

@@ -22,6 +22,7 @@ from sklearn_noisy.search._rounds import (
     chunk_capacity,
     n_subsets,
     right_chunk_limit,
+    skips_mirrors,
 )
 from sklearn_noisy.search._significance import Reals
 
@@ -197,11 +198,12 @@ def round_cost(terrain: Terrain, plan: Rounds) -> tuple[float, float, float]:
     n_heads = n_subsets(n_remaining, half // 2) + n_subsets(n_remaining, (plan.size - half) // 2)
     capacity = chunk_capacity(n_right, float(right_chunk_limit(plan.bucket_bits)))
     n_chunks = max(1.0, n_right / capacity)
-    in_play = n_left + capacity  # The steps are where the entries outgrow a cache.
-    sorting = 1.1 if in_play < 3e4 else 1.4 if in_play < 2e5 else 3.5
+    in_play = n_left + capacity  # Sorting slows down as the entries outgrow the caches.
+    sorting = min(3.5, 1.1 * max(1.0, in_play / 2e4) ** 0.35)
     one_slice = 60 + n_heads * (4.3 if n_tails < 3e4 else 7.0) + 10 * n_buckets * n_chunks
     one_slice += (0.1 + (plan.bucket_bits > 0) * sorting) * (n_left + n_right)
-    fixed += plan.n_slices * one_slice
+    n_visits = (n_slices + 1) / 2 if skips_mirrors(plan) else float(plan.n_slices)
+    fixed += n_visits * one_slice
 
     n_pairs = n_left * n_right * n_slices  # were all keys equal, for each slice that is visited
     part_filled_lanes = 0.5 * n_left * n_chunks * min(1.0, 2 * n_right / n_buckets)
@@ -209,7 +211,7 @@ def round_cost(terrain: Terrain, plan: Rounds) -> tuple[float, float, float]:
     comparisons += BLOCK_OVERHEAD * n_right / LANES
     checks = n_pairs * terrain.collisions[n_key, plan.max_differences]
     metered = comparisons * COMPARISON_COST + checks * check_cost(terrain, plan)
-    metered *= plan.n_slices * terrain.surprise[int(plan.n_pivots > 0)]
+    metered *= n_visits * terrain.surprise[int(plan.n_pivots > 0)]
 
     memory = 64 * n_tails + 40 * (n_left + capacity) + 24 * n_slices + n_rows * n / 8 + 24 * n
     return fixed, metered, memory

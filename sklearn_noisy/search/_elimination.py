@@ -92,8 +92,11 @@ def survey_columns(sample: Sample, rng: np.random.Generator) -> ColumnSpace:
     """Eliminate on many rows in random order."""
     n_columns, n_rows = sample.n_columns, rows_to_survey(sample)
     picks = rng.choice(sample.rows.order, n_rows, replace=False)
-    order = np.arange(n_columns)
-    matrix, pivot_rows = _reduce(sample.rows.words[picks], n_rows, order)
+    for some in picks[: n_columns + 64], picks:  # Uniform bits reach their rank in the first few.
+        order = np.arange(n_columns)
+        matrix, pivot_rows = _reduce(sample.rows.words[some], len(some), order)
+        if len(pivot_rows) == n_columns or len(some) == n_rows:
+            break
     rows_for_rank = np.concatenate([[0], np.sort(pivot_rows) + 1])
     if n_columns >= n_rows:
         return ColumnSpace(rows_for_rank, None)

@@ -22,6 +22,7 @@ from sklearn_noisy.search._clock import Clock
 from sklearn_noisy.search._elimination import (
     ColumnSpace,
     equivalents,
+    rows_to_survey,
     survey_columns,
     survey_cost,
 )
@@ -33,7 +34,7 @@ from sklearn_noisy.search._tasks import TASK_COST, Outcome, Task, run_task
 from sklearn_noisy.search._workers import Workers
 
 _SURPRISE = 2.5  # Rounds this much slower than foreseen are planned anew.
-_MIN_TASK_COST = 3e6
+_MIN_TASK_COST = 6e6
 _TASK_OVERHEAD = 1e5
 _SIFTED_AT_ONCE = 1 << 19
 _MAX_PREFIXES = 1 << 17  # in one task, which lists them
@@ -253,7 +254,8 @@ class Executor:
         sample, best = self.sample, self.best
         if best is None:
             return None
-        if self.space is None and survey_cost(sample) < 2 * _TASK_OVERHEAD + self.spent / 10:
+        is_cheap = survey_cost(sample) < 2 * _TASK_OVERHEAD + self.spent / 10
+        if self.space is None and is_cheap and rows_to_survey(sample) > sample.n_columns:
             if len(self._forms(best.support)) > 1:
                 self._keep(self._neighbours(best.support))
             best = self.finds[0]

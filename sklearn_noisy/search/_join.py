@@ -8,6 +8,7 @@ and for every head only one group of tails lands in the slice.
 A subset's id holds its column numbers side by side, `id_bits` each, largest on top.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +56,27 @@ def new_grouped(capacity: int, n_bits: int) -> Grouped:
     return Grouped(new_entries(capacity), np.zeros((1 << n_bits) + 2, np.int64))
 
 
+def list_entries(n_columns: int, max_size: int, id_bits: int) -> list[Entries]:
+    """Return, for each size, all subsets of the columns by ascending id."""
+    lists = [new_entries(math.comb(n_columns, size)) for size in range(max_size + 1)]
+    for size in range(max_size):
+        _extend(lists[size].ids, size, id_bits, n_columns, lists[size + 1].ids)
+    return lists
+
+
+@entry_point
+def _extend(shorter: Words, size: int, id_bits: int, n_columns: int, longer: Words) -> None:
+    """Put each column on top of the subsets of `size` that lie below it, which come first."""
+    n_below, done = 0, 0
+    for column in range(n_columns):
+        bound = column << (size - 1) * id_bits if size else 1
+        while n_below < len(shorter) and shorter[n_below] < bound:
+            n_below += 1
+        for i in range(n_below):
+            longer[np.uint64(done + i)] = shorter[i] | column << size * id_bits
+        done += n_below
+
+
 @inlined
 def prepare(left: Half, right: Half, id_bits: int, column_words: Words) -> None:
     """Bring heads and tails up to date with new column words. Lists of one size are shared."""
@@ -82,6 +104,12 @@ def group(entries: Entries, count: int, shift: int, out: Grouped) -> None:
     """Sort the first `count` entries, stably, by the key bits from `shift` up."""
     words, ids = entries
     starts, mask = out.starts, len(out.starts) - 3
+    if mask == 0:  # With one group, every count would have to wait for the one before.
+        for i in range(0, count, LANES):
+            store(out.entries.words, i, load(words, i))
+            store(out.entries.ids, i, load(ids, i))
+        starts[1] = count
+        return
     for g in range(len(starts)):
         starts[g] = 0
     # Counting two places up and filling from one place up leaves every start in its own place.

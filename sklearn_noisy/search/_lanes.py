@@ -147,10 +147,16 @@ def popcount(_: Any, words: Any) -> Any:
 
 @intrinsic
 def minimum(_: Any, left: Any, right: Any) -> Any:
-    """Return the smaller number in each lane."""
-    return _words(_words, _words), lambda _, builder, __, values: _call(
-        builder, f"llvm.smin.v{LANES}i64", _WORDS, *values
-    )
+    """Return the smaller number in each lane, of numbers from 0 to ``2**31 - 1``."""
+    halves = ir.VectorType(ir.IntType(32), 2 * LANES)  # AVX2 has no minimum of whole words.
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = (builder.bitcast(value, halves) for value in values)
+        return builder.bitcast(
+            _call(builder, f"llvm.smin.v{2 * LANES}i32", halves, *operands), _WORDS
+        )
+
+    return _words(_words, _words), lower
 
 
 @intrinsic

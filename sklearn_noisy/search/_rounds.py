@@ -7,7 +7,6 @@ rows that were bet on are all right, the two halves of what is left of the true 
 and their signatures differ only where labels are wrong.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,6 @@ from sklearn_noisy.search import _join
 from sklearn_noisy.search._bits import (
     Words,
     bit,
-    list_subsets,
     new_tile,
     padded,
     pick_next,
@@ -35,7 +33,9 @@ from sklearn_noisy.search._sample import Columns, Rows, Sample, row_at
 # Places in a cursor, which lets a paused task carry on exactly where it was.
 ROUND, SLICE, LEFT, RIGHT, BLOCK, UNSOUND = range(6)
 
-COMPARISON_COST = 0.53  # nominal nanoseconds to compare one signature with a set of lanes
+# Nominal nanoseconds to compare one signature with a set of lanes. It takes 0.5 with AVX-512 and
+# 2 with AVX2; plans for this figure are close to the best on both.
+COMPARISON_COST = 0.8
 _HIT_COST = 8.0
 
 
@@ -100,6 +100,15 @@ def right_chunk_limit(bucket_bits: int) -> int:
     return max(2048, 256 << bucket_bits)
 
 
+@inlined
+def skips_mirrors(plan: Rounds) -> bool:
+    """Tell whether a round visits all slices, and so needs only one of each mirrored pair.
+
+    Where halves have one size, slices that differ by the label's key hold the same pairs, swapped.
+    """
+    return plan.size % 2 == 0 and plan.n_slices == 1 << plan.slice_bits
+
+
 def run_rounds(
     sample: Sample,
     board: Board,
@@ -142,13 +151,11 @@ def run_rounds(
 def _new_halves(plan: Rounds, n_columns: int, id_bits: int) -> tuple[Half, Half]:
     """Allocate both sides of the join. Heads and tails of the same size share their lists."""
     sizes = plan.size // 2, plan.size - plan.size // 2
-    subsets, grouped = {}, {}
-    for size in {part for half in sizes for part in (half // 2, half - half // 2)}:
-        members = list_subsets(np.arange(size), math.comb(n_columns, size))
-        subsets[size] = _join.new_entries(len(members))
-        for k in range(size):
-            subsets[size].ids[:] |= members[:, k] << (k * id_bits)
-        grouped[size] = _join.new_grouped(len(members), plan.slice_bits)
+    tail_sizes = {size - size // 2 for size in sizes}
+    subsets = _join.list_entries(n_columns, max(tail_sizes), id_bits)
+    grouped = {
+        size: _join.new_grouped(len(subsets[size].ids), plan.slice_bits) for size in tail_sizes
+    }
     halves = []
     for size, limit in zip(sizes, (np.inf, right_chunk_limit(plan.bucket_bits)), strict=True):
         capacity = chunk_capacity(n_subsets(n_columns, size) / 2**plan.slice_bits, limit)
@@ -179,10 +186,13 @@ def _run(
         cursor[UNSOUND] |= not _draw_words(rows, plan, draw, cursor[ROUND])
         _join.prepare(left, right, id_bits, draw.remaining_words)
         label_word = draw.words[rows.n_columns, 0]
+        mirror = label_word & (len(slices) - 1) if skips_mirrors(plan) else 0
         for i in range(len(slices)):
             slices[i] = i
         for visit in range(plan.n_slices):
             top = pick_next(slices, visit, draw.random_state)
+            if top ^ mirror < top:
+                cursor[SLICE] = max(cursor[SLICE], visit + 1)
             while cursor[SLICE] == visit:
                 count, next_left = _join.fill(left, id_bits, top, label_word, cursor[LEFT])
                 lefts = _join.arrange(left, count, plan.slice_bits)

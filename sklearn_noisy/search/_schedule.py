@@ -8,7 +8,7 @@ at which that effort has a fair chance. So cheap things come first, whatever the
 import bisect
 import math
 
-from sklearn_noisy.search._coverage import Coverage
+from sklearn_noisy.search._coverage import Coverage, max_training_error
 from sklearn_noisy.search._elimination import survey_cost
 from sklearn_noisy.search._executor import Executor
 from sklearn_noisy.search._planner import Route, Scan, Sizes, size_to_prove
@@ -24,6 +24,7 @@ _WORTH_ROUTING = 5e6  # Before a find, smaller efforts only hunt: planning would
 _SMALL_SHARE = 0.02  # of the budget: what sizes that cannot be finished get after a find
 _SHORTER_SHARE = 0.25  # of the budget: what sizes up to a find's get, if the end is out of reach
 _STRONG_ERROR = 0.25
+_IMPLAUSIBLE = 1e-5
 _CLEARLY_LOWER = 2 / 3  # Error rates this far below a find's are hunted with the whole budget.
 
 
@@ -35,6 +36,9 @@ class Schedule:
         # With a noise rate to aim at and no proof to follow, there is nothing to feel the way for.
         self.is_aimed = executor.terms.stop_at_first and coverage.eta is not None
         self.small_share = _SMALL_SHARE * executor.budget
+        # A first find must not be too noisy to be the parity that `eta` describes.
+        n_rows = self.planner.margins.n_effective
+        self.first_error = max_training_error(coverage.eta, n_rows, _IMPLAUSIBLE)
 
     def run(self) -> None:
         executor = self.executor
@@ -53,7 +57,7 @@ class Schedule:
     def _is_over(self) -> bool:
         executor = self.executor
         wants_first = executor.terms.stop_at_first and executor.best is not None
-        has_first = wants_first and executor.best_error() <= self.coverage.max_error
+        has_first = wants_first and executor.best_error() <= self.first_error
         return has_first or not self.coverage.open or not executor.may_go_on()
 
     def _sweep(self, effort: float) -> None:
@@ -71,6 +75,8 @@ class Schedule:
         if routes and not out_of_reach and executor.best_error() < _STRONG_ERROR:
             effort = max(effort, ahead)  # A better parity is unlikely, so go straight to the proof.
             still_open.reverse()  # Elimination for long parities covers much of the shorter ones.
+        elif self.is_aimed:
+            still_open.reverse()  # A find in the likeliest size spares the planning of the others.
         # Most parities have the largest size, so it gets most of the effort. The others' shares
         # shrink more slowly than their number grows, as a large `r` says little about the size.
         lesser_share = (1 / 8 if self.is_aimed else 1 / 4) / max(1, len(still_open) - 1) ** 0.7

@@ -15,7 +15,7 @@ from sklearn_noisy.search._sample import Sample
 from sklearn_noisy.search._tasks import Outcome, Task, run_task
 
 # The nominal nanoseconds of work from which it pays to hand it out
-_WORTH_THREADS = 4e6
+_WORTH_THREADS = 8e6
 _WORTH_PROCESSES = 2e7
 _TASKS_A_MESSAGE = 4  # on a cluster, whose scheduler spends milliseconds on each
 _TASKS_A_WAVE = 8  # for each worker

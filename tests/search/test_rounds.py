@@ -44,6 +44,20 @@ def test_a_full_round_always_meets_a_noiseless_parity(kind, size, n_columns):
         assert len(np.unique(np.bitwise_xor.reduce(X[:, [*found, *support]], axis=1))) == 1
 
 
+@pytest.mark.parametrize("size", [2, 4])
+def test_skipping_mirrored_slices_loses_no_parity(size):
+    X, y, _ = plant("uniform", 100, 12, 2, 0.2, np.random.default_rng(size))
+    sample = sample_of(X, y)
+    terms = terms_for(sample, size, np.inf, 600)
+    for seed in range(10):  # The same three key rows, as slices or as buckets.
+        sliced, bucketed = (
+            set(run_task(sample, terms, Task(plan, 0, 1, seed, 1.0, np.inf)).finds)
+            for plan in (Rounds(size, 0, 3, 3, 0, 8, 64, 0.5), Rounds(size, 0, 3, 0, 3, 1, 64, 0.5))
+        )
+        assert sliced == bucketed
+        assert sliced
+
+
 def test_pausing_changes_nothing():
     X, y, _ = plant("sparse", 500, 90, 4, 0.05, np.random.default_rng(0))
     sample, plan = sample_of(X, y), Rounds(4, 0, 6, 3, 3, 8, 8, 0.5)
@@ -53,7 +67,7 @@ def test_pausing_changes_nothing():
     while outcome.reached < 12:
         finds, pauses = finds + outcome.finds, pauses + 1
         outcome = run_task(sample, terms, outcome.task._replace(cursor=outcome.cursor))
-    assert pauses > 10
+    assert pauses > 5
     assert best_of(finds + outcome.finds, 20) == best_of(whole.finds, 20)
 
 
