@@ -108,7 +108,7 @@ def test_matplotlib_is_needed_only_to_draw():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout == "imported\n"
-    assert "sklearn-noisy[plots]" in result.stderr.splitlines()[-1]
+    assert "pip install matplotlib" in result.stderr.splitlines()[-1]
 
 
 def test_noise_loss_lines():

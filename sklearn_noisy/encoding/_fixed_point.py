@@ -240,6 +240,13 @@ def _fit_levels(X: Any, n_bits: int, given: np.ndarray) -> Levels:
     high = np.where(is_flag, 1, high)
     if not np.all(high / 2 - low / 2 < np.finfo(float).max / 2):
         raise ValueError("X has a column whose range is too large for a float.")
+    size = np.maximum(np.abs(low), np.abs(high))
+    is_blurred = (size >= 2.0**53) & (size <= 2.0**64) & (high - low < 2**n_bits * np.spacing(size))
+    if is_blurred.any():
+        raise ValueError(
+            f"Column {is_blurred.argmax()} of X holds integers beyond 2**53 that are too close "
+            "together for floating point to tell apart. Subtract a common offset."
+        )
 
     is_exact = is_whole & ~is_two_valued & (high - low < 2**n_bits)
     widths = np.where(is_two_valued, 1, np.where(is_exact, np.frexp(high - low)[1], n_bits))

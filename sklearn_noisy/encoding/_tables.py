@@ -25,7 +25,7 @@ def check_table(X: Any, estimator: BaseEstimator) -> Any:
     """Return a non-empty array, CSR or CSC matrix or data frame, without reading its cells."""
     if sparse.issparse(X) and X.ndim == 2:
         check_shape(*X.shape)  # A change of format already takes memory for each row.
-    elif _is_frame(X):
+    elif is_frame(X):
         if not hasattr(type(X), "shape") and hasattr(type(X), "collect"):
             raise TypeError("X is a lazy data frame. Pass X.collect().")
         if 0 not in X.shape:
@@ -51,7 +51,7 @@ def read_blocks(table: Any, columns: NDArray[np.intp], max_levels: int) -> Itera
     """Read only the given, increasing columns of a checked table, in blocks of any order."""
     if len(columns) < table.shape[1]:
         table = _take_columns(table, columns)
-    for cells, group in _frame_arrays(table, columns) if _is_frame(table) else [(table, columns)]:
+    for cells, group in _frame_arrays(table, columns) if is_frame(table) else [(table, columns)]:
         if sparse.issparse(cells):
             yield from sparse_blocks(cells, group)
         elif cells.dtype.kind in _NUMERIC_KINDS:
@@ -74,7 +74,7 @@ def refuse_decimals(table: Any, text_columns: list[int], name_of: Callable[[int]
             )
 
 
-def _is_frame(X: Any) -> bool:
+def is_frame(X: Any) -> bool:
     return hasattr(type(X), "columns") and hasattr(type(X), "dtypes")
 
 

@@ -20,7 +20,7 @@ from sklearn_noisy.loss._combinators import (
     bucket_weights,
 )
 from sklearn_noisy.loss._enumeration import MAX_TABLE_BITS, TruthTable, pattern_sums
-from sklearn_noisy.loss._flips import check_noisy_size, noisy_copies
+from sklearn_noisy.loss._flips import FlipSource, check_noisy_size, draw_masks, noisy_copies
 from sklearn_noisy.loss._linear import SignChange
 from sklearn_noisy.loss._log_loss import expected_log_loss
 from sklearn_noisy.loss._multiclass import ArgmaxChange
@@ -42,6 +42,7 @@ __all__ = [
     "CircuitLoss",
     "Complemented",
     "Estimate",
+    "FlipSource",
     "Loss",
     "Query",
     "Restricted",
@@ -56,6 +57,7 @@ __all__ = [
     "check_noisy_size",
     "chunks",
     "distance",
+    "draw_masks",
     "expected_log_loss",
     "noisy_copies",
     "parity_circuit",

@@ -19,7 +19,7 @@ def axes_for(ax: Any, width: float = 6.4, height: float = 4.2) -> Any:
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:
-        raise ImportError("Plots need matplotlib: pip install 'sklearn-noisy[plots]'.") from error
+        raise ImportError("Plots need matplotlib: pip install matplotlib.") from error
     return plt.subplots(figsize=(width, height), layout="constrained")[1]
 
 

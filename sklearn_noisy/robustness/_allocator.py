@@ -13,12 +13,13 @@ from tqdm.auto import tqdm
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions, check_feature_names_in, fit_context
 from sklearn_noisy.encoding._fixed_point import check_bits, check_column_order, like, saturate
+from sklearn_noisy.encoding._tables import is_frame
 from sklearn_noisy.robustness._allocation import MAX_PAIRS_A_BIT, Search, spread_evenly
 from sklearn_noisy.robustness._base import StoredInputEstimator
 from sklearn_noisy.robustness._plan import MAX_ROW_BITS, RepetitionPlan
 from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness._rates import residual_rate, storage_rates
-from sklearn_noisy.robustness._tables import as_frame_like, check_numbers, is_frame
+from sklearn_noisy.robustness._tables import as_frame_like, check_numbers
 
 # The most cells that `transform` writes out, at a byte each.
 MAX_TRANSFORM_CELLS = 2**32
@@ -59,7 +60,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         The most bits that one numeric column is stored in.
     storage : FixedPointEncoder, default=None
         How the columns are stored, if not as ``FixedPointEncoder(n_bits)`` would. A fitted
-        encoder is used as it is, also by clones.
+        encoder is used as it is, also by clones. A frozen model that has learned one brings it.
     random_state : int, RandomState instance or None, default=0
         The seed for losses that have to be sampled.
     verbose : bool or "auto", default="auto"

@@ -15,11 +15,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sklearn_noisy._sklearn_private import HasMethods, Interval, StrOptions
 from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
 from sklearn_noisy.encoding._levels import MAX_WIDTH
+from sklearn_noisy.encoding._tables import is_frame
 from sklearn_noisy.loss import LOSSES
 from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness._rates import storage_rates
-from sklearn_noisy.robustness._storage import check_coding, fit_storage
-from sklearn_noisy.robustness._tables import check_numbers, is_frame
+from sklearn_noisy.robustness._storage import check_coding, fit_storage, own_storage
+from sklearn_noisy.robustness._tables import check_numbers
 
 
 class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
@@ -72,8 +73,11 @@ class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
 
     def _fit_storage(self, X: Any) -> np.ndarray:
         """Set ``storage_`` and return the flip rates of its bits."""
-        self.storage_ = fit_storage(self._template(), X, self.storage, self.n_bits)
-        if self.storage is None and isinstance(self.estimator, FrozenEstimator):
+        is_frozen, storage = isinstance(self.estimator, FrozenEstimator), self.storage
+        if storage is None and is_frozen:
+            storage = own_storage(self.estimator)
+        self.storage_ = fit_storage(self._template(), X, storage, self.n_bits)
+        if storage is None and is_frozen:
             check_coding(self.estimator, X, self.storage_)
         return storage_rates(self.eps, self.storage_)
 

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_noisy.encoding._fixed_point import check_bits, like
-from sklearn_noisy.loss import Rows, check_noisy_size, chunks, noisy_copies
+from sklearn_noisy.encoding._tables import is_frame
+from sklearn_noisy.loss import FlipSource, Rows, check_noisy_size, chunks, draw_masks
 from sklearn_noisy.robustness._plan import RepetitionPlan
 from sklearn_noisy.robustness._problem import draw_seed
 from sklearn_noisy.robustness._rates import check_rates
-from sklearn_noisy.robustness._tables import as_frame_like, is_frame
+from sklearn_noisy.robustness._tables import as_frame_like
 
 
 def noisy_channel(
@@ -53,7 +54,7 @@ def noisy_channel(
         pieces = []
         for part in chunks(len(octets), 2**16 // octets.shape[1]):
             bits = np.unpackbits(octets[part], axis=1, count=rates.shape[1])
-            pieces.append(np.packbits(_flip(bits, rates, rng).toarray(), axis=1).tobytes())
+            pieces.append(np.packbits(_flip(bits, rates, rng), axis=1).tobytes())
         return b"".join(pieces)
 
     bits = check_bits(data, None if plan is None else plan.row_bits)
@@ -67,7 +68,7 @@ def noisy_channel(
     if sparse.issparse(bits):
         check_noisy_size(Rows.from_matrix(bits), rates, 1, "Pass fewer rows, or packed bytes.")
         return like(data, sparse.vstack(list(parts), format="csr"))
-    noisy = np.concatenate([part.toarray() for part in parts])
+    noisy = np.concatenate(list(parts))
     return as_frame_like(data, noisy) if is_frame(data) else noisy
 
 
@@ -75,5 +76,6 @@ def _coded_rates(eps: Any, plan: RepetitionPlan) -> np.ndarray:
     return check_rates(eps, plan.levels.bit_columns, plan.feature_names).repeat(plan.copies, axis=1)
 
 
-def _flip(bits: Any, rates: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
-    return noisy_copies(Rows.from_matrix(bits), rates, 1, rng)
+def _flip(bits: Any, rates: np.ndarray, rng: np.random.Generator) -> Any:
+    masks = draw_masks(FlipSource.from_rates(rates), Rows.from_matrix(bits), 1, False, rng)
+    return (bits != masks).astype(np.uint8) if sparse.issparse(bits) else bits ^ masks.toarray()

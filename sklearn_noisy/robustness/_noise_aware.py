@@ -59,7 +59,7 @@ class NoiseAwareLinearModel(StoredInputEstimator):
         The most bits that one numeric column is stored in.
     storage : FixedPointEncoder, default=None
         How the columns are stored, if not as ``FixedPointEncoder(n_bits)`` would. A fitted
-        encoder is used as it is, also by clones.
+        encoder is used as it is, also by clones. A frozen model that has learned one brings it.
     random_state : int, RandomState instance or None, default=0
         The seed for noisy copies and for losses that have to be sampled.
 

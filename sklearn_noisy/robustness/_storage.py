@@ -28,11 +28,15 @@ def fit_storage(model: Any, X: Any, storage: Any, n_bits: int) -> FixedPointEnco
     return encoder if hasattr(encoder, "levels_") else clone(encoder).fit(X)
 
 
+def own_storage(model: Any) -> FixedPointEncoder | None:
+    """The encoder that a fitted meta-estimator has learned, if the model is one."""
+    return getattr(getattr(model, "best_estimator_", model), "storage_", None)
+
+
 def find_storage(model: Any, X: Any, storage: Any) -> FixedPointEncoder:
     """As ``fit_storage``, but without a guess at how numbers other than bits are stored."""
     check_numbers(X)
-    if storage is None:
-        storage = getattr(getattr(model, "best_estimator_", model), "storage_", None)
+    storage = own_storage(model) if storage is None else storage
     encoder = fit_storage(model, X, storage, n_bits=2)
     if storage is None and encoder.threshold is None:
         if not (is_plain := _holds_bits(encoder)).all():

@@ -7,9 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array
 
-
-def is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
+from sklearn_noisy.encoding._tables import is_frame
 
 
 def as_frame_like(X: Any, values: np.ndarray, names: Any = None) -> Any:

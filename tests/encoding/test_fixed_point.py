@@ -126,3 +126,16 @@ def test_moved_columns_are_not_decoded():
     assert_array_equal(encoder.inverse_transform(bits), X)
     with pytest.raises(ValueError, match="'count_bit0' where transform writes 'flag'"):
         encoder.inverse_transform(bits.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("spread", [2, 200, 50000])
+def test_integers_that_floats_cannot_tell_apart_are_refused(spread):
+    with pytest.raises(ValueError, match=r"Column 0 of X holds integers beyond 2\*\*53"):
+        FixedPointEncoder().fit(2**60 + np.arange(spread)[:, None])
+
+
+def test_huge_integers_that_are_far_apart_come_back_within_half_a_step():
+    X = 2**60 + 10**9 * np.arange(1000)[:, None]
+    encoder = FixedPointEncoder().fit(X)
+    gaps = encoder.inverse_transform(encoder.transform(X)) - X
+    assert np.abs(gaps).max() <= 999e9 / 255 / 2

@@ -158,6 +158,7 @@ def test_verbose_shows_the_time_left(planted, capsys):
     ("parameters", "X", "y", "message"),
     [
         ({"r": 0}, [[0], [1]], [0, 1], "'r' parameter"),
+        ({"n_jobs": 0}, [[0], [1]], [0, 1], "'n_jobs' parameter"),
         ({"eta": 0.5}, [[0], [1]], [0, 1], "'eta' parameter"),
         ({"algorithm": "transform"}, np.eye(40), [0, 1] * 20, "at most 24 distinct bits"),
         ({}, [[0], [np.inf]], [0, 1], "infinity"),

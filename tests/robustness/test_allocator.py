@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import estimator_checks
 
+from sklearn_noisy import NoiseAwareLinearModel
 from sklearn_noisy.metrics import expected_noise_loss
 from sklearn_noisy.robustness import FlipRates, RedundancyAllocator, noisy_channel, residual_rate
 
@@ -273,3 +274,11 @@ def test_the_uniform_curve_refuses_a_budget_that_no_plan_holds():
     X = [[0, 0], [1, 1]]
     with pytest.raises(ValueError, match="too large"):
         RedundancyAllocator().fit(X, [0, 1]).uniform_loss_curve(X, [2, 1e30])
+
+
+def test_a_frozen_noise_aware_model_keeps_the_storage_it_was_fitted_for():
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    model = NoiseAwareLinearModel(n_bits=3).fit(X, X[:, 0] > 0)
+    allocator = RedundancyAllocator(FrozenEstimator(model), budget=0).fit(X[:20])
+    assert_array_equal(allocator.storage_.high_, model.storage_.high_)
+    assert_allclose(allocator.loss_, model.expected_noise_loss(X[:20]))
