@@ -10,7 +10,7 @@ from sklearn_noisy.search._lanes import LANES, entry_point, load, store, subrout
 from sklearn_noisy.search._sample import Sample
 
 MAX_COST = 3e8  # One elimination cannot be interrupted, so it stays this short.
-_SHORTENING_TRIES = 200
+_SHORTENING_TRIES = 8  # for each column of the parity
 
 
 @subroutine
@@ -71,6 +71,7 @@ class ColumnSpace(NamedTuple):
     """The rank of the columns, and the parities that are constant on the training rows."""
 
     rows_for_rank: Words  # how many random rows it took to reach each rank, from 0 up
+    wasted_rows: int  # the most by which the rows exceeded the pivots, from a tenth of them on
     null_basis: Words | None  # packed, a parity a row; None if there were too few rows to tell
 
 
@@ -98,15 +99,17 @@ def survey_columns(sample: Sample, rng: np.random.Generator) -> ColumnSpace:
         if len(pivot_rows) == n_columns or len(some) == n_rows:
             break
     rows_for_rank = np.concatenate([[0], np.sort(pivot_rows) + 1])
+    waste = np.maximum.accumulate(pivot_rows) - np.arange(len(pivot_rows))
+    wasted_rows = int(waste[len(waste) // 10 :].max(initial=0))
     if n_columns >= n_rows:
-        return ColumnSpace(rows_for_rank, None)
+        return ColumnSpace(rows_for_rank, wasted_rows, None)
     pivots, free = order[: len(pivot_rows)], order[len(pivot_rows) :]
     basis = np.zeros((len(free), n_columns), np.uint8)
     basis[:, pivots] = _as_bits(matrix[pivot_rows], n_columns)[:, free].T
     basis[np.arange(len(free)), free] = 1
     if n_rows < len(sample.rows.order):  # Some may be constant only on the surveyed rows.
         basis = basis[[not sample.tally(np.flatnonzero(row)[None]).any() for row in basis]]
-    return ColumnSpace(rows_for_rank, _as_words(basis))
+    return ColumnSpace(rows_for_rank, wasted_rows, _as_words(basis))
 
 
 def _as_words(bits: np.ndarray) -> Words:
@@ -126,7 +129,7 @@ def equivalents(
     words = np.concatenate([null_basis, _as_words(bits)])
     forms = {support}
     one_try = elimination_cost(len(words), len(words), n_columns)
-    for _ in range(int(np.clip(MAX_COST / 10 / one_try, 1, _SHORTENING_TRIES))):
+    for _ in range(int(np.clip(MAX_COST / 10 / one_try, 1, _SHORTENING_TRIES * len(support)))):
         words, _ = _reduce(words, len(null_basis), rng.permutation(n_columns))
         options = np.concatenate([words[:-1] ^ words[-1], words[-1:]])
         shortest = np.argsort(np.bitwise_count(options.view(np.uint64)).sum(axis=1))[:2]

@@ -62,6 +62,7 @@ class Executor:
         self.prefixes_done: Counter[Scan] = Counter()
         self.space: ColumnSpace | None = None
         self._leans: dict[int, np.ndarray] = {}
+        self._known_forms: dict[tuple[int, ...], list[tuple[int, ...]]] = {}
 
     @property
     def spent(self) -> float:
@@ -247,7 +248,10 @@ class Executor:
         null_basis = self.survey().null_basis
         if null_basis is None or not len(null_basis):
             return [support]
-        return equivalents(support, null_basis, self.sample.n_columns, self.rng)
+        if support not in self._known_forms:
+            forms = equivalents(support, null_basis, self.sample.n_columns, self.rng)
+            self._known_forms[support] = self._known_forms[forms[0]] = forms
+        return self._known_forms[support]
 
     def settle_form(self) -> bool | None:
         """Shorten the best parity if that is cheap to try, and tell whether it is unique."""

@@ -109,9 +109,8 @@ class Planner:
         """Take in a survey. Dependent or sparse columns would leave some round short of rank."""
         self.rows_for_rank = space.rows_for_rank
         self._tuned.clear()
-        wasted_rows = space.rows_for_rank[-1] - len(space.rows_for_rank)
         dependent = space.null_basis is not None and len(space.null_basis) > 0
-        self.elimination_is_sound &= not dependent and wasted_rows < SOUND_SPARE_ROWS
+        self.elimination_is_sound &= not dependent and space.wasted_rows < SOUND_SPARE_ROWS
 
     def check_cost(self, size: int) -> float:
         """Return the cost of one false candidate."""

@@ -252,3 +252,9 @@ def test_the_estimate_foresees_method_and_effort(shape, r, eta, method):
     for estimate in estimate_search(shape, r=r, eta=eta), estimate_search(X, y, r=r, eta=eta):
         assert estimate.method == method
         assert report.effort / 3 < estimate.seconds * 1e9 < 3 * report.effort + 1e7
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_estimate_does_not_count_on_elimination_among_sparse_bits(seed):
+    X, y = make_sparse_parity(5000, 300, r=5, eta=0.005, p=0.02, random_state=seed)
+    assert estimate_search(X, y, r=5, eta=0.005).method == "collisions"
