@@ -68,11 +68,6 @@ class Levels:
         ]
         return np.array(names, dtype=object)
 
-    def values(self, codes: np.ndarray, columns: Any = slice(None)) -> np.ndarray:
-        """The levels that codes stand for. The top one is ``high`` itself, free of rounding."""
-        values = self.low[columns] + self.steps[columns] * codes
-        return np.where(codes == self.tops[columns], self.high[columns], values)
-
     def to_bits(self, X: Any) -> tuple[Any, int]:
         """Encode a finite array or CSR matrix, and count the values that had to saturate."""
         if sparse.issparse(X):
@@ -90,19 +85,22 @@ class Levels:
         if sparse.issparse(bits):
             codes = bits @ self.spread(2.0**self.bit_places)
             rows, columns, cells = _entries(codes, self.low != 0)
-            values: np.ndarray = self.values(cells, columns).astype(self.dtype)
-            return _to_csr(values, rows, columns, codes.shape)
+            values = _find_levels(cells, columns.astype(int), self._scales, self.tops)
+            return _to_csr(values.astype(self.dtype), rows, columns, codes.shape)
         table: np.ndarray = np.empty((len(bits), len(self.widths)), self.dtype)
         for part in gen_batches(len(bits), 1 + _CHUNK_CELLS // self.n_bits):
-            table[part] = self.values(
-                _read_codes(np.require(bits[part], np.uint8, ["C", "W"]), self.widths)
-            )
+            some = np.require(bits[part], np.uint8, ["C", "W"])
+            table[part] = _read_levels(some, self._scales, self.widths)
         return table
 
     def spread(self, by_bit: np.ndarray) -> sparse.csr_array:
         """The (n_bits, n_columns) matrix that adds up each column's bits with these weights."""
         layout = by_bit, self.bit_columns, np.arange(self.n_bits + 1)
         return sparse.csr_array(layout, shape=(self.n_bits, len(self.widths)))
+
+    @cached_property
+    def _scales(self) -> np.ndarray:
+        return np.array([self.low, self.steps, self.high], dtype=float)
 
     @cached_property
     def _rules(self) -> np.ndarray:
@@ -197,9 +195,25 @@ def _write_bits(cells: np.ndarray, rules: np.ndarray, widths: np.ndarray, bits: 
     return n_outside
 
 
+@kernel(inline="always")
+def _level(code: int, scales: np.ndarray, column: int, top: int) -> float:
+    """The value that a code stands for. The top one is ``high`` itself, free of rounding."""
+    return scales[2, column] if code == top else scales[0, column] + scales[1, column] * code
+
+
 @kernel
-def _read_codes(bits: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    codes = np.empty((len(bits), len(widths)), np.int64)
+def _find_levels(
+    codes: np.ndarray, columns: np.ndarray, scales: np.ndarray, tops: np.ndarray
+) -> np.ndarray:
+    values = np.empty(len(codes))
+    for at, column in enumerate(columns):
+        values[at] = _level(codes[at], scales, column, tops[column])
+    return values
+
+
+@kernel
+def _read_levels(bits: np.ndarray, scales: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    values = np.empty((len(bits), len(widths)))
     for row in range(len(bits)):
         at = np.uint64(0)
         for column, width in enumerate(widths):
@@ -207,5 +221,5 @@ def _read_codes(bits: np.ndarray, widths: np.ndarray) -> np.ndarray:
             for _ in range(width):
                 code = 2 * code + bits[row, at]
                 at += np.uint64(1)
-            codes[row, column] = code
-    return codes
+            values[row, column] = _level(code, scales, column, (1 << width) - 1)
+    return values

@@ -19,12 +19,15 @@ class FlipSource(NamedTuple):
     """Running sum of ``-log(1 - higher rate)``."""
     kept: np.ndarray
     """The share of candidates that flip, by [state, bit]."""
+    guide: np.ndarray
+    """For each of ``n_bits + 1`` even steps of the hazard, a bit from which to look for it."""
 
     @classmethod
     def from_rates(cls, rates: np.ndarray) -> Self:
         higher = rates.max(axis=0)
         hazards = np.cumsum(-np.log1p(-np.minimum(higher, 1 - 1e-16)))
-        return cls(hazards, rates / np.maximum(higher, 1e-300))
+        steps = np.linspace(0, hazards[-1] * (1 - 1e-9), len(hazards) + 1)  # low, for rounding
+        return cls(hazards, rates / np.maximum(higher, 1e-300), np.searchsorted(hazards, steps))
 
     @property
     def activity(self) -> float:
@@ -40,7 +43,9 @@ def draw_flips(
     hazards, count = source.hazards, 0
     at = -np.log1p(rng.random() * np.expm1(-hazards[-1])) if active else rng.standard_exponential()
     while at < hazards[-1]:
-        bit = np.searchsorted(hazards, at, side="right")
+        bit = source.guide[int(at / hazards[-1] * len(hazards))]
+        while hazards[bit] <= at:
+            bit += 1
         kept = source.kept[states[bit], bit]
         if kept == 1 or rng.random() < kept:
             out[count] = bit

@@ -13,6 +13,8 @@ from sklearn_noisy.robustness._problem import draw_seed
 from sklearn_noisy.robustness._rates import check_rates
 from sklearn_noisy.robustness._tables import as_frame_like
 
+_ROW_BYTES = 256
+
 
 def noisy_channel(
     data: Any, eps: Any, *, plan: RepetitionPlan | None = None, random_state: Any = None
@@ -46,16 +48,17 @@ def noisy_channel(
     """
     rng = np.random.default_rng(draw_seed(random_state))
     if isinstance(data, bytes | bytearray | memoryview):
-        octets = np.frombuffer(data, np.uint8)[:, None] if plan is None else plan.split_rows(data)
-        if plan is None:
-            rates = check_rates(eps, np.zeros(1, int)).repeat(8, axis=1)
+        stream = np.frombuffer(data, np.uint8)
+        if plan is None:  # Any rows will do, and long ones are quicker.
+            octets = np.pad(stream, (0, -len(stream) % _ROW_BYTES)).reshape(-1, _ROW_BYTES)
+            rates = check_rates(eps, np.zeros(1, int)).repeat(8 * _ROW_BYTES, axis=1)
         else:
-            rates = _coded_rates(eps, plan)
+            octets, rates = plan.split_rows(stream), _coded_rates(eps, plan)
         pieces = []
         for part in chunks(len(octets), 2**16 // octets.shape[1]):
             bits = np.unpackbits(octets[part], axis=1, count=rates.shape[1])
             pieces.append(np.packbits(_flip(bits, rates, rng), axis=1).tobytes())
-        return b"".join(pieces)
+        return b"".join(pieces)[: len(stream)]
 
     bits = check_bits(data, None if plan is None else plan.row_bits)
     if plan is None:

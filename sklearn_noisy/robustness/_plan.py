@@ -18,12 +18,14 @@ from sklearn_noisy.robustness._tables import check_numbers
 MAX_ROW_BITS = 2**25
 MAX_ENCODED_BYTES = 2**32
 _CHUNK_BITS = 2**20
+_SPARE = 7  # bytes behind the last row, so that its last word is whole
 
 
 class _Runs(NamedTuple):
     """The copies of each bit, cut where a row's 64-bit words end."""
 
-    bits: np.ndarray
+    first_bits: np.ndarray
+    """The stored bit of each word's first run, and then the number of stored bits."""
     masks: np.ndarray
     bounds: np.ndarray
     """Word w holds the runs from ``bounds[w]`` up to ``bounds[w + 1]``."""
@@ -104,17 +106,18 @@ class RepetitionPlan:
                 f"The rows would take {n_bytes} bytes, and the limit of one call is "
                 f"{MAX_ENCODED_BYTES}. Encode them in batches, whose bytes can be joined."
             )
-        data = np.empty((cells.shape[0], self.row_bytes), np.uint8)
-        for part in chunks(len(data), _CHUNK_BITS // self.row_bits):
+        data = np.empty(n_bytes + _SPARE, np.uint8)
+        for part in chunks(cells.shape[0], _CHUNK_BITS // self.row_bits):
             bits, count = self.levels.to_bits(cells[part])
-            words = _write_copies(bits.toarray() if sparse.issparse(bits) else bits, self._runs)
-            data[part], n_outside = words.view(np.uint8)[:, : self.row_bytes], n_outside + count
+            bits = bits.toarray() if sparse.issparse(bits) else bits
+            _write_copies(bits, self._runs, self.row_bytes, data[part.start * self.row_bytes :])
+            n_outside += count
         if n_outside and not clip:
             raise ValueError(
                 f"{n_outside} of the values in X lie outside the stored range. Pass clip=True to "
                 "store the nearest end of it, or plan with a wider value_range."
             )
-        return data.tobytes()
+        return data[:n_bytes].tobytes()
 
     def decode(self, data: Any) -> np.ndarray:
         """Read packed bytes, taking each bit as the majority of its copies.
@@ -131,11 +134,11 @@ class RepetitionPlan:
         """
         octets = self.split_rows(data)
         values: np.ndarray = np.empty((len(octets), len(self.levels.widths)), self.levels.dtype)
-        halves = (self.copies // 2).astype(np.int32)
+        halves = (self.copies // 2).astype(np.uint64)
         for part in chunks(len(octets), _CHUNK_BITS // self.row_bits):
-            words = np.zeros((part.stop - part.start, len(self._runs.bounds) - 1), np.uint64)
-            words.view(np.uint8)[:, : self.row_bytes] = octets[part]
-            values[part] = self.levels.from_bits(_vote(words, self._runs, halves))
+            bits = np.empty((part.stop - part.start, len(halves)), np.uint8)
+            _vote(np.append(octets[part], np.zeros(_SPARE, np.uint8)), self._runs, halves, bits)
+            values[part] = self.levels.from_bits(bits)
         return values
 
     def split_rows(self, data: Any) -> np.ndarray:
@@ -229,24 +232,27 @@ class RepetitionPlan:
         firsts, word_firsts = self.copies.cumsum() - self.copies, np.arange(0, self.row_bits, 64)
         starts = np.union1d(firsts, word_firsts)
         lengths = np.diff(starts, append=self.row_bits).astype(np.uint64)
-        masks = ~np.uint64(0) << (64 - lengths) >> (starts % 64).astype(np.uint64)
+        first_bits = np.searchsorted(firsts, word_firsts, side="right") - 1
         return _Runs(
-            (np.searchsorted(firsts, starts, side="right") - 1).astype(np.uint32),
-            masks.astype(">u8").view(np.uint64),  # The first bit is the highest of the first byte.
+            np.append(first_bits, len(firsts)).astype(np.uint64),
+            # The first bit is the highest of the first byte, which is the highest of its word.
+            ~np.uint64(0) << (64 - lengths) >> (starts % 64).astype(np.uint64),
             np.append(np.searchsorted(starts, word_firsts), len(starts)).astype(np.uint64),
         )
 
 
 @kernel
-def _write_copies(bits: np.ndarray, runs: _Runs) -> np.ndarray:
-    words = np.empty((len(bits), len(runs.bounds) - 1), np.uint64)
+def _write_copies(bits: np.ndarray, runs: _Runs, row_bytes: int, octets: np.ndarray) -> None:
+    """Write whole words. What spills over a row's end is overwritten, or lands in `_SPARE`."""
     for row in range(len(bits)):
-        for word in range(words.shape[1]):
-            value = np.uint64(0)
+        for word in range(len(runs.bounds) - 1):
+            value, bit = np.uint64(0), runs.first_bits[word]
             for run in range(runs.bounds[word], runs.bounds[word + 1]):
-                value |= runs.masks[run] * np.uint64(bits[row, runs.bits[run]])
-            words[row, word] = value
-    return words
+                value |= runs.masks[run] * np.uint64(bits[row, bit])
+                bit += np.uint64(1)
+            start = np.uint64(row * row_bytes + 8 * word)
+            for k in range(np.uint64(8)):  # The compiler makes this one store.
+                octets[start + k] = value >> np.uint64(56) - np.uint64(8) * k
 
 
 @kernel
@@ -260,13 +266,19 @@ def _count_ones(word: np.uint64) -> np.uint64:
 
 
 @kernel
-def _vote(words: np.ndarray, runs: _Runs, halves: np.ndarray) -> np.ndarray:
-    bits, votes = np.empty((len(words), len(halves)), np.uint8), np.zeros(len(halves), np.int32)
-    for row in range(len(words)):
-        for word in range(words.shape[1]):
-            value = words[row, word]
-            for run in range(runs.bounds[word], runs.bounds[word + 1]):
-                votes[runs.bits[run]] += _count_ones(value & runs.masks[run])
-        for bit in range(len(halves)):
-            bits[row, bit], votes[bit] = votes[bit] > halves[bit], 0
-    return bits
+def _vote(octets: np.ndarray, runs: _Runs, halves: np.ndarray, bits: np.ndarray) -> None:
+    """Read rows of coded bytes, which have `_SPARE` bytes behind them, into `bits`."""
+    row_bytes = (len(octets) - _SPARE) // len(bits)
+    for row in range(len(bits)):
+        carried = np.uint64(0)  # the votes of a bit whose copies began in an earlier word
+        for word in range(len(runs.bounds) - 1):
+            value, start = np.uint64(0), np.uint64(row * row_bytes + 8 * word)
+            for k in range(np.uint64(8)):  # The compiler makes this one load.
+                value |= np.uint64(octets[start + k]) << np.uint64(56) - np.uint64(8) * k
+            bit, first = runs.first_bits[word], runs.bounds[word]
+            votes = carried + _count_ones(value & runs.masks[first])
+            for run in range(first + np.uint64(1), runs.bounds[word + 1]):
+                bits[row, bit] = votes > halves[bit]
+                bit, votes = bit + np.uint64(1), _count_ones(value & runs.masks[run])
+            bits[row, bit] = votes > halves[bit]
+            carried = votes if runs.first_bits[word + 1] == bit else np.uint64(0)
