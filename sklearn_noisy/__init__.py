@@ -1,23 +1,28 @@
 """scikit-learn estimators for noise in bits."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from sklearn_noisy.encoding import BitEncoder, FixedPointEncoder
 from sklearn_noisy.learners._base import NothingFoundWarning
 from sklearn_noisy.learners._boost import BoostedParityClassifier
 from sklearn_noisy.learners._dnf import DNFClassifier
 from sklearn_noisy.learners._estimate import SearchEstimate, estimate_search, rows_needed
-from sklearn_noisy.learners._features import ParityFeatures
 from sklearn_noisy.learners._find import RankedParity, find_parities
 from sklearn_noisy.learners._junta import NoisyJuntaClassifier
 from sklearn_noisy.learners._parity import SparseParityClassifier
-from sklearn_noisy.robustness import (
-    FlipRates,
-    NoiseAwareLinearModel,
-    RedundancyAllocator,
-    RepetitionPlan,
-    noisy_channel,
-    residual_rate,
-)
 from sklearn_noisy.search import SearchReport
+
+if TYPE_CHECKING:
+    from sklearn_noisy.learners._features import ParityFeatures
+    from sklearn_noisy.robustness import (
+        FlipRates,
+        NoiseAwareLinearModel,
+        RedundancyAllocator,
+        RepetitionPlan,
+        noisy_channel,
+        residual_rate,
+    )
 
 __version__ = "0.1.0"
 
@@ -43,3 +48,17 @@ __all__ = [
     "residual_rate",
     "rows_needed",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use what needs much of scikit-learn, as that would slow every start."""
+    if name in ("datasets", "metrics", "plotting"):
+        return import_module(f"{__name__}.{name}")
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = "learners._features" if name == "ParityFeatures" else "robustness"
+    return getattr(import_module(f"{__name__}.{home}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -15,7 +15,8 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
     """
     if function is None:
         return partial(kernel, **options)
-    compile_ = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compile_ = partial(numba.njit, function, **options)
     try:
         return compile_(cache=True)
     except RuntimeError:  # No writable cache folder, as in a read-only container.

@@ -4,6 +4,8 @@ import ast
 import graphlib
 import inspect
 import pickle
+import subprocess
+import sys
 from dataclasses import is_dataclass
 from functools import cache
 from pathlib import Path
@@ -272,3 +274,13 @@ def test_scikit_learn_is_kept_in_its_place():
         elif module[0] != "_sklearn_private":
             private = [n for n in used if n[0] == "sklearn" and any(p[0] == "_" for p in n)]
             assert set(private) <= {("sklearn", "utils", "_safe_indexing")}, module  # It is public.
+
+
+def test_the_storage_half_is_imported_on_first_use():
+    program = (
+        "import sys, sklearn_noisy as noisy; assert 'sklearn_noisy.robustness' not in sys.modules; "
+        "noisy.metrics.expected_noise_loss, noisy.RepetitionPlan"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert set(sklearn_noisy.__all__) <= set(dir(sklearn_noisy))
+    assert not hasattr(sklearn_noisy, "missing")
