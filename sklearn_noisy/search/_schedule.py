@@ -85,7 +85,8 @@ class Schedule:
                 return
             if sizes not in self.coverage.open:
                 continue
-            share = effort * (1 if sizes.high == executor.max_size else lesser_share)
+            portion = 1 if sizes.high == executor.max_size else lesser_share
+            share = effort * portion
             allowance = _FINISHING_FACTOR * (effort if routes else share)
             if executor.spent > executor.budget / 10:  # Hunts must not crowd out what can be done.
                 allowance = max(allowance, executor.spent)
@@ -95,7 +96,8 @@ class Schedule:
                 route = routes[sizes] if executor.spent == priced_at else self._route(sizes)
                 self._advance_after_find(sizes, route, share, allowance, out_of_reach)
             else:
-                self._advance(sizes, share, allowance)
+                # As the budget runs out, the hunts keep their proportions.
+                self._advance(sizes, share, allowance, portion * executor.left / 2 + _MIN_HUNT)
 
     def _transform_pays(self, effort: float) -> bool:
         if self.planner.algorithm == "transform":
@@ -106,16 +108,16 @@ class Schedule:
             self.planner.scan_cost(Scan(sizes.high)) for sizes in self.coverage.open
         )
 
-    def _advance(self, sizes: Sizes, share: float, allowance: float) -> None:
-        """Finish these sizes if `allowance` suffices, or else hunt in them for `share`."""
-        route = self._exact_scan(sizes)
-        if self.is_aimed and self._hunting_is_quicker(sizes, route) and self._hunt(sizes, share):
+    def _advance(self, sizes: Sizes, share: float, allowance: float, cap: float) -> None:
+        """Finish these sizes if `allowance` suffices, or else hunt for `share`, up to `cap`."""
+        route, hunt = self._exact_scan(sizes), min(share, cap)
+        if self.is_aimed and self._hunting_is_quicker(sizes, route) and self._hunt(sizes, hunt):
             return
         if share >= _WORTH_ROUTING:
             route = self._cheapen(sizes, self._route(sizes), share)
         if route.cost <= allowance:
             self._follow(sizes, route)
-        elif share >= _MIN_HUNT and not self._hunt(sizes, share):
+        elif share >= _MIN_HUNT and not self._hunt(sizes, hunt):
             left = self.executor.left
             if (
                 route.scan is not None
