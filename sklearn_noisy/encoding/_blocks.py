@@ -121,6 +121,11 @@ class Sparse(NamedTuple):
 Block = Bits | Planes | Dense | Sparse
 
 
+def categories_of(block: Block) -> list[str]:
+    """Return the texts of a text column's block, and none for numbers."""
+    return (block.categories or []) if isinstance(block, Dense) else []
+
+
 def dense_blocks(cells: NDArray, columns: NDArray[np.intp], max_levels: int) -> Iterator[Block]:
     """Split a numeric array. `Planes` hold at most `max_levels` values besides NaN."""
     if (block := _few_whole_numbers(cells, columns, max_levels)) is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy._packing import count_words
-from sklearn_noisy.encoding._blocks import Bits, Block, Dense
+from sklearn_noisy.encoding._blocks import Bits, Block, categories_of
 from sklearn_noisy.encoding._rules import (
     Histogram,
     Kind,
@@ -35,7 +35,7 @@ def fit_codebook(
         if isinstance(block, Bits):
             rules, packed = flag_rules(len(block.columns)), block.packed
         else:
-            histogram, texts = block.histogram(weights), _categories_of(block)
+            histogram, texts = block.histogram(weights), categories_of(block)
             rules = choose_rules(histogram, bool(texts), max_bits, n_cuts)
             packed = block.encode(rules)
             if texts:
@@ -65,17 +65,13 @@ def apply_codebook(
         lengths = counts[block.columns]
         bits = concatenate_ranges(first[block.columns], lengths)
         local = rules.take(bits)._replace(column=np.repeat(np.arange(len(lengths)), lengths))
-        if texts := _categories_of(block):
+        if texts := categories_of(block):
             column = block.columns[0]
             local = _match_categories(local, categories.get(column), texts, name_of(column))
         elif was_text[block.columns].any():
             _refuse_numbers(block, np.flatnonzero(was_text[block.columns]), name_of)
         packed[bits] = block.encode(local)
     return packed
-
-
-def _categories_of(block: Block) -> list[str]:
-    return (block.categories or []) if isinstance(block, Dense) else []
 
 
 def _keep_named(rules: Rules, histogram: Histogram, texts: list[str]) -> tuple[Rules, list[str]]:

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
-from sklearn_noisy.encoding._blocks import Block, Dense, dense_blocks, sparse_blocks
+from sklearn_noisy.encoding._blocks import Block, Dense, categories_of, dense_blocks, sparse_blocks
 from sklearn_noisy.encoding._limits import check_shape
 
 _NUMERIC_KINDS = "biuf"
@@ -64,7 +64,7 @@ def refuse_decimals(table: Any, text_columns: list[int], name_of: Callable[[int]
     """Refuse measurements held as text: as categories, nearly all of them would get no bit."""
     head = getattr(table, "iloc", table)[:_SAMPLED_ROWS]
     for block in read_blocks(head, np.array(sorted(text_columns)), 1):
-        texts = (block.categories or []) if isinstance(block, Dense) else []
+        texts = categories_of(block)
         decimals = list(filter(_DECIMAL.fullmatch, texts))
         if len(decimals) > max(_MANY_DECIMALS, len(texts) / 2):
             raise TypeError(

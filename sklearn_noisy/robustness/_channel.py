@@ -7,7 +7,7 @@ from scipy import sparse
 
 from sklearn_noisy.encoding._fixed_point import check_bits, like
 from sklearn_noisy.encoding._tables import is_frame
-from sklearn_noisy.loss import FlipSource, Rows, check_noisy_size, chunks, draw_masks
+from sklearn_noisy.loss import FlipSource, Rows, check_noisy_size, chunks, draw_masks, noisy_copies
 from sklearn_noisy.robustness._plan import RepetitionPlan
 from sklearn_noisy.robustness._problem import draw_seed
 from sklearn_noisy.robustness._rates import check_rates
@@ -80,5 +80,7 @@ def _coded_rates(eps: Any, plan: RepetitionPlan) -> np.ndarray:
 
 
 def _flip(bits: Any, rates: np.ndarray, rng: np.random.Generator) -> Any:
-    masks = draw_masks(FlipSource.from_rates(rates), Rows.from_matrix(bits), 1, False, rng)
-    return (bits != masks).astype(np.uint8) if sparse.issparse(bits) else bits ^ masks.toarray()
+    rows = Rows.from_matrix(bits)
+    if sparse.issparse(bits):
+        return noisy_copies(rows, rates, 1, rng)
+    return bits ^ draw_masks(FlipSource.from_rates(rates), rows, 1, False, rng).toarray()
