@@ -6,7 +6,7 @@ import math
 import numpy as np
 from scipy import stats
 
-from sklearn_noisy._packing import pack_columns
+from sklearn_noisy._bits._packing import pack_columns
 from sklearn_noisy.search import Sample, Settings, running_clock, search_parities
 
 

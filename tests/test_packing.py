@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from sklearn_noisy._packing import _pack_row_major, pack_columns, pack_matches, unpack_columns
+from sklearn_noisy._bits._packing import _pack_row_major, pack_columns, pack_matches, unpack_columns
 
 LAYOUTS = {
     "C": np.ascontiguousarray,

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sklearn_noisy._packing import unpack_columns, unpack_sparse
+from sklearn_noisy._bits._packing import unpack_columns, unpack_sparse
 from sklearn_noisy._sklearn_private import (
     Interval,
     check_feature_names_in,

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import special
 from tqdm import tqdm
 
-from sklearn_noisy._packing import unpack_columns
+from sklearn_noisy._bits._packing import unpack_columns
 from sklearn_noisy.learners._account import Account
 from sklearn_noisy.learners._base import Training
 from sklearn_noisy.learners._truth_table import at_face_value, deciding_bits

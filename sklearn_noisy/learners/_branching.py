@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy._packing import unpack_columns
+from sklearn_noisy._bits._packing import unpack_columns
 from sklearn_noisy.learners._boost_base import (
     LAST_RESORT,
     THOROUGH,

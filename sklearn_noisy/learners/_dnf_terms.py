@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from sklearn_noisy._bits._packing import pack_columns, unpack_columns
 from sklearn_noisy._jit import kernel
-from sklearn_noisy._packing import pack_columns, unpack_columns
 from sklearn_noisy.learners._boost_base import Packed, Reals, Rows
 from sklearn_noisy.search import popcount
 

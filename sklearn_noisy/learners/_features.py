@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_noisy._packing import unpack_columns
+from sklearn_noisy._bits._packing import unpack_columns
 from sklearn_noisy._sklearn_private import Interval
 from sklearn_noisy.learners._base import (
     CONSTRAINTS,

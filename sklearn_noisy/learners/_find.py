@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sklearn_noisy._packing import pack_columns
+from sklearn_noisy._bits._packing import pack_columns
 from sklearn_noisy._sklearn_private import Interval, validate_params
 from sklearn_noisy.learners._base import (
     Training,

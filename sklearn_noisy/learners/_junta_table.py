@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy._packing import unpack_columns
+from sklearn_noisy._bits._packing import unpack_columns
 from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._junta_evidence import STRENGTHS, Bits, Evidence, log_likelihoods
 from sklearn_noisy.learners._residuals import Reals

@@ -8,11 +8,11 @@ at which that effort has a fair chance. So cheap things come first, whatever the
 import bisect
 import math
 
-from sklearn_noisy.search._coverage import Coverage, max_training_error
-from sklearn_noisy.search._elimination import survey_cost
-from sklearn_noisy.search._executor import Executor
-from sklearn_noisy.search._planner import Route, Scan, Sizes, size_to_prove
 from sklearn_noisy.search._report import ANY_ERROR
+from sklearn_noisy.search.kernels._elimination import survey_cost
+from sklearn_noisy.search.planning._coverage import Coverage, max_training_error
+from sklearn_noisy.search.planning._planner import Route, Scan, Sizes, size_to_prove
+from sklearn_noisy.search.running._executor import Executor
 
 _FIRST_EFFORT = 1e6
 _HEAD_START = 4

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks
 
-from sklearn_noisy._packing import pack_columns
+from sklearn_noisy._bits._packing import pack_columns
 from sklearn_noisy.encoding import BitEncoder
 
 NAN = np.nan

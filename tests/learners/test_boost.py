@@ -7,7 +7,7 @@ from scipy import optimize, special
 from sklearn.metrics import log_loss
 
 from sklearn_noisy import BoostedParityClassifier
-from sklearn_noisy._packing import pack_columns, unpack_columns
+from sklearn_noisy._bits._packing import pack_columns, unpack_columns
 from sklearn_noisy.datasets import make_sparse_parity
 from sklearn_noisy.learners._additive_loss import (
     Sum,

@@ -22,7 +22,7 @@ from sklearn_noisy import (
     rows_needed,
 )
 from sklearn_noisy.datasets import make_sparse_parity
-from sklearn_noisy.search import _clock
+from sklearn_noisy.search.running import _clock
 
 quiet = pytest.mark.filterwarnings("ignore::sklearn_noisy.NothingFoundWarning")
 

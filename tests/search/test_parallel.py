@@ -6,7 +6,7 @@ import pytest
 from joblib import parallel_config
 from naive_search import plant, search
 
-from sklearn_noisy.search import _workers
+from sklearn_noisy.search.running import _workers
 
 
 @pytest.fixture(autouse=True)

@@ -7,12 +7,12 @@ import pytest
 from naive_search import KINDS, plant, rank_all, sample_of
 from scipy import stats
 
-from sklearn_noisy.search import _rounds
-from sklearn_noisy.search._board import Terms, best_of
-from sklearn_noisy.search._planner import Scan, Sizes, planner_for
-from sklearn_noisy.search._rounds import Rounds
-from sklearn_noisy.search._significance import size_penalties
-from sklearn_noisy.search._tasks import Task, run_task
+from sklearn_noisy.search.kernels import _rounds
+from sklearn_noisy.search.kernels._board import Terms, best_of
+from sklearn_noisy.search.kernels._rounds import Rounds
+from sklearn_noisy.search.kernels._significance import size_penalties
+from sklearn_noisy.search.planning._planner import Scan, Sizes, planner_for
+from sklearn_noisy.search.running._tasks import Task, run_task
 
 
 def terms_for(sample, r, bar, top):

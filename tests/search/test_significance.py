@@ -4,7 +4,12 @@ import naive_search
 import numpy as np
 import pytest
 
-from sklearn_noisy.search._significance import Margins, chi_square_floor, frontier, log_p_value
+from sklearn_noisy.search.kernels._significance import (
+    Margins,
+    chi_square_floor,
+    frontier,
+    log_p_value,
+)
 
 
 def all_tables(negatives, positives):

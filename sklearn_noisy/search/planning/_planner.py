@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from sklearn_noisy.search import _costs
-from sklearn_noisy.search._costs import Quarry, Terrain
-from sklearn_noisy.search._elimination import ColumnSpace
-from sklearn_noisy.search._exhaustive import MAX_TRANSFORM_COLUMNS
-from sklearn_noisy.search._lanes import LANES
-from sklearn_noisy.search._rounds import Rounds
-from sklearn_noisy.search._sample import Sample
-from sklearn_noisy.search._significance import Margins, Reals
+from sklearn_noisy._bits._lanes import LANES
+from sklearn_noisy.search.kernels._elimination import ColumnSpace
+from sklearn_noisy.search.kernels._exhaustive import MAX_TRANSFORM_COLUMNS
+from sklearn_noisy.search.kernels._rounds import Rounds
+from sklearn_noisy.search.kernels._sample import Sample
+from sklearn_noisy.search.kernels._significance import Margins, Reals
+from sklearn_noisy.search.planning import _costs
+from sklearn_noisy.search.planning._costs import Quarry, Terrain
 
 ALGORITHMS = ("auto", "scan", "transform", "collisions", "elimination")
 

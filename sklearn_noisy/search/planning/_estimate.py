@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from sklearn_noisy.search._coverage import Coverage
-from sklearn_noisy.search._planner import Planner, size_to_prove
-from sklearn_noisy.search._significance import Margins, log_p_value, size_penalties
+from sklearn_noisy.search.kernels._significance import Margins, log_p_value, size_penalties
+from sklearn_noisy.search.planning._coverage import Coverage
+from sklearn_noisy.search.planning._planner import Planner, size_to_prove
 
 _PLANNING_COST = 1e6  # for each range of sizes that is searched on its own
 _MAX_ROWS = 2**50

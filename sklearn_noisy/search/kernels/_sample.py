@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._weights import are_counts, row_counts
-from sklearn_noisy.search._bits import Words, first_equal_rows, padded, transpose, whole_lanes
-from sklearn_noisy.search._lanes import (
+from sklearn_noisy._bits._lanes import (
     LANES,
     entry_point,
     inlined,
@@ -17,7 +15,9 @@ from sklearn_noisy.search._lanes import (
     total,
     zeros,
 )
-from sklearn_noisy.search._significance import Margins
+from sklearn_noisy._bits._words import Words, first_equal_rows, padded, transpose, whole_lanes
+from sklearn_noisy._weights import are_counts, row_counts
+from sklearn_noisy.search.kernels._significance import Margins
 
 _MAX_WEIGHT = 2**30  # A tally holds two class totals in one word.
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy.search._bits import Words, padded
-from sklearn_noisy.search._lanes import LANES, entry_point, inlined, load, minimum, popcount, store
+from sklearn_noisy._bits._lanes import LANES, entry_point, inlined, load, minimum, popcount, store
+from sklearn_noisy._bits._words import Words, padded
 
 HIT_ROOM = 256
 BLOCK_OVERHEAD = 7  # Turning to a new set of right lanes takes as long as this many comparisons.

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy._packing import count_words, pack_columns, unpack_columns
-from sklearn_noisy.search._bits import Words, bit, whole_lanes
-from sklearn_noisy.search._lanes import LANES, entry_point, load, store, subroutine
-from sklearn_noisy.search._sample import Sample
+from sklearn_noisy._bits._lanes import LANES, entry_point, load, store, subroutine
+from sklearn_noisy._bits._packing import count_words, pack_columns, unpack_columns
+from sklearn_noisy._bits._words import Words, bit, whole_lanes
+from sklearn_noisy.search.kernels._sample import Sample
 
 MAX_COST = 3e8  # One elimination cannot be interrupted, so it stays this short.
 _SHORTENING_TRIES = 8  # for each column of the parity

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 from tqdm import tqdm
 
-from sklearn_noisy.search import _costs, _rounds
-from sklearn_noisy.search._bits import nth_subset
-from sklearn_noisy.search._board import (
+from sklearn_noisy._bits._words import nth_subset
+from sklearn_noisy.search.kernels import _rounds
+from sklearn_noisy.search.kernels._board import (
     COST,
     Find,
     Terms,
@@ -18,20 +18,21 @@ from sklearn_noisy.search._board import (
     offer_each,
     read_board,
 )
-from sklearn_noisy.search._clock import Clock
-from sklearn_noisy.search._elimination import (
+from sklearn_noisy.search.kernels._elimination import (
     ColumnSpace,
     equivalents,
     rows_to_survey,
     survey_columns,
     survey_cost,
 )
-from sklearn_noisy.search._exhaustive import BATCH, scan, sift, transform
-from sklearn_noisy.search._planner import Planner, Scan, Sizes
-from sklearn_noisy.search._rounds import Rounds
-from sklearn_noisy.search._significance import training_error
-from sklearn_noisy.search._tasks import TASK_COST, Outcome, Task, run_task
-from sklearn_noisy.search._workers import Workers
+from sklearn_noisy.search.kernels._exhaustive import BATCH, scan, sift, transform
+from sklearn_noisy.search.kernels._rounds import Rounds
+from sklearn_noisy.search.kernels._significance import training_error
+from sklearn_noisy.search.planning import _costs
+from sklearn_noisy.search.planning._planner import Planner, Scan, Sizes
+from sklearn_noisy.search.running._clock import Clock
+from sklearn_noisy.search.running._tasks import TASK_COST, Outcome, Task, run_task
+from sklearn_noisy.search.running._workers import Workers
 
 _SURPRISE = 2.5  # Rounds this much slower than foreseen are planned anew.
 _MIN_TASK_COST = 6e6

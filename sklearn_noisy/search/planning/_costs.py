@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy.search._bits import Words
-from sklearn_noisy.search._elimination import MAX_COST, elimination_cost
-from sklearn_noisy.search._join import BLOCK_OVERHEAD
-from sklearn_noisy.search._lanes import LANES, entry_point, subroutine
-from sklearn_noisy.search._rounds import (
+from sklearn_noisy._bits._lanes import LANES, entry_point, subroutine
+from sklearn_noisy._bits._words import Words
+from sklearn_noisy.search.kernels._elimination import MAX_COST, elimination_cost
+from sklearn_noisy.search.kernels._join import BLOCK_OVERHEAD
+from sklearn_noisy.search.kernels._rounds import (
     COMPARISON_COST,
     Rounds,
     chunk_capacity,
@@ -24,7 +24,7 @@ from sklearn_noisy.search._rounds import (
     right_chunk_limit,
     skips_mirrors,
 )
-from sklearn_noisy.search._significance import Reals
+from sklearn_noisy.search.kernels._significance import Reals
 
 MAX_KEY_BITS = 32
 MAX_MEMORY = 5e8  # bytes a worker

@@ -6,8 +6,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._packing import count_words
-from sklearn_noisy.search._lanes import LANES, entry_point, inlined, load, store
+from sklearn_noisy._bits._lanes import LANES, entry_point, inlined, load, store
+from sklearn_noisy._bits._packing import count_words
 
 Words = NDArray[np.int64]
 

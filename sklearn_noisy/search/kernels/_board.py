@@ -5,10 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy.search._bits import Words
-from sklearn_noisy.search._lanes import entry_point, inlined, subroutine, to_real
-from sklearn_noisy.search._sample import Columns, tally
-from sklearn_noisy.search._significance import Reals, chi_square_floor, log_p_value, stands_out
+from sklearn_noisy._bits._lanes import entry_point, inlined, subroutine, to_real
+from sklearn_noisy._bits._words import Words
+from sklearn_noisy.search.kernels._sample import Columns, tally
+from sklearn_noisy.search.kernels._significance import (
+    Reals,
+    chi_square_floor,
+    log_p_value,
+    stands_out,
+)
 
 # Places in Board.state
 BAR, WORST, COST, COST_LIMIT = range(4)

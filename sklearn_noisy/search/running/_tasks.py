@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy.search import _rounds
-from sklearn_noisy.search._bits import list_subsets, nth_subset
-from sklearn_noisy.search._board import COST, Find, Terms, new_board, read_board
-from sklearn_noisy.search._exhaustive import draw_screen, scan
-from sklearn_noisy.search._planner import Scan
-from sklearn_noisy.search._rounds import Rounds
-from sklearn_noisy.search._sample import Sample
+from sklearn_noisy._bits._words import list_subsets, nth_subset
+from sklearn_noisy.search.kernels import _rounds
+from sklearn_noisy.search.kernels._board import COST, Find, Terms, new_board, read_board
+from sklearn_noisy.search.kernels._exhaustive import draw_screen, scan
+from sklearn_noisy.search.kernels._rounds import Rounds
+from sklearn_noisy.search.kernels._sample import Sample
+from sklearn_noisy.search.planning._planner import Scan
 
 TASK_COST = 1e8  # A task is planned to take at most this long, and pauses if it meters more.
 

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from sklearn_noisy.search._bits import Words, padded, transpose, whole_lanes
-from sklearn_noisy.search._board import COST, Board, judge, must_pause, offer
-from sklearn_noisy.search._lanes import (
+from sklearn_noisy._bits._lanes import (
     LANES,
     entry_point,
     load,
@@ -13,8 +11,10 @@ from sklearn_noisy.search._lanes import (
     store,
     zeros,
 )
-from sklearn_noisy.search._sample import Columns, Rows, Sample, make_columns, row_at
-from sklearn_noisy.search._significance import Margins, Reals, stands_out
+from sklearn_noisy._bits._words import Words, padded, transpose, whole_lanes
+from sklearn_noisy.search.kernels._board import COST, Board, judge, must_pause, offer
+from sklearn_noisy.search.kernels._sample import Columns, Rows, Sample, make_columns, row_at
+from sklearn_noisy.search.kernels._significance import Margins, Reals, stands_out
 
 MAX_TRANSFORM_COLUMNS = 24
 BATCH = 128  # prefixes that share one pass over the columns

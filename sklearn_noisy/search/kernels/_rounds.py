@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy._packing import count_words
-from sklearn_noisy.search import _join
-from sklearn_noisy.search._bits import (
+from sklearn_noisy._bits._lanes import entry_point, inlined, lowest_bit
+from sklearn_noisy._bits._packing import count_words
+from sklearn_noisy._bits._words import (
     Words,
     bit,
     new_tile,
@@ -24,11 +24,11 @@ from sklearn_noisy.search._bits import (
     uniform,
     whole_lanes,
 )
-from sklearn_noisy.search._board import COST, Board, must_pause, offer
-from sklearn_noisy.search._elimination import eliminate
-from sklearn_noisy.search._join import Grouped, Half
-from sklearn_noisy.search._lanes import entry_point, inlined, lowest_bit
-from sklearn_noisy.search._sample import Columns, Rows, Sample, row_at
+from sklearn_noisy.search.kernels import _join
+from sklearn_noisy.search.kernels._board import COST, Board, must_pause, offer
+from sklearn_noisy.search.kernels._elimination import eliminate
+from sklearn_noisy.search.kernels._join import Grouped, Half
+from sklearn_noisy.search.kernels._sample import Columns, Rows, Sample, row_at
 
 # Places in a cursor, which lets a paused task carry on exactly where it was.
 ROUND, SLICE, LEFT, RIGHT, BLOCK, UNSOUND = range(6)

@@ -1,0 +1,1 @@
+"""Packed bits: their layout, vector lanes, popcounts and transposes."""

@@ -1,0 +1,1 @@
+"""What a search should do next, what that costs, and what it proves."""
