@@ -4,17 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sklearn_noisy.encoding import BitEncoder, FixedPointEncoder
-from sklearn_noisy.learners._base import NothingFoundWarning
-from sklearn_noisy.learners._boost import BoostedParityClassifier
-from sklearn_noisy.learners._dnf import DNFClassifier
-from sklearn_noisy.learners._estimate import SearchEstimate, estimate_search, rows_needed
-from sklearn_noisy.learners._find import RankedParity, find_parities
-from sklearn_noisy.learners._junta import NoisyJuntaClassifier
-from sklearn_noisy.learners._parity import SparseParityClassifier
+from sklearn_noisy.learners._core._base import NothingFoundWarning
+from sklearn_noisy.learners.boosting._classifier import BoostedParityClassifier
+from sklearn_noisy.learners.dnf._classifier import DNFClassifier
+from sklearn_noisy.learners.junta._classifier import NoisyJuntaClassifier
+from sklearn_noisy.learners.parity._classifier import SparseParityClassifier
+from sklearn_noisy.learners.parity._estimate import SearchEstimate, estimate_search, rows_needed
+from sklearn_noisy.learners.parity._find import RankedParity, find_parities
 from sklearn_noisy.search import SearchReport
 
 if TYPE_CHECKING:
-    from sklearn_noisy.learners._features import ParityFeatures
+    from sklearn_noisy.learners.features import ParityFeatures
     from sklearn_noisy.robustness import (
         FlipRates,
         NoiseAwareLinearModel,
@@ -56,7 +56,7 @@ def __getattr__(name: str) -> Any:
         return import_module(f"{__name__}.{name}")
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "learners._features" if name == "ParityFeatures" else "robustness"
+    home = "learners.features" if name == "ParityFeatures" else "robustness"
     return getattr(import_module(f"{__name__}.{home}"), name)
 
 

@@ -9,15 +9,15 @@ from sklearn.metrics import log_loss
 from sklearn_noisy import BoostedParityClassifier
 from sklearn_noisy._bits._packing import pack_columns, unpack_columns
 from sklearn_noisy.datasets import make_sparse_parity
-from sklearn_noisy.learners._additive_loss import (
+from sklearn_noisy.learners._core._base import encode_training_set
+from sklearn_noisy.learners._core._boost_base import Rows, distinct_rows
+from sklearn_noisy.learners.boosting._additive_loss import (
     Sum,
     log_likelihood,
     residual_variances,
     signed_sums,
 )
-from sklearn_noisy.learners._base import encode_training_set
-from sklearn_noisy.learners._boost_base import Rows, distinct_rows
-from sklearn_noisy.learners._branching import merge_leaves
+from sklearn_noisy.learners.boosting._branching import merge_leaves
 
 
 @pytest.fixture(params=["additive", "branching"])

@@ -6,9 +6,9 @@ import pytest
 
 from sklearn_noisy import DNFClassifier, NothingFoundWarning
 from sklearn_noisy.datasets import make_dnf
-from sklearn_noisy.learners._base import encode_training_set
-from sklearn_noisy.learners._boost_base import distinct_rows
-from sklearn_noisy.learners._dnf_terms import TermSearch
+from sklearn_noisy.learners._core._base import encode_training_set
+from sklearn_noisy.learners._core._boost_base import distinct_rows
+from sklearn_noisy.learners.dnf._terms import TermSearch
 
 X = np.random.default_rng(0).integers(2, size=(3000, 60)).astype(bool)
 NOISE = np.random.default_rng(1).random(3000) < 0.1

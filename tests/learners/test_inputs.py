@@ -15,7 +15,7 @@ from sklearn_noisy import (
     SparseParityClassifier,
     find_parities,
 )
-from sklearn_noisy.learners._boost_base import WeakLearner
+from sklearn_noisy.learners._core._boost_base import WeakLearner
 
 X = np.random.default_rng(0).integers(2, size=(2000, 6))
 y = X[:, 0] ^ X[:, 1]

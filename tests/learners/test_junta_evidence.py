@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from sklearn_noisy.learners._base import encode_training_set
-from sklearn_noisy.learners._junta_evidence import STRENGTHS, Evidence, log_likelihoods
+from sklearn_noisy.learners._core._base import encode_training_set
+from sklearn_noisy.learners.junta._evidence import STRENGTHS, Evidence, log_likelihoods
 
 
 def evidence_of(X, y, weights=None):

@@ -7,9 +7,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy.learners._additive_loss import Sum, log_likelihood, refit, residual_variances
-from sklearn_noisy.learners._additive_terms import Prices, Residuals, admit, are_needed
-from sklearn_noisy.learners._boost_base import (
+from sklearn_noisy.learners._core._boost_base import (
     LAST_RESORT,
     QUICK,
     THOROUGH,
@@ -19,6 +17,13 @@ from sklearn_noisy.learners._boost_base import (
     WeakLearner,
     xor_columns,
 )
+from sklearn_noisy.learners.boosting._additive_loss import (
+    Sum,
+    log_likelihood,
+    refit,
+    residual_variances,
+)
+from sklearn_noisy.learners.boosting._additive_terms import Prices, Residuals, admit, are_needed
 
 _TOP = 32  # Near-copies of a term enter together, and the elastic net averages or drops them.
 _MAX_SCORES = 2**26  # rows times classes; a fit holds about eight such arrays of floats

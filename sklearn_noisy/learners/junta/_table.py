@@ -8,8 +8,8 @@ from scipy import special
 
 from sklearn_noisy._bits._packing import unpack_columns
 from sklearn_noisy.encoding import BitEncoder
-from sklearn_noisy.learners._junta_evidence import STRENGTHS, Bits, Evidence, log_likelihoods
-from sklearn_noisy.learners._residuals import Reals
+from sklearn_noisy.learners._core._residuals import Reals
+from sklearn_noisy.learners.junta._evidence import STRENGTHS, Bits, Evidence, log_likelihoods
 
 
 class Axis(NamedTuple):

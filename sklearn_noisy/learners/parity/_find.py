@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from sklearn_noisy._bits._packing import pack_columns
 from sklearn_noisy._sklearn_private import Interval, validate_params
-from sklearn_noisy.learners._base import (
+from sklearn_noisy.learners._core._base import (
     Training,
     encode_training_set,
     known_eta,
     new_generator,
     warn_out_of_time,
 )
-from sklearn_noisy.learners._parity import (
+from sklearn_noisy.learners.parity._classifier import (
     PARITY_CONSTRAINTS,
     binary_sample,
     fit_counts,

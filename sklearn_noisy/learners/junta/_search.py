@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from scipy import special
 
-from sklearn_noisy.learners._junta_evidence import Bits, Evidence
-from sklearn_noisy.learners._residuals import Contrast, Scout
-from sklearn_noisy.learners._truth_table import deciding_bits
+from sklearn_noisy.learners._core._residuals import Contrast, Scout
+from sklearn_noisy.learners._core._truth_table import deciding_bits
+from sklearn_noisy.learners.junta._evidence import Bits, Evidence
 from sklearn_noisy.search import Parity, SearchReport
 
 MAX_TABLE_SIZE = 2**22  # cells times classes

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from sklearn_noisy._sklearn_private import Interval
-from sklearn_noisy.learners._base import (
+from sklearn_noisy.learners._core._base import (
     CONSTRAINTS,
     BitClassifier,
     NothingFoundWarning,
@@ -19,15 +19,15 @@ from sklearn_noisy.learners._base import (
     known_eta,
     warn_out_of_time,
 )
-from sklearn_noisy.learners._boost_base import (
+from sklearn_noisy.learners._core._boost_base import (
     WeakLearner,
     as_mask,
     column_importances,
     distinct_rows,
     smoothed,
 )
-from sklearn_noisy.learners._dnf_cover import Cover
-from sklearn_noisy.learners._dnf_terms import Term, TermSearch
+from sklearn_noisy.learners.dnf._cover import Cover
+from sklearn_noisy.learners.dnf._terms import Term, TermSearch
 from sklearn_noisy.search import Clock
 
 

@@ -4,8 +4,14 @@ import math
 
 import numpy as np
 
-from sklearn_noisy.learners._boost_base import LAST_RESORT, QUICK, THOROUGH, WeakLearner, as_mask
-from sklearn_noisy.learners._dnf_terms import Term, TermSearch
+from sklearn_noisy.learners._core._boost_base import (
+    LAST_RESORT,
+    QUICK,
+    THOROUGH,
+    WeakLearner,
+    as_mask,
+)
+from sklearn_noisy.learners.dnf._terms import Term, TermSearch
 
 _TOP = 8
 _MAX_SEED_BITS = 16  # All cells of a seed parity are counted.

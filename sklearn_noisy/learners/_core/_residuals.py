@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy._bits._packing import unpack_columns
-from sklearn_noisy.learners._account import Account
-from sklearn_noisy.learners._base import Training, parity_values
+from sklearn_noisy.learners._core._account import Account
+from sklearn_noisy.learners._core._base import Training, parity_values
 from sklearn_noisy.search import (
     Clock,
     Margins,

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy.encoding import BitEncoder
-from sklearn_noisy.learners._base import join_conditions
-from sklearn_noisy.learners._junta_table import Axis
-from sklearn_noisy.learners._residuals import Reals
+from sklearn_noisy.learners._core._base import join_conditions
+from sklearn_noisy.learners._core._residuals import Reals
+from sklearn_noisy.learners.junta._table import Axis
 
 _MAX_WORDED_CELLS = 1 << 14
 _MAX_TERMS = 32

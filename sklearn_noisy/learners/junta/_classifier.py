@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy.learners._base import (
+from sklearn_noisy.learners._core._base import (
     CONSTRAINTS,
     BitClassifier,
     NothingFoundWarning,
@@ -15,12 +15,12 @@ from sklearn_noisy.learners._base import (
     known_eta,
     warn_out_of_time,
 )
-from sklearn_noisy.learners._junta_evidence import Bits, Evidence
-from sklearn_noisy.learners._junta_formula import write_formula
-from sklearn_noisy.learners._junta_search import MAX_TABLE_SIZE, JuntaSearch
-from sklearn_noisy.learners._junta_table import information_shares, locate, make_axes, smooth
-from sklearn_noisy.learners._residuals import Scout
-from sklearn_noisy.learners._truth_table import at_face_value
+from sklearn_noisy.learners._core._residuals import Scout
+from sklearn_noisy.learners._core._truth_table import at_face_value
+from sklearn_noisy.learners.junta._evidence import Bits, Evidence
+from sklearn_noisy.learners.junta._formula import write_formula
+from sklearn_noisy.learners.junta._search import MAX_TABLE_SIZE, JuntaSearch
+from sklearn_noisy.learners.junta._table import information_shares, locate, make_axes, smooth
 from sklearn_noisy.search import Clock, Settings
 
 

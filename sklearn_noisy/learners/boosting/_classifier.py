@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions
-from sklearn_noisy.learners._additive import AdditiveBooster
-from sklearn_noisy.learners._additive_loss import Sum, signed_sums
-from sklearn_noisy.learners._base import (
+from sklearn_noisy.learners._core._base import (
     CONSTRAINTS,
     BitClassifier,
     NothingFoundWarning,
@@ -22,7 +20,7 @@ from sklearn_noisy.learners._base import (
     warn_out_of_time,
     xor_formula,
 )
-from sklearn_noisy.learners._boost_base import (
+from sklearn_noisy.learners._core._boost_base import (
     Bits,
     Reals,
     Rows,
@@ -31,7 +29,9 @@ from sklearn_noisy.learners._boost_base import (
     distinct_rows,
     xor_columns,
 )
-from sklearn_noisy.learners._branching import BranchingBooster, Program
+from sklearn_noisy.learners.boosting._additive import AdditiveBooster
+from sklearn_noisy.learners.boosting._additive_loss import Sum, signed_sums
+from sklearn_noisy.learners.boosting._branching import BranchingBooster, Program
 from sklearn_noisy.search import Clock
 
 _BOOSTERS: dict[str, Any] = {"additive": AdditiveBooster, "branching": BranchingBooster}

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy.learners._additive_loss import Sum, moments, signed_sums
-from sklearn_noisy.learners._boost_base import (
+from sklearn_noisy.learners._core._boost_base import (
     Bits,
     Packed,
     Reals,
     bits_of_same_columns,
     xor_columns,
 )
+from sklearn_noisy.learners.boosting._additive_loss import Sum, moments, signed_sums
 
 # A false term of columns in use costs little accuracy and names no false column.
 _FAMILIAR_DISCOUNT = 0.5

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions
-from sklearn_noisy.learners._base import (
+from sklearn_noisy.learners._core._base import (
     CONSTRAINTS,
     BitClassifier,
     NothingFoundWarning,
@@ -20,7 +20,7 @@ from sklearn_noisy.learners._base import (
     warn_out_of_time,
     xor_formula,
 )
-from sklearn_noisy.learners._truth_table import deciding_bits
+from sklearn_noisy.learners._core._truth_table import deciding_bits
 from sklearn_noisy.search import (
     ALGORITHMS,
     Clock,

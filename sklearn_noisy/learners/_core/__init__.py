@@ -1,0 +1,1 @@
+"""What all learners share: the training set, the budgeted search and the base classes."""

@@ -1,0 +1,1 @@
+"""The label as a boosted combination of parities."""

@@ -1,0 +1,1 @@
+"""The label as a short OR of ANDs."""

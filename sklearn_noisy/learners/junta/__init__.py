@@ -1,0 +1,1 @@
+"""The label as any function of a few columns."""

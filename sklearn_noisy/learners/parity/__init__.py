@@ -1,0 +1,1 @@
+"""The label as one XOR, and ranked lists of XORs."""
