@@ -10,8 +10,8 @@ from sklearn_noisy._sklearn_private import Interval, StrOptions, validate_params
 from sklearn_noisy.loss import LOSSES
 from sklearn_noisy.robustness._problem import N_DRAWS, Problem, check_model
 from sklearn_noisy.robustness._rates import FlipRates, check_rate_values, storage_rates
-from sklearn_noisy.robustness._scores import noisy_score
 from sklearn_noisy.robustness._storage import find_storage
+from sklearn_noisy.robustness.adaptation._scores import noisy_score
 
 __all__ = [
     "FlipRates",

@@ -21,12 +21,12 @@ from sklearn_noisy.loss._combinators import (
 )
 from sklearn_noisy.loss._enumeration import MAX_TABLE_BITS, TruthTable, pattern_sums
 from sklearn_noisy.loss._flips import FlipSource, check_noisy_size, draw_masks, noisy_copies
-from sklearn_noisy.loss._linear import SignChange
-from sklearn_noisy.loss._log_loss import expected_log_loss
-from sklearn_noisy.loss._multiclass import ArgmaxChange
-from sklearn_noisy.loss._regression import AbsoluteShift, SquaredShift
 from sklearn_noisy.loss._rows import Rows
 from sklearn_noisy.loss._sampling import SampledLoss
+from sklearn_noisy.loss.linear._log_loss import expected_log_loss
+from sklearn_noisy.loss.linear._multiclass import ArgmaxChange
+from sklearn_noisy.loss.linear._regression import AbsoluteShift, SquaredShift
+from sklearn_noisy.loss.linear._sign import SignChange
 
 __all__ = [
     "ABSOLUTE",

@@ -13,14 +13,14 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_noisy._sklearn_private import HasMethods, Interval, StrOptions
-from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
-from sklearn_noisy.encoding._levels import MAX_WIDTH
-from sklearn_noisy.encoding._tables import is_frame
+from sklearn_noisy._tables import check_numbers
+from sklearn_noisy.encoding.binarize._reading import is_frame
+from sklearn_noisy.encoding.formats._fixed_point import FixedPointEncoder
+from sklearn_noisy.encoding.formats._levels import MAX_WIDTH
 from sklearn_noisy.loss import LOSSES
 from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness._rates import storage_rates
 from sklearn_noisy.robustness._storage import check_coding, fit_storage, own_storage
-from sklearn_noisy.robustness._tables import check_numbers
 
 
 class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):

@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_noisy import loss as engine
 from sklearn_noisy._sklearn_private import check_sample_weight
-from sklearn_noisy.encoding._fixed_point import FixedPointEncoder, saturate
+from sklearn_noisy._tables import check_numbers, first_row
+from sklearn_noisy.encoding.formats._fixed_point import FixedPointEncoder, saturate
 from sklearn_noisy.loss import ABSOLUTE, CHANGE, MAX_TABLE_BITS, SQUARED, Loss, Query, Rows
-from sklearn_noisy.robustness._affine import Affine, read_affine
-from sklearn_noisy.robustness._logic import Logic, predict_patterns, read_logic, used_bits
-from sklearn_noisy.robustness._models import StoredModel
-from sklearn_noisy.robustness._tables import check_numbers, first_row
+from sklearn_noisy.robustness.readers._affine import Affine, read_affine
+from sklearn_noisy.robustness.readers._logic import Logic, predict_patterns, read_logic, used_bits
+from sklearn_noisy.robustness.readers._models import StoredModel
 
 N_DRAWS = 1000
 

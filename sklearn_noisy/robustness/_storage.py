@@ -11,9 +11,9 @@ from sklearn.naive_bayes import BernoulliNB
 from sklearn.preprocessing import Binarizer
 from sklearn.utils import get_tags
 
-from sklearn_noisy.encoding._fixed_point import FixedPointEncoder
-from sklearn_noisy.robustness._models import StoredModel, unwrap
-from sklearn_noisy.robustness._tables import check_numbers, first_row
+from sklearn_noisy._tables import check_numbers, first_row
+from sklearn_noisy.encoding.formats._fixed_point import FixedPointEncoder
+from sklearn_noisy.robustness.readers._models import StoredModel, unwrap
 
 _N_PROBES = 32
 

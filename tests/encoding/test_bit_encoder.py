@@ -170,7 +170,7 @@ def encode_slowly(cells, max_bits=8):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("slab", [50, 1 << 17])
 def test_against_slow_encoding(kind, slab, monkeypatch):
-    monkeypatch.setattr("sklearn_noisy.encoding._blocks._SLAB", slab)
+    monkeypatch.setattr("sklearn_noisy.encoding.binarize._blocks._SLAB", slab)
     for seed in range(12):
         X = random_table(kind, seed)
         expected = [encode_slowly(cells) for cells in X.T]

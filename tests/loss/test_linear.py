@@ -12,8 +12,8 @@ from sklearn_noisy.loss import (
     SignChange,
     expected_log_loss,
 )
-from sklearn_noisy.loss._bracket import bracket
 from sklearn_noisy.loss._enumeration import EnumeratedLinear
+from sklearn_noisy.loss.linear._bracket import bracket
 
 WEIGHTS = {
     "normal": lambda rng, n: rng.normal(size=n),

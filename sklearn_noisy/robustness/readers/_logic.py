@@ -11,8 +11,8 @@ from sklearn.tree import BaseDecisionTree
 
 from sklearn_noisy._bits._packing import unpack_columns
 from sklearn_noisy.loss import MAX_TABLE_BITS, Circuit, Span, box_circuit, parity_circuit
-from sklearn_noisy.robustness._kinds import only_scales
-from sklearn_noisy.robustness._models import StoredModel
+from sklearn_noisy.robustness.readers._kinds import only_scales
+from sklearn_noisy.robustness.readers._models import StoredModel
 
 _MAX_SWEPT_WIDTH = 16
 _MAX_BOXES = 2**17

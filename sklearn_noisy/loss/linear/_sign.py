@@ -7,7 +7,7 @@ import numpy as np
 from sklearn_noisy.loss._base import Estimate, Query, common_unit, least_exact
 from sklearn_noisy.loss._enumeration import MAX_LINEAR_BITS, EnumeratedLinear
 from sklearn_noisy.loss._rows import Rows
-from sklearn_noisy.loss._tail import upper_tail
+from sklearn_noisy.loss.linear._tail import upper_tail
 
 # The share of the mean rate below which a rate is faint.
 _TRACE = 3e-3

@@ -12,8 +12,14 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
-from sklearn_noisy.encoding._blocks import Block, Dense, categories_of, dense_blocks, sparse_blocks
-from sklearn_noisy.encoding._limits import check_shape
+from sklearn_noisy.encoding.binarize._blocks import (
+    Block,
+    Dense,
+    categories_of,
+    dense_blocks,
+    sparse_blocks,
+)
+from sklearn_noisy.encoding.binarize._limits import check_shape
 
 _NUMERIC_KINDS = "biuf"
 _DECIMAL = re.compile(r"\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*")

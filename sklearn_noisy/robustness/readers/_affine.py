@@ -14,8 +14,8 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.svm import SVC, NuSVC
 
 from sklearn_noisy.loss import Rows, chunks
-from sklearn_noisy.robustness._kinds import is_linear_kind
-from sklearn_noisy.robustness._models import Chain, StoredModel, unwrap
+from sklearn_noisy.robustness.readers._kinds import is_linear_kind
+from sklearn_noisy.robustness.readers._models import Chain, StoredModel, unwrap
 
 _EPSILON = np.finfo(float).eps
 # The widest column of which every level is tried.

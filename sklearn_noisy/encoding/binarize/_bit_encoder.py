@@ -18,13 +18,17 @@ from sklearn_noisy._sklearn_private import (
     fit_context,
 )
 from sklearn_noisy._weights import are_counts
-from sklearn_noisy.encoding._blocks import Sparse, sparse_blocks
-from sklearn_noisy.encoding._codebook import apply_codebook, fit_codebook
-from sklearn_noisy.encoding._levels import MAX_FILLED_CELLS
-from sklearn_noisy.encoding._limits import MAX_BITS_PER_COLUMN, MAX_CELLS, check_packed_size
-from sklearn_noisy.encoding._rules import Rules, choose_rules
-from sklearn_noisy.encoding._tables import check_table, refuse_decimals
-from sklearn_noisy.encoding._wording import describe_cells, name_bit
+from sklearn_noisy.encoding.binarize._blocks import Sparse, sparse_blocks
+from sklearn_noisy.encoding.binarize._codebook import apply_codebook, fit_codebook
+from sklearn_noisy.encoding.binarize._limits import (
+    MAX_BITS_PER_COLUMN,
+    MAX_CELLS,
+    check_packed_size,
+)
+from sklearn_noisy.encoding.binarize._reading import check_table, refuse_decimals
+from sklearn_noisy.encoding.binarize._rules import Rules, choose_rules
+from sklearn_noisy.encoding.binarize._wording import describe_cells, name_bit
+from sklearn_noisy.encoding.formats._levels import MAX_FILLED_CELLS
 
 
 class BitEncoder(TransformerMixin, BaseEstimator):

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.encoding._levels import Levels
-from sklearn_noisy.encoding._tables import is_frame
+from sklearn_noisy._tables import check_numbers
+from sklearn_noisy.encoding.binarize._reading import is_frame
+from sklearn_noisy.encoding.formats._levels import Levels
 from sklearn_noisy.loss import chunks
-from sklearn_noisy.robustness._plan_format import read_plan, write_plan
-from sklearn_noisy.robustness._tables import check_numbers
+from sklearn_noisy.robustness.protection._plan_format import read_plan, write_plan
 
 MAX_ROW_BITS = 2**25
 MAX_ENCODED_BYTES = 2**32

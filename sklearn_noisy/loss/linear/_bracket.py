@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.loss._shift import softplus
+from sklearn_noisy.loss.linear._shift import softplus
 
 # Refinement stops at this many cells, or this many cell updates (about a second).
 _MAX_CELLS = 2**22

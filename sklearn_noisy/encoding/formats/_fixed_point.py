@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_noisy._jit import kernel
 from sklearn_noisy._sklearn_private import Interval, check_feature_names_in, fit_context
-from sklearn_noisy.encoding._levels import MAX_WIDTH, Levels, read_chunks
+from sklearn_noisy.encoding.formats._levels import MAX_WIDTH, Levels, read_chunks
 
 
 class FixedPointEncoder(TransformerMixin, BaseEstimator):

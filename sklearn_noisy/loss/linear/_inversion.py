@@ -17,8 +17,8 @@ import numpy as np
 from scipy import fft, special
 
 from sklearn_noisy.loss._rows import Rows
-from sklearn_noisy.loss._shift import Shift
-from sklearn_noisy.loss._spectrum import Factors, slopes, spectra, waves
+from sklearn_noisy.loss.linear._shift import Shift
+from sklearn_noisy.loss.linear._spectrum import Factors, slopes, spectra, waves
 
 # How many times the strongest ripple near the margin the blur is taken to be. A lone outcome
 # that sits on the margin needs 5.5; the rest is for outcomes that hide each other.

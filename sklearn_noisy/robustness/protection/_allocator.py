@@ -12,14 +12,19 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions, check_feature_names_in, fit_context
-from sklearn_noisy.encoding._fixed_point import check_bits, check_column_order, like, saturate
-from sklearn_noisy.encoding._tables import is_frame
-from sklearn_noisy.robustness._allocation import MAX_PAIRS_A_BIT, Search, spread_evenly
+from sklearn_noisy._tables import as_frame_like, check_numbers
+from sklearn_noisy.encoding.binarize._reading import is_frame
+from sklearn_noisy.encoding.formats._fixed_point import (
+    check_bits,
+    check_column_order,
+    like,
+    saturate,
+)
 from sklearn_noisy.robustness._base import StoredInputEstimator
-from sklearn_noisy.robustness._plan import MAX_ROW_BITS, RepetitionPlan
 from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness._rates import residual_rate, storage_rates
-from sklearn_noisy.robustness._tables import as_frame_like, check_numbers
+from sklearn_noisy.robustness.protection._allocation import MAX_PAIRS_A_BIT, Search, spread_evenly
+from sklearn_noisy.robustness.protection._plan import MAX_ROW_BITS, RepetitionPlan
 
 # The most cells that `transform` writes out, at a byte each.
 MAX_TRANSFORM_CELLS = 2**32

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sklearn_noisy.encoding._fixed_point import check_bits, like
-from sklearn_noisy.encoding._tables import is_frame
+from sklearn_noisy._tables import as_frame_like
+from sklearn_noisy.encoding.binarize._reading import is_frame
+from sklearn_noisy.encoding.formats._fixed_point import check_bits, like
 from sklearn_noisy.loss import FlipSource, Rows, check_noisy_size, chunks, draw_masks, noisy_copies
-from sklearn_noisy.robustness._plan import RepetitionPlan
 from sklearn_noisy.robustness._problem import draw_seed
 from sklearn_noisy.robustness._rates import check_rates
-from sklearn_noisy.robustness._tables import as_frame_like
+from sklearn_noisy.robustness.protection._plan import RepetitionPlan
 
 _ROW_BYTES = 256
 

@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy.encoding._rules import Kind, Rules
+from sklearn_noisy.encoding.binarize._rules import Kind, Rules
 
 _OPERATORS = {Kind.AT_LEAST: ">=", Kind.ABOVE: ">", Kind.EQUAL: "="}
 # What a reader would take for part of the formula, in a column's name or in a category.

@@ -16,7 +16,7 @@ from scipy import special
 
 from sklearn_noisy.loss._base import chunks
 from sklearn_noisy.loss._rows import Rows
-from sklearn_noisy.loss._spectrum import Factors, slopes, spectra, waves
+from sklearn_noisy.loss.linear._spectrum import Factors, slopes, spectra, waves
 
 _HIGHEST_FREQUENCY = 4.5
 _MAX_FREQUENCIES = 256

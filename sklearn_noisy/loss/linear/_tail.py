@@ -14,10 +14,10 @@ from sklearn_noisy.loss._base import (
     Query,
     chunks,
 )
-from sklearn_noisy.loss._bracket import bracket
-from sklearn_noisy.loss._inversion import SCANNED_FREQUENCIES, Grid, Inversion, blur
 from sklearn_noisy.loss._rows import Rows
-from sklearn_noisy.loss._shift import Shift, choose_tilts
+from sklearn_noisy.loss.linear._bracket import bracket
+from sklearn_noisy.loss.linear._inversion import SCANNED_FREQUENCIES, Grid, Inversion, blur
+from sklearn_noisy.loss.linear._shift import Shift, choose_tilts
 
 _MAX_FREQUENCIES = 2**14
 _ROUGH_SLACK = 30

@@ -12,7 +12,7 @@ from sklearn.feature_selection import RFE, SelectorMixin
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
-from sklearn_noisy.robustness._models import Chain, unwrap
+from sklearn_noisy.robustness.readers._models import Chain, unwrap
 
 _SCALERS = (
     preprocessing.MaxAbsScaler,

@@ -15,9 +15,9 @@ import numpy as np
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss._base import Estimate, Query, chunks
 from sklearn_noisy.loss._flips import FlipSource, draw_flips
-from sklearn_noisy.loss._linear import SignChange
 from sklearn_noisy.loss._rows import Rows
-from sklearn_noisy.loss._shift import Shift
+from sklearn_noisy.loss.linear._shift import Shift
+from sklearn_noisy.loss.linear._sign import SignChange
 
 _STANDARD_ERRORS = 4.0
 # With no overlap in n effective draws, its share is taken to be below this / n.

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy._bits._packing import count_words
-from sklearn_noisy.encoding._blocks import Bits, Block, categories_of
-from sklearn_noisy.encoding._rules import (
+from sklearn_noisy.encoding.binarize._blocks import Bits, Block, categories_of
+from sklearn_noisy.encoding.binarize._reading import read_blocks
+from sklearn_noisy.encoding.binarize._rules import (
     Histogram,
     Kind,
     Rules,
@@ -16,7 +17,6 @@ from sklearn_noisy.encoding._rules import (
     concatenate_ranges,
     flag_rules,
 )
-from sklearn_noisy.encoding._tables import read_blocks
 
 
 class Codebook(NamedTuple):

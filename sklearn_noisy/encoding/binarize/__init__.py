@@ -1,0 +1,1 @@
+"""Any table to named bits, for the learners."""

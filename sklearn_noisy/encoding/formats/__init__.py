@@ -1,0 +1,1 @@
+"""How values are stored as bits."""

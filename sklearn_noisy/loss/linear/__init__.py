@@ -1,0 +1,1 @@
+"""The losses of models whose scores are linear in the bits."""

@@ -1,0 +1,1 @@
+"""Fitting a model to the noise in its features."""

@@ -1,0 +1,1 @@
+"""Protecting the bits that matter: the allocator, its plans and a simulated store."""
