@@ -4,13 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sklearn_noisy.encoding import BitEncoder, FixedPointEncoder
-from sklearn_noisy.learners._core._base import NothingFoundWarning
-from sklearn_noisy.learners.boosting._classifier import BoostedParityClassifier
-from sklearn_noisy.learners.dnf._classifier import DNFClassifier
-from sklearn_noisy.learners.junta._classifier import NoisyJuntaClassifier
-from sklearn_noisy.learners.parity._classifier import SparseParityClassifier
-from sklearn_noisy.learners.parity._estimate import SearchEstimate, estimate_search, rows_needed
-from sklearn_noisy.learners.parity._find import RankedParity, find_parities
+from sklearn_noisy.learners._core import NothingFoundWarning
+from sklearn_noisy.learners.boosting import BoostedParityClassifier
+from sklearn_noisy.learners.dnf import DNFClassifier
+from sklearn_noisy.learners.junta import NoisyJuntaClassifier
+from sklearn_noisy.learners.parity import (
+    RankedParity,
+    SearchEstimate,
+    SparseParityClassifier,
+    estimate_search,
+    find_parities,
+    rows_needed,
+)
 from sklearn_noisy.search import SearchReport
 
 if TYPE_CHECKING:

@@ -7,7 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, check_array
 
-from sklearn_noisy.encoding.binarize._reading import is_frame
+
+def is_frame(X: Any) -> bool:
+    return hasattr(type(X), "columns") and hasattr(type(X), "dtypes")
 
 
 def as_frame_like(X: Any, values: np.ndarray, names: Any = None) -> Any:

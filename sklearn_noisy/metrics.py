@@ -8,10 +8,16 @@ import numpy as np
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions, validate_params
 from sklearn_noisy.loss import LOSSES
-from sklearn_noisy.robustness._problem import N_DRAWS, Problem, check_model
-from sklearn_noisy.robustness._rates import FlipRates, check_rate_values, storage_rates
-from sklearn_noisy.robustness._storage import find_storage
-from sklearn_noisy.robustness.adaptation._scores import noisy_score
+from sklearn_noisy.robustness import (
+    N_DRAWS,
+    FlipRates,
+    Problem,
+    check_model,
+    check_rate_values,
+    find_storage,
+    storage_rates,
+)
+from sklearn_noisy.robustness.adaptation import noisy_score
 
 __all__ = [
     "FlipRates",

@@ -213,7 +213,7 @@ def test_fitted_attributes_are_documented(cls):
 # Imports
 
 PACKAGE = Path(sklearn_noisy.__file__).parent
-SHARED = {"_jit", "_packing", "_weights", "_sklearn_private"}
+SHARED = {"_jit", "_bits", "_tables", "_weights", "_sklearn_private"}
 MAY_IMPORT = {
     **{name: set() for name in SHARED},
     "search": set(),
@@ -269,7 +269,7 @@ def test_modules_form_no_cycle():
 def test_scikit_learn_is_kept_in_its_place():
     for module, names in imports().items():
         used = {name for name in names if name[0] == "sklearn" or "_sklearn_private" in name}
-        if module[0] in ("search", "loss", "_jit", "_packing"):
+        if module[0] in ("search", "loss", "_jit", "_bits"):
             assert not used, module
         elif module[0] != "_sklearn_private":
             private = [n for n in used if n[0] == "sklearn" and any(p[0] == "_" for p in n)]

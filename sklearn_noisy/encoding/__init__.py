@@ -1,6 +1,4 @@
 """Tables to bits."""
 
-from sklearn_noisy.encoding.binarize._bit_encoder import BitEncoder
-from sklearn_noisy.encoding.formats._fixed_point import FixedPointEncoder
-
-__all__ = ["BitEncoder", "FixedPointEncoder"]
+from sklearn_noisy.encoding.binarize import BitEncoder
+from sklearn_noisy.encoding.formats import FixedPointEncoder

@@ -12,18 +12,19 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_noisy._bits._packing import unpack_columns
+from sklearn_noisy._bits import unpack_columns
 from sklearn_noisy._sklearn_private import Interval
-from sklearn_noisy.learners._core._base import (
+from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitLearner,
+    Census,
+    Scout,
     Training,
     join_conditions,
     known_eta,
     warn_out_of_time,
 )
-from sklearn_noisy.learners._core._residuals import Census, Scout
-from sklearn_noisy.learners.parity._find import MAX_TOP
+from sklearn_noisy.learners.parity import MAX_TOP
 from sklearn_noisy.search import Clock, Parity, Settings, size_penalties
 
 # Shares of the budget. Only the first parity is worth a long search.

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_scalar
 
-from sklearn_noisy.learners.parity._find import RankedParity
+from sklearn_noisy.learners.parity import RankedParity
 from sklearn_noisy.plotting._drawing import axes_for_rows, count_shown, largest, shorten
 
 

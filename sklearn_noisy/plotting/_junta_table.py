@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_noisy._sklearn_private import check_feature_names_in
-from sklearn_noisy.learners.junta._classifier import NoisyJuntaClassifier
+from sklearn_noisy.learners.junta import NoisyJuntaClassifier
 from sklearn_noisy.plotting._drawing import axes_for, literal, shorten
 
 # The most rows and columns of the grid that get a label, and numbers in their cells.

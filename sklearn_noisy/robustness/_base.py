@@ -13,10 +13,8 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sklearn_noisy._sklearn_private import HasMethods, Interval, StrOptions
-from sklearn_noisy._tables import check_numbers
-from sklearn_noisy.encoding.binarize._reading import is_frame
-from sklearn_noisy.encoding.formats._fixed_point import FixedPointEncoder
-from sklearn_noisy.encoding.formats._levels import MAX_WIDTH
+from sklearn_noisy._tables import check_numbers, is_frame
+from sklearn_noisy.encoding.formats import MAX_WIDTH, FixedPointEncoder
 from sklearn_noisy.loss import LOSSES
 from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness._rates import storage_rates

@@ -14,11 +14,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sklearn_noisy import loss as engine
 from sklearn_noisy._sklearn_private import check_sample_weight
 from sklearn_noisy._tables import check_numbers, first_row
-from sklearn_noisy.encoding.formats._fixed_point import FixedPointEncoder, saturate
+from sklearn_noisy.encoding.formats import FixedPointEncoder, saturate
 from sklearn_noisy.loss import ABSOLUTE, CHANGE, MAX_TABLE_BITS, SQUARED, Loss, Query, Rows
-from sklearn_noisy.robustness.readers._affine import Affine, read_affine
-from sklearn_noisy.robustness.readers._logic import Logic, predict_patterns, read_logic, used_bits
-from sklearn_noisy.robustness.readers._models import StoredModel
+from sklearn_noisy.robustness.readers import (
+    Affine,
+    Logic,
+    StoredModel,
+    predict_patterns,
+    read_affine,
+    read_logic,
+    used_bits,
+)
 
 N_DRAWS = 1000
 

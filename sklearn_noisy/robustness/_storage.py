@@ -12,8 +12,8 @@ from sklearn.preprocessing import Binarizer
 from sklearn.utils import get_tags
 
 from sklearn_noisy._tables import check_numbers, first_row
-from sklearn_noisy.encoding.formats._fixed_point import FixedPointEncoder
-from sklearn_noisy.robustness.readers._models import StoredModel, unwrap
+from sklearn_noisy.encoding.formats import FixedPointEncoder
+from sklearn_noisy.robustness.readers import StoredModel, unwrap
 
 _N_PROBES = 32
 

@@ -9,10 +9,16 @@ import bisect
 import math
 
 from sklearn_noisy.search._report import ANY_ERROR
-from sklearn_noisy.search.kernels._elimination import survey_cost
-from sklearn_noisy.search.planning._coverage import Coverage, max_training_error
-from sklearn_noisy.search.planning._planner import Route, Scan, Sizes, size_to_prove
-from sklearn_noisy.search.running._executor import Executor
+from sklearn_noisy.search.kernels import survey_cost
+from sklearn_noisy.search.planning import (
+    Coverage,
+    Route,
+    Scan,
+    Sizes,
+    max_training_error,
+    size_to_prove,
+)
+from sklearn_noisy.search.running import Executor
 
 _FIRST_EFFORT = 1e6
 _HEAD_START = 4

@@ -7,14 +7,9 @@ import numpy as np
 
 from sklearn_noisy.search._report import Parity, SearchReport
 from sklearn_noisy.search._schedule import Schedule
-from sklearn_noisy.search.kernels._board import Terms
-from sklearn_noisy.search.kernels._sample import Sample
-from sklearn_noisy.search.kernels._significance import size_penalties
-from sklearn_noisy.search.planning._coverage import Coverage
-from sklearn_noisy.search.planning._planner import planner_for
-from sklearn_noisy.search.running._clock import Clock, progress_bar
-from sklearn_noisy.search.running._executor import Executor
-from sklearn_noisy.search.running._workers import workers_for
+from sklearn_noisy.search.kernels import Sample, Terms, size_penalties
+from sklearn_noisy.search.planning import Coverage, planner_for
+from sklearn_noisy.search.running import Clock, Executor, progress_bar, workers_for
 
 
 class Settings(NamedTuple):

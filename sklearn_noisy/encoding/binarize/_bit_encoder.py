@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sklearn_noisy._bits._packing import unpack_columns, unpack_sparse
+from sklearn_noisy._bits import unpack_columns, unpack_sparse
 from sklearn_noisy._sklearn_private import (
     Interval,
     check_feature_names_in,
@@ -28,7 +28,7 @@ from sklearn_noisy.encoding.binarize._limits import (
 from sklearn_noisy.encoding.binarize._reading import check_table, refuse_decimals
 from sklearn_noisy.encoding.binarize._rules import Rules, choose_rules
 from sklearn_noisy.encoding.binarize._wording import describe_cells, name_bit
-from sklearn_noisy.encoding.formats._levels import MAX_FILLED_CELLS
+from sklearn_noisy.encoding.formats import MAX_FILLED_CELLS
 
 
 class BitEncoder(TransformerMixin, BaseEstimator):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite, gen_batches
 
-from sklearn_noisy._bits._packing import count_words, pack_columns, pack_matches
+from sklearn_noisy._bits import count_words, pack_columns, pack_matches
 from sklearn_noisy.encoding.binarize._rules import Histogram, Kind, Rules
 
 _SLAB = 1 << 17  # Cells handled at a time, so that temporaries stay in the cache.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits._packing import count_words
+from sklearn_noisy._bits import count_words
 from sklearn_noisy.encoding.binarize._blocks import Bits, Block, categories_of
 from sklearn_noisy.encoding.binarize._reading import read_blocks
 from sklearn_noisy.encoding.binarize._rules import (

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
+from sklearn_noisy._tables import is_frame
 from sklearn_noisy.encoding.binarize._blocks import (
     Block,
     Dense,
@@ -78,10 +79,6 @@ def refuse_decimals(table: Any, text_columns: list[int], name_of: Callable[[int]
                 f"{decimals[0]!r}. Convert it to numbers, with NaN for missing cells, or if they "
                 "are codes, put a letter before each."
             )
-
-
-def is_frame(X: Any) -> bool:
-    return hasattr(type(X), "columns") and hasattr(type(X), "dtypes")
 
 
 def _take_columns(table: Any, columns: NDArray[np.intp]) -> Any:

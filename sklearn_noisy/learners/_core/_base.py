@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from sklearn_noisy._bits._packing import unpack_columns
+from sklearn_noisy._bits import unpack_columns
 from sklearn_noisy._sklearn_private import Interval, StrOptions, check_sample_weight, fit_context
 from sklearn_noisy._weights import row_counts
 from sklearn_noisy.encoding import BitEncoder

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import special
 from tqdm import tqdm
 
-from sklearn_noisy._bits._packing import unpack_columns
+from sklearn_noisy._bits import unpack_columns
 from sklearn_noisy.learners._core._account import Account
 from sklearn_noisy.learners._core._base import Training
 from sklearn_noisy.learners._core._truth_table import at_face_value, deciding_bits

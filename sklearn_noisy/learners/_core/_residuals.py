@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits._packing import unpack_columns
+from sklearn_noisy._bits import unpack_columns
 from sklearn_noisy.learners._core._account import Account
 from sklearn_noisy.learners._core._base import Training, parity_values
 from sklearn_noisy.search import (

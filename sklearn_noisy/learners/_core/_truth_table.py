@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits._packing import unpack_columns
+from sklearn_noisy._bits import unpack_columns
 
 _REPEATS = 32
 

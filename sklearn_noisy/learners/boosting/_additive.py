@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy.learners._core._boost_base import (
+from sklearn_noisy.learners._core import (
     LAST_RESORT,
     QUICK,
     THOROUGH,

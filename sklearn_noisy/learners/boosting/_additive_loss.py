@@ -14,7 +14,7 @@ from scipy import optimize, special
 from sklearn.utils import gen_batches
 
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.learners._core._boost_base import Bits, Packed, Reals, Rows, xor_columns
+from sklearn_noisy.learners._core import Bits, Packed, Reals, Rows, xor_columns
 
 _L1 = 0.5  # standard errors
 _MAX_NOISE = 0.8  # of the rate at which labels would say nothing

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy.learners._core._boost_base import (
+from sklearn_noisy.learners._core import (
     Bits,
     Packed,
     Reals,

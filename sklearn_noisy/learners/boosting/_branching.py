@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy._bits._packing import unpack_columns
-from sklearn_noisy.learners._core._boost_base import (
+from sklearn_noisy._bits import unpack_columns
+from sklearn_noisy.learners._core import (
     LAST_RESORT,
     THOROUGH,
     Bits,

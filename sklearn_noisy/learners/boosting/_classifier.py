@@ -11,23 +11,21 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions
-from sklearn_noisy.learners._core._base import (
+from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
-    NothingFoundWarning,
-    Training,
-    known_eta,
-    warn_out_of_time,
-    xor_formula,
-)
-from sklearn_noisy.learners._core._boost_base import (
     Bits,
+    NothingFoundWarning,
     Reals,
     Rows,
+    Training,
     WeakLearner,
     column_importances,
     distinct_rows,
+    known_eta,
+    warn_out_of_time,
     xor_columns,
+    xor_formula,
 )
 from sklearn_noisy.learners.boosting._additive import AdditiveBooster
 from sklearn_noisy.learners.boosting._additive_loss import Sum, signed_sums

@@ -10,21 +10,19 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from sklearn_noisy._sklearn_private import Interval
-from sklearn_noisy.learners._core._base import (
+from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
     NothingFoundWarning,
     Training,
-    join_conditions,
-    known_eta,
-    warn_out_of_time,
-)
-from sklearn_noisy.learners._core._boost_base import (
     WeakLearner,
     as_mask,
     column_importances,
     distinct_rows,
+    join_conditions,
+    known_eta,
     smoothed,
+    warn_out_of_time,
 )
 from sklearn_noisy.learners.dnf._cover import Cover
 from sklearn_noisy.learners.dnf._terms import Term, TermSearch

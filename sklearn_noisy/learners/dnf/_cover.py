@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sklearn_noisy.learners._core._boost_base import (
+from sklearn_noisy.learners._core import (
     LAST_RESORT,
     QUICK,
     THOROUGH,

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy._bits._packing import pack_columns, unpack_columns
+from sklearn_noisy._bits import pack_columns, unpack_columns
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.learners._core._boost_base import Packed, Reals, Rows
+from sklearn_noisy.learners._core import Packed, Reals, Rows
 from sklearn_noisy.search import popcount
 
 Term = frozenset[int]  # of literals: twice a bit's index, plus the value that it must have

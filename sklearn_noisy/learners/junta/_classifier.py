@@ -7,16 +7,16 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy.learners._core._base import (
+from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
     NothingFoundWarning,
+    Scout,
     Training,
+    at_face_value,
     known_eta,
     warn_out_of_time,
 )
-from sklearn_noisy.learners._core._residuals import Scout
-from sklearn_noisy.learners._core._truth_table import at_face_value
 from sklearn_noisy.learners.junta._evidence import Bits, Evidence
 from sklearn_noisy.learners.junta._formula import write_formula
 from sklearn_noisy.learners.junta._search import MAX_TABLE_SIZE, JuntaSearch

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy.learners._core._base import Training
-from sklearn_noisy.learners._core._residuals import Census, Reals, fisher_log_p
+from sklearn_noisy.learners._core import Census, Reals, Training, fisher_log_p
 from sklearn_noisy.search import entry_point, lowest_bit, size_penalties
 
 Bits = frozenset[int]

@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy.encoding import BitEncoder
-from sklearn_noisy.learners._core._base import join_conditions
-from sklearn_noisy.learners._core._residuals import Reals
+from sklearn_noisy.learners._core import Reals, join_conditions
 from sklearn_noisy.learners.junta._table import Axis
 
 _MAX_WORDED_CELLS = 1 << 14

@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from scipy import special
 
-from sklearn_noisy.learners._core._residuals import Contrast, Scout
-from sklearn_noisy.learners._core._truth_table import deciding_bits
+from sklearn_noisy.learners._core import Contrast, Scout, deciding_bits
 from sklearn_noisy.learners.junta._evidence import Bits, Evidence
 from sklearn_noisy.search import Parity, SearchReport
 

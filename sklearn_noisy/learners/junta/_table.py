@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy._bits._packing import unpack_columns
+from sklearn_noisy._bits import unpack_columns
 from sklearn_noisy.encoding import BitEncoder
-from sklearn_noisy.learners._core._residuals import Reals
+from sklearn_noisy.learners._core import Reals
 from sklearn_noisy.learners.junta._evidence import STRENGTHS, Bits, Evidence, log_likelihoods
 
 

@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions
-from sklearn_noisy.learners._core._base import (
+from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
     NothingFoundWarning,
     Training,
+    deciding_bits,
     known_eta,
     parity_values,
     warn_out_of_time,
     xor_formula,
 )
-from sklearn_noisy.learners._core._truth_table import deciding_bits
 from sklearn_noisy.search import (
     ALGORITHMS,
     Clock,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions, validate_params
-from sklearn_noisy.learners._core._base import CONSTRAINTS, encode_training_set
+from sklearn_noisy.learners._core import CONSTRAINTS, encode_training_set
 from sklearn_noisy.learners.parity._classifier import PARITY_CONSTRAINTS, binary_sample
 from sklearn_noisy.search import (
     count_rows_needed,

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sklearn_noisy._bits._packing import pack_columns
+from sklearn_noisy._bits import pack_columns
 from sklearn_noisy._sklearn_private import Interval, validate_params
-from sklearn_noisy.learners._core._base import (
+from sklearn_noisy.learners._core import (
     Training,
     encode_training_set,
     known_eta,

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import optimize
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_noisy.encoding.formats._levels import Levels
+from sklearn_noisy.encoding.formats import Levels
 from sklearn_noisy.loss import Rows, expected_log_loss
 
 _MAX_ITERATIONS = 1000

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import linalg, sparse
 
-from sklearn_noisy.encoding.formats._levels import Levels
+from sklearn_noisy.encoding.formats import Levels
 
 # The most columns for which a covariance matrix is formed.
 MAX_DENSE_COLUMNS = 4096

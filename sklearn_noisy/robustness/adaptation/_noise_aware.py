@@ -13,14 +13,14 @@ from sklearn.utils.metaestimators import available_if
 
 from sklearn_noisy._sklearn_private import Interval, fit_context
 from sklearn_noisy._tables import check_numbers
-from sklearn_noisy.encoding.formats._fixed_point import saturate
+from sklearn_noisy.encoding.formats import saturate
 from sklearn_noisy.robustness._base import StoredInputEstimator
 from sklearn_noisy.robustness._problem import check_weights, draw_seed
 from sklearn_noisy.robustness._rates import storage_rates
 from sklearn_noisy.robustness.adaptation._moments import net_rates
 from sklearn_noisy.robustness.adaptation._refit import Training, refit
 from sklearn_noisy.robustness.adaptation._scores import noisy_score
-from sklearn_noisy.robustness.readers._models import StoredModel, has_frozen_final
+from sklearn_noisy.robustness.readers import StoredModel, has_frozen_final
 
 
 def _wrapped_has(name: str) -> Callable[[Any], bool]:

@@ -12,7 +12,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
-from sklearn_noisy.encoding.formats._levels import Levels
+from sklearn_noisy.encoding.formats import Levels
 from sklearn_noisy.loss import Rows, check_noisy_size, noisy_copies
 from sklearn_noisy.robustness.adaptation._logistic import ExpectedLogLoss, Penalty, minimise
 from sklearn_noisy.robustness.adaptation._moments import (
@@ -20,8 +20,7 @@ from sklearn_noisy.robustness.adaptation._moments import (
     check_width,
     reliabilities,
 )
-from sklearn_noisy.robustness.readers._kinds import only_scales
-from sklearn_noisy.robustness.readers._models import StoredModel
+from sklearn_noisy.robustness.readers import StoredModel, only_scales
 
 _LEAST_SQUARES = (
     linear_model.LinearRegression,

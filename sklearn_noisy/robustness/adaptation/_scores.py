@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
 
-from sklearn_noisy.encoding.formats._fixed_point import FixedPointEncoder
+from sklearn_noisy.encoding.formats import FixedPointEncoder
 from sklearn_noisy.loss import SQUARED, Query
 from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness._rates import storage_rates

@@ -12,9 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions, check_feature_names_in, fit_context
-from sklearn_noisy._tables import as_frame_like, check_numbers
-from sklearn_noisy.encoding.binarize._reading import is_frame
-from sklearn_noisy.encoding.formats._fixed_point import (
+from sklearn_noisy._tables import as_frame_like, check_numbers, is_frame
+from sklearn_noisy.encoding.formats import (
     check_bits,
     check_column_order,
     like,

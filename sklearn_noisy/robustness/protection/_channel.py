@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sklearn_noisy._tables import as_frame_like
-from sklearn_noisy.encoding.binarize._reading import is_frame
-from sklearn_noisy.encoding.formats._fixed_point import check_bits, like
+from sklearn_noisy._tables import as_frame_like, is_frame
+from sklearn_noisy.encoding.formats import check_bits, like
 from sklearn_noisy.loss import FlipSource, Rows, check_noisy_size, chunks, draw_masks, noisy_copies
 from sklearn_noisy.robustness._problem import draw_seed
 from sklearn_noisy.robustness._rates import check_rates

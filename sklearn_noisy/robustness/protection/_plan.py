@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from sklearn_noisy._jit import kernel
-from sklearn_noisy._tables import check_numbers
-from sklearn_noisy.encoding.binarize._reading import is_frame
-from sklearn_noisy.encoding.formats._levels import Levels
+from sklearn_noisy._tables import check_numbers, is_frame
+from sklearn_noisy.encoding.formats import Levels
 from sklearn_noisy.loss import chunks
 from sklearn_noisy.robustness.protection._plan_format import read_plan, write_plan
 

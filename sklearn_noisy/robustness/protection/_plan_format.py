@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_noisy.encoding.formats._levels import MAX_WIDTH, Levels
+from sklearn_noisy.encoding.formats import MAX_WIDTH, Levels
 
 FORMAT, VERSION = "sklearn_noisy.RepetitionPlan", 1
 _FIELDS = {"format", "version", "threshold", "columns", "sha256"}

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.tree import BaseDecisionTree
 
-from sklearn_noisy._bits._packing import unpack_columns
+from sklearn_noisy._bits import unpack_columns
 from sklearn_noisy.loss import MAX_TABLE_BITS, Circuit, Span, box_circuit, parity_circuit
 from sklearn_noisy.robustness.readers._kinds import only_scales
 from sklearn_noisy.robustness.readers._models import StoredModel

@@ -13,9 +13,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from sklearn_noisy._tables import as_frame_like
-from sklearn_noisy.encoding.binarize._reading import is_frame
-from sklearn_noisy.encoding.formats._levels import Levels
+from sklearn_noisy._tables import as_frame_like, is_frame
+from sklearn_noisy.encoding.formats import Levels
 from sklearn_noisy.loss import chunks
 
 # From this many columns on, a model that can is given sparse rows even if the user's were dense.

@@ -1,1 +1,50 @@
 """The compiled loops that test parities, and the data that they work on."""
+
+from sklearn_noisy.search.kernels._board import (
+    COST,
+    Find,
+    Terms,
+    best_of,
+    new_board,
+    offer_each,
+    read_board,
+)
+from sklearn_noisy.search.kernels._elimination import (
+    MAX_COST,
+    ColumnSpace,
+    elimination_cost,
+    equivalents,
+    rows_to_survey,
+    survey_columns,
+    survey_cost,
+)
+from sklearn_noisy.search.kernels._exhaustive import (
+    BATCH,
+    MAX_TRANSFORM_COLUMNS,
+    draw_screen,
+    scan,
+    sift,
+    transform,
+)
+from sklearn_noisy.search.kernels._join import BLOCK_OVERHEAD
+from sklearn_noisy.search.kernels._rounds import (
+    COMPARISON_COST,
+    ROUND,
+    UNSOUND,
+    Rounds,
+    chunk_capacity,
+    cursor_at,
+    n_subsets,
+    right_chunk_limit,
+    run_rounds,
+    skips_mirrors,
+)
+from sklearn_noisy.search.kernels._sample import Sample
+from sklearn_noisy.search.kernels._significance import (
+    Margins,
+    Reals,
+    frontier,
+    log_p_value,
+    size_penalties,
+    training_error,
+)

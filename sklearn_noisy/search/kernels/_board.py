@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy._bits._lanes import entry_point, inlined, subroutine, to_real
-from sklearn_noisy._bits._words import Words
+from sklearn_noisy._bits import Words, entry_point, inlined, subroutine, to_real
 from sklearn_noisy.search.kernels._sample import Columns, tally
 from sklearn_noisy.search.kernels._significance import (
     Reals,

@@ -4,9 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy._bits._lanes import LANES, entry_point, load, store, subroutine
-from sklearn_noisy._bits._packing import count_words, pack_columns, unpack_columns
-from sklearn_noisy._bits._words import Words, bit, whole_lanes
+from sklearn_noisy._bits import (
+    LANES,
+    Words,
+    bit,
+    count_words,
+    entry_point,
+    load,
+    pack_columns,
+    store,
+    subroutine,
+    unpack_columns,
+    whole_lanes,
+)
 from sklearn_noisy.search.kernels._sample import Sample
 
 MAX_COST = 3e8  # One elimination cannot be interrupted, so it stays this short.

@@ -2,16 +2,19 @@
 
 import numpy as np
 
-from sklearn_noisy._bits._lanes import (
+from sklearn_noisy._bits import (
     LANES,
+    Words,
     entry_point,
     load,
     lowest_bit,
+    padded,
     popcount,
     store,
+    transpose,
+    whole_lanes,
     zeros,
 )
-from sklearn_noisy._bits._words import Words, padded, transpose, whole_lanes
 from sklearn_noisy.search.kernels._board import COST, Board, judge, must_pause, offer
 from sklearn_noisy.search.kernels._sample import Columns, Rows, Sample, make_columns, row_at
 from sklearn_noisy.search.kernels._significance import Margins, Reals, stands_out

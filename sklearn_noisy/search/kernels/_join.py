@@ -13,8 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy._bits._lanes import LANES, entry_point, inlined, load, minimum, popcount, store
-from sklearn_noisy._bits._words import Words, padded
+from sklearn_noisy._bits import (
+    LANES,
+    Words,
+    entry_point,
+    inlined,
+    load,
+    minimum,
+    padded,
+    popcount,
+    store,
+)
 
 HIT_ROOM = 256
 BLOCK_OVERHEAD = 7  # Turning to a new set of right lanes takes as long as this many comparisons.

@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy._bits._lanes import entry_point, inlined, lowest_bit
-from sklearn_noisy._bits._packing import count_words
-from sklearn_noisy._bits._words import (
+from sklearn_noisy._bits import (
     Words,
     bit,
+    count_words,
+    entry_point,
+    inlined,
+    lowest_bit,
     new_tile,
     padded,
     pick_next,

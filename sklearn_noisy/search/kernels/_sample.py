@@ -6,16 +6,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits._lanes import (
+from sklearn_noisy._bits import (
     LANES,
+    Words,
     entry_point,
+    first_equal_rows,
     inlined,
     load,
+    padded,
     popcount,
     total,
+    transpose,
+    whole_lanes,
     zeros,
 )
-from sklearn_noisy._bits._words import Words, first_equal_rows, padded, transpose, whole_lanes
 from sklearn_noisy._weights import are_counts, row_counts
 from sklearn_noisy.search.kernels._significance import Margins
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy._bits._lanes import entry_point, inlined, subroutine, to_real
+from sklearn_noisy._bits import entry_point, inlined, subroutine, to_real
 
 Reals = NDArray[np.float64]
 

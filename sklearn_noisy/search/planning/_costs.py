@@ -12,19 +12,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy._bits._lanes import LANES, entry_point, subroutine
-from sklearn_noisy._bits._words import Words
-from sklearn_noisy.search.kernels._elimination import MAX_COST, elimination_cost
-from sklearn_noisy.search.kernels._join import BLOCK_OVERHEAD
-from sklearn_noisy.search.kernels._rounds import (
+from sklearn_noisy._bits import LANES, Words, entry_point, subroutine
+from sklearn_noisy.search.kernels import (
+    BLOCK_OVERHEAD,
     COMPARISON_COST,
+    MAX_COST,
+    Reals,
     Rounds,
     chunk_capacity,
+    elimination_cost,
     n_subsets,
     right_chunk_limit,
     skips_mirrors,
 )
-from sklearn_noisy.search.kernels._significance import Reals
 
 MAX_KEY_BITS = 32
 MAX_MEMORY = 5e8  # bytes a worker

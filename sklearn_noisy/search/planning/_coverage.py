@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from sklearn_noisy.search._report import ANY_ERROR
-from sklearn_noisy.search.kernels._significance import Reals, frontier
+from sklearn_noisy.search.kernels import Reals, frontier
 from sklearn_noisy.search.planning._planner import Planner, Sizes, size_ranges
 
 _LADDER = np.array([0, 1, 2, 5, 10, 20, 35, 50, 75, 100, 125, *range(150, 500, 50)]) / 1000

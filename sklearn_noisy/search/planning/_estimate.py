@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from sklearn_noisy.search.kernels._significance import Margins, log_p_value, size_penalties
+from sklearn_noisy.search.kernels import Margins, log_p_value, size_penalties
 from sklearn_noisy.search.planning._coverage import Coverage
 from sklearn_noisy.search.planning._planner import Planner, size_to_prove
 

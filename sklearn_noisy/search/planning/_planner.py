@@ -9,12 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from sklearn_noisy._bits._lanes import LANES
-from sklearn_noisy.search.kernels._elimination import ColumnSpace
-from sklearn_noisy.search.kernels._exhaustive import MAX_TRANSFORM_COLUMNS
-from sklearn_noisy.search.kernels._rounds import Rounds
-from sklearn_noisy.search.kernels._sample import Sample
-from sklearn_noisy.search.kernels._significance import Margins, Reals
+from sklearn_noisy._bits import LANES
+from sklearn_noisy.search.kernels import (
+    MAX_TRANSFORM_COLUMNS,
+    ColumnSpace,
+    Margins,
+    Reals,
+    Rounds,
+    Sample,
+)
 from sklearn_noisy.search.planning import _costs
 from sklearn_noisy.search.planning._costs import Quarry, Terrain
 

@@ -7,29 +7,29 @@ from collections.abc import Iterator
 import numpy as np
 from tqdm import tqdm
 
-from sklearn_noisy._bits._words import nth_subset
-from sklearn_noisy.search.kernels import _rounds
-from sklearn_noisy.search.kernels._board import (
+from sklearn_noisy._bits import nth_subset
+from sklearn_noisy.search.kernels import (
+    BATCH,
     COST,
+    UNSOUND,
+    ColumnSpace,
     Find,
+    Rounds,
     Terms,
     best_of,
+    equivalents,
     new_board,
     offer_each,
     read_board,
-)
-from sklearn_noisy.search.kernels._elimination import (
-    ColumnSpace,
-    equivalents,
     rows_to_survey,
+    scan,
+    sift,
     survey_columns,
     survey_cost,
+    training_error,
+    transform,
 )
-from sklearn_noisy.search.kernels._exhaustive import BATCH, scan, sift, transform
-from sklearn_noisy.search.kernels._rounds import Rounds
-from sklearn_noisy.search.kernels._significance import training_error
-from sklearn_noisy.search.planning import _costs
-from sklearn_noisy.search.planning._planner import Planner, Scan, Sizes
+from sklearn_noisy.search.planning import Planner, Scan, Sizes, check_cost
 from sklearn_noisy.search.running._clock import Clock
 from sklearn_noisy.search.running._tasks import TASK_COST, Outcome, Task, run_task
 from sklearn_noisy.search.running._workers import Workers
@@ -172,7 +172,7 @@ class Executor:
         planner = self.planner
         terrain = planner.terrain(sizes, plan.positive_share)
         fixed, expected, _ = planner.round_cost(sizes, plan)
-        cost, check_cost = count * (fixed + expected), _costs.check_cost(terrain, plan)
+        cost, per_check = count * (fixed + expected), check_cost(terrain, plan)
         step, seed = max(1, int(_task_cost(cost) / (fixed + expected))), self._new_seed()
         method, sound, before = plan.method, planner.is_sound(plan), planner.rounds_run[plan]
         metered = 0.0
@@ -185,7 +185,7 @@ class Executor:
                 self.costs[method] += int(n_rounds * fixed + _TASK_OVERHEAD + outcome.metered_cost)
                 planner.rounds_run[plan] += n_rounds
                 metered += outcome.metered_cost
-                planner.elimination_is_sound &= not (sound and outcome.cursor[_rounds.UNSOUND])
+                planner.elimination_is_sound &= not (sound and outcome.cursor[UNSOUND])
                 improved |= self._keep(outcome.finds)
                 if not self.may_go_on() or (improved and self.terms.stop_at_first):
                     return False
@@ -205,7 +205,7 @@ class Executor:
             return not (surprising or improved or sound != planner.is_sound(plan))
 
         tasks = (
-            Task(plan, start, min(count, start + step), seed, check_cost, TASK_COST)
+            Task(plan, start, min(count, start + step), seed, per_check, TASK_COST)
             for start in range(0, count, step)
         )
         self.workers.run(tasks, self.terms, take, cost)

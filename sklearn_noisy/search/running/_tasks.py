@@ -4,13 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy._bits._words import list_subsets, nth_subset
-from sklearn_noisy.search.kernels import _rounds
-from sklearn_noisy.search.kernels._board import COST, Find, Terms, new_board, read_board
-from sklearn_noisy.search.kernels._exhaustive import draw_screen, scan
-from sklearn_noisy.search.kernels._rounds import Rounds
-from sklearn_noisy.search.kernels._sample import Sample
-from sklearn_noisy.search.planning._planner import Scan
+from sklearn_noisy._bits import list_subsets, nth_subset
+from sklearn_noisy.search.kernels import (
+    COST,
+    ROUND,
+    Find,
+    Rounds,
+    Sample,
+    Terms,
+    cursor_at,
+    draw_screen,
+    new_board,
+    read_board,
+    run_rounds,
+    scan,
+)
+from sklearn_noisy.search.planning import Scan
 
 TASK_COST = 1e8  # A task is planned to take at most this long, and pauses if it meters more.
 
@@ -42,9 +51,9 @@ def run_task(sample: Sample, terms: Terms, task: Task) -> Outcome:
     """Run one task. The outcome depends on nothing but the arguments."""
     board, plan = new_board(terms, sample.columns, task.cost_limit), task.plan
     if isinstance(plan, Rounds):
-        cursor = np.array(task.cursor) if task.cursor else _rounds.cursor_at(task.start)
-        _rounds.run_rounds(sample, board, plan, task.seed, cursor, task.stop, task.check_cost)
-        reached, place = int(cursor[_rounds.ROUND]), tuple(cursor.tolist())
+        cursor = np.array(task.cursor) if task.cursor else cursor_at(task.start)
+        run_rounds(sample, board, plan, task.seed, cursor, task.stop, task.check_cost)
+        reached, place = int(cursor[ROUND]), tuple(cursor.tolist())
         return Outcome(task, reached, read_board(board), float(board.state[COST]), place)
     first = nth_subset(plan.size - 1, task.start, sample.n_columns)
     prefixes = list_subsets(first, task.stop - task.start)

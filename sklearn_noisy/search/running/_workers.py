@@ -10,8 +10,7 @@ from typing import Any
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
-from sklearn_noisy.search.kernels._board import Terms
-from sklearn_noisy.search.kernels._sample import Sample
+from sklearn_noisy.search.kernels import Sample, Terms
 from sklearn_noisy.search.running._tasks import Outcome, Task, run_task
 
 # The nominal nanoseconds of work from which it pays to hand it out
