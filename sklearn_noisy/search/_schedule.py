@@ -40,7 +40,7 @@ class Schedule:
     def __init__(self, executor: Executor, coverage: Coverage) -> None:
         self.executor, self.coverage, self.planner = executor, coverage, executor.planner
         # With a noise rate to aim at and no proof to follow, there is nothing to feel the way for.
-        self.is_aimed = executor.terms.stop_at_first and coverage.eta is not None
+        self.is_aimed = executor.goal.stop_at_first and coverage.eta is not None
         self.small_share = _SMALL_SHARE * executor.budget
         # A first find must not be too noisy to be the parity that `eta` describes.
         n_rows = self.planner.margins.n_effective
@@ -62,7 +62,7 @@ class Schedule:
 
     def _is_over(self) -> bool:
         executor = self.executor
-        wants_first = executor.terms.stop_at_first and executor.best is not None
+        wants_first = executor.goal.stop_at_first and executor.best is not None
         has_first = wants_first and executor.best_error() <= self.first_error
         return has_first or not self.coverage.open or not executor.may_go_on()
 
@@ -135,7 +135,7 @@ class Schedule:
     def _hunting_is_quicker(self, sizes: Sizes, exact: Route) -> bool:
         if exact.cost < _MIN_HUNT:
             return False
-        natural, eta = self.planner.margins.positive_share, self.coverage.eta or 0.0
+        natural, eta = self.planner.margins.positive_rate, self.coverage.eta or 0.0
         rate = self.planner.tune(sizes, natural, eta, True)[1]
         # A scan meets the parity half way through, and is quicker still with a screen.
         return rate * min(exact.cost / 4, self.executor.left) > 1
@@ -148,7 +148,7 @@ class Schedule:
         route = self._cheapen(sizes, route, allowance)
         # Then a long proof of what hunts have already covered gains nothing.
         costly = out_of_reach and route.cost > _SMALL_SHARE * executor.budget
-        if costly and not self.coverage.rungs(sizes, executor.terms.bar):
+        if costly and not self.coverage.levels(sizes, executor.goal.cutoff):
             return
         # A weak short parity often precedes the true long one, but seldom the other way round.
         room = executor.left
@@ -175,7 +175,7 @@ class Schedule:
         executor, exact = self.executor, self._exact_scan(sizes)
         if exact.cost < _FIRST_EFFORT:
             return exact
-        routes = [self.planner.route(sizes, self.coverage.fits(sizes, executor.terms.bar))]
+        routes = [self.planner.route(sizes, self.coverage.fits(sizes, executor.goal.cutoff))]
         routes += [
             Route(executor.scan_cost_left(begun), begun)
             for begun in executor.prefixes_done
@@ -185,8 +185,8 @@ class Schedule:
 
     def _cheapen(self, sizes: Sizes, route: Route, limit: float) -> Route:
         """Scan short parities exactly where bounding their bias pays: rounds then count more."""
-        while route.rounds and len(self.planner.leans) <= size_to_prove(sizes.high):
-            short, best = len(self.planner.leans), self.executor.best
+        while route.rounds and len(self.planner.biases) <= size_to_prove(sizes.high):
+            short, best = len(self.planner.biases), self.executor.best
             cost = self.executor.scan_cost_left(Scan(short))
             if cost > min(limit, route.cost / 5, self.executor.left / 5):
                 break
@@ -211,21 +211,23 @@ class Schedule:
     def _hunt(self, sizes: Sizes, effort: float, max_error: float = ANY_ERROR) -> bool:
         """Spend about `effort` on rounds, and tell whether any are worth running."""
         executor, planner = self.executor, self.planner
-        rungs = self.coverage.rungs(sizes, executor.terms.bar, max_error)
-        if not rungs or self._is_over():
+        levels = self.coverage.levels(sizes, executor.goal.cutoff, max_error)
+        if not levels or self._is_over():
             return False
-        effort, natural = min(effort, executor.left / 2 + _MIN_HUNT), planner.margins.positive_share
+        effort, natural = min(effort, executor.left / 2 + _MIN_HUNT), planner.margins.positive_rate
 
-        def too_hard(rung: tuple[float, float], reach: float) -> bool:
-            return planner.tune(sizes, natural, rung[0], True)[1] * reach < 1
+        def too_hard(level: tuple[float, float], reach: float) -> bool:
+            return planner.tune(sizes, natural, level[0], True)[1] * reach < 1
 
         eta = self.coverage.eta
-        at_eta = next((rung for rung in rungs if eta is not None and rung[0] >= eta), rungs[-1])
+        at_eta = next(
+            (level for level in levels if eta is not None and level[0] >= eta), levels[-1]
+        )
         if eta is not None and not too_hard(at_eta, executor.left):
             error, need = at_eta
         else:
-            beyond = bisect.bisect(rungs, False, key=lambda rung: too_hard(rung, effort))
-            error, need = rungs[max(0, beyond - 1)]
+            beyond = bisect.bisect(levels, False, key=lambda level: too_hard(level, effort))
+            error, need = levels[max(0, beyond - 1)]
         plan, rate = planner.tune(sizes, natural, error, True)
         if rate * executor.left < 0.01:
             return False

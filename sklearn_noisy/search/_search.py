@@ -7,7 +7,7 @@ import numpy as np
 
 from sklearn_noisy.search._report import Parity, SearchReport
 from sklearn_noisy.search._schedule import Schedule
-from sklearn_noisy.search.kernels import Sample, Terms, size_penalties
+from sklearn_noisy.search.kernels import Goal, Sample, size_penalties
 from sklearn_noisy.search.planning import Coverage, planner_for
 from sklearn_noisy.search.running import Clock, Executor, progress_bar, workers_for
 
@@ -36,13 +36,13 @@ def search_parities(
     start, n_columns = clock.elapsed, sample.n_columns
     planner = planner_for(sample, settings.delta, settings.algorithm, rng)
     penalties = size_penalties(n_columns, min(settings.r or n_columns, n_columns))
-    terms = Terms(penalties, math.log(settings.alpha), settings.top, settings.stop == "first")
+    goal = Goal(penalties, math.log(settings.alpha), settings.top, settings.stop == "first")
     coverage = Coverage(planner, penalties, settings.eta)
     with (
         progress_bar(budget, settings.verbose) as progress,
         workers_for(sample, settings.n_jobs) as workers,
     ):
-        executor = Executor(workers, planner, terms, rng, budget, clock, progress)
+        executor = Executor(workers, planner, goal, rng, budget, clock, progress)
         Schedule(executor, coverage).run()
 
     unique, costs = executor.settle_form(), executor.costs

@@ -1,14 +1,5 @@
 """The compiled loops that test parities, and the data that they work on."""
 
-from sklearn_noisy.search.kernels._board import (
-    COST,
-    Find,
-    Terms,
-    best_of,
-    new_board,
-    offer_each,
-    read_board,
-)
 from sklearn_noisy.search.kernels._elimination import (
     MAX_COST,
     ColumnSpace,
@@ -23,7 +14,7 @@ from sklearn_noisy.search.kernels._exhaustive import (
     MAX_TRANSFORM_COLUMNS,
     draw_screen,
     scan,
-    sift,
+    scan_spectrum,
     transform,
 )
 from sklearn_noisy.search.kernels._join import BLOCK_OVERHEAD
@@ -47,4 +38,13 @@ from sklearn_noisy.search.kernels._significance import (
     log_p_value,
     size_penalties,
     training_error,
+)
+from sklearn_noisy.search.kernels._top_k import (
+    COST,
+    Find,
+    Goal,
+    best_of,
+    new_top_k,
+    offer_each,
+    read_top_k,
 )

@@ -15,15 +15,21 @@ from sklearn_noisy._bits import (
     whole_lanes,
     zeros,
 )
-from sklearn_noisy.search.kernels._board import COST, Board, judge, must_pause, offer
-from sklearn_noisy.search.kernels._sample import Columns, Rows, Sample, make_columns, row_at
+from sklearn_noisy.search.kernels._sample import (
+    PackedColumns,
+    PackedRows,
+    Sample,
+    make_columns,
+    row_at,
+)
 from sklearn_noisy.search.kernels._significance import Margins, Reals, stands_out
+from sklearn_noisy.search.kernels._top_k import COST, TopK, judge, must_pause, offer
 
 MAX_TRANSFORM_COLUMNS = 24
 BATCH = 128  # prefixes that share one pass over the columns
 
 
-def draw_screen(sample: Sample, n_words: int, seed: int) -> Columns:
+def draw_screen(sample: Sample, n_words: int, seed: int) -> PackedColumns:
     """Draw `n_words` words of rows, half from each class, for a scan to reject parities early."""
     picks = np.empty(64 * n_words, np.int64)
     _draw_by_class(sample.rows, np.random.default_rng(seed).random(len(picks)), picks)
@@ -33,58 +39,58 @@ def draw_screen(sample: Sample, n_words: int, seed: int) -> Columns:
 
 
 @entry_point
-def _draw_by_class(rows: Rows, positions: Reals, picks: Words) -> None:
+def _draw_by_class(rows: PackedRows, positions: Reals, picks: Words) -> None:
     for i in range(len(picks)):
         picks[i] = row_at(rows, 2 * i >= len(picks), positions[i])
 
 
 def scan(
     sample: Sample,
-    board: Board,
+    top_k: TopK,
     prefixes: Words,
     first_columns: Words,
     check_cost: float = 0.0,
-    screen: Columns | None = None,
+    screen: PackedColumns | None = None,
     floor: float = 0.0,
 ) -> tuple[int, tuple[int, ...]]:
     """Extend each prefix by every column from its first one on. First columns do not descend.
 
     With a `screen`, a parity is offered if its chi-square statistic there exceeds `floor`.
-    Without one, nothing that the board wants is missed.
+    Without one, nothing that `top_k` wants is missed.
 
     Return the number of prefixes done and, for each class, the largest weight by which a parity
-    that was seen leans to one value: ``abs(ones - zeros)``.
+    that was seen favours one value, its bias: ``abs(ones - zeros)``.
     """
     screen = screen or sample.columns
     n_words = screen.words.shape[1]
     lanes = padded((n_words + 1, LANES))
     scratch = padded((min(BATCH, len(prefixes)), whole_lanes(n_words)))
-    leans = np.zeros(2, np.int64)
+    biases = np.zeros(2, np.int64)
     done = _scan(
-        sample.columns, board, screen, lanes, floor, prefixes, first_columns, scratch, leans,
+        sample.columns, top_k, screen, lanes, floor, prefixes, first_columns, scratch, biases,
         check_cost,
     )  # fmt: skip
-    return done, tuple(leans.tolist())
+    return done, tuple(biases.tolist())
 
 
 @entry_point
 def _scan(
-    columns: Columns,
-    board: Board,
-    screen: Columns,
+    columns: PackedColumns,
+    top_k: TopK,
+    screen: PackedColumns,
     lanes: Words,
     floor: float,
     prefixes: Words,
     first_columns: Words,
     scratch: Words,
-    leans: Words,
+    biases: Words,
     check_cost: float,
 ) -> int:
     n_columns, n_words = screen.words.shape
     size, stride = prefixes.shape[1] + 1, scratch.shape[1]
     weight0, weight1 = int(screen.margins.negatives), int(screen.margins.positives)
-    lean0, lean1, done = 0, 0, 0
-    while done < len(prefixes) and not must_pause(board):
+    bias0, bias1, done = 0, 0, 0
+    while done < len(prefixes) and not must_pause(top_k):
         batch = min(BATCH, len(prefixes) - done)
         for p in range(batch):
             for word in range(0, n_words, LANES):
@@ -93,7 +99,7 @@ def _scan(
                     parity = parity ^ load(screen.words, prefixes[done + p, k] * n_words + word)
                 store(scratch, p * stride + word, parity)
         for block in range(first_columns[done] // LANES, (n_columns + LANES - 1) // LANES):
-            cut = floor if floor else board.floors[size]
+            cut = floor if floor else top_k.min_chi2[size]
             exists = (1 << min(LANES, n_columns - block * LANES)) - 1
             for lane in range(popcount(exists)):  # Each column of the block gets a lane.
                 column = screen.words[block * LANES + lane]
@@ -110,28 +116,30 @@ def _scan(
                 wanted = exists & (-1 << skipped)
                 ones0, ones1 = tallies & 0xFFFFFFFF, tallies >> 32
                 ones0, ones1 = ones0 + ones0 - weight0, ones1 + ones1 - weight1
-                leaning = (ones0 > lean0) | (ones0 < -lean0) | (ones1 > lean1) | (ones1 < -lean1)
+                more_biased = (
+                    (ones0 > bias0) | (ones0 < -bias0) | (ones1 > bias1) | (ones1 < -bias1)
+                )
                 hits = stands_out(screen.margins, tallies, cut) & wanted
-                if hits or leaning & wanted:
+                if hits or more_biased & wanted:
                     store(lanes, n_words * LANES, tallies)
-                if leaning & wanted:
+                if more_biased & wanted:
                     for lane in range(skipped, popcount(exists)):
                         counts = lanes[n_words, lane]
-                        lean0 = max(lean0, abs(2 * (counts & 0xFFFFFFFF) - weight0))
-                        lean1 = max(lean1, abs(2 * (counts >> 32) - weight1))
+                        bias0 = max(bias0, abs(2 * (counts & 0xFFFFFFFF) - weight0))
+                        bias1 = max(bias1, abs(2 * (counts >> 32) - weight1))
                 while hits:
                     lane = lowest_bit(hits)
                     for k in range(size - 1):
-                        board.candidate[k] = prefixes[done + p, k]
-                    board.candidate[size - 1] = block * LANES + lane
+                        top_k.candidate[k] = prefixes[done + p, k]
+                    top_k.candidate[size - 1] = block * LANES + lane
                     hits &= hits - 1
                     if floor:
-                        board.state[COST] += check_cost
-                        offer(columns, board, size)
+                        top_k.state[COST] += check_cost
+                        offer(columns, top_k, size)
                     else:
-                        judge(columns, board, size, lanes[n_words, lane])
+                        judge(columns, top_k, size, lanes[n_words, lane])
         done += batch
-    leans[0], leans[1] = lean0, lean1
+    biases[0], biases[1] = bias0, bias1
     return done
 
 
@@ -164,14 +172,16 @@ def _transform(spectrum: Words) -> None:
 
 
 @entry_point
-def sift(columns: Columns, board: Board, spectrum: Words, start: int, stop: int) -> None:
+def scan_spectrum(
+    columns: PackedColumns, top_k: TopK, spectrum: Words, start: int, stop: int
+) -> None:
     """Judge the parities that stand out in a stretch of the transform."""
     for members in range(max(1, start), min(stop, len(spectrum))):
         size = popcount(members)
         # A coefficient is the weight where the parity is 0 less the weight where it is 1.
         counts = (spectrum[0] - spectrum[members]) >> 1
-        if size < len(board.floors) and stands_out(columns.margins, counts, board.floors[size]):
+        if size < len(top_k.min_chi2) and stands_out(columns.margins, counts, top_k.min_chi2[size]):
             for k in range(size):
-                board.candidate[k] = lowest_bit(members)
+                top_k.candidate[k] = lowest_bit(members)
                 members &= members - 1
-            judge(columns, board, size, counts)
+            judge(columns, top_k, size, counts)

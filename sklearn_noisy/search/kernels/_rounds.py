@@ -27,10 +27,10 @@ from sklearn_noisy._bits import (
     whole_lanes,
 )
 from sklearn_noisy.search.kernels import _join
-from sklearn_noisy.search.kernels._board import COST, Board, must_pause, offer
 from sklearn_noisy.search.kernels._elimination import eliminate
 from sklearn_noisy.search.kernels._join import Grouped, Half
-from sklearn_noisy.search.kernels._sample import Columns, Rows, Sample, row_at
+from sklearn_noisy.search.kernels._sample import PackedColumns, PackedRows, Sample, row_at
+from sklearn_noisy.search.kernels._top_k import COST, TopK, must_pause, offer
 
 # Places in a cursor, which lets a paused task carry on exactly where it was.
 ROUND, SLICE, LEFT, RIGHT, BLOCK, UNSOUND = range(6)
@@ -51,7 +51,7 @@ class Rounds(NamedTuple):
     bucket_bits: int
     n_slices: int  # visited in a round, chosen at random
     max_differences: int  # between the signatures of a candidate's halves
-    positive_share: float  # the chance that a drawn row is of class 1
+    positive_rate: float  # the chance that a drawn row is of class 1
 
     @property
     def method(self) -> str:
@@ -113,14 +113,14 @@ def skips_mirrors(plan: Rounds) -> bool:
 
 def run_rounds(
     sample: Sample,
-    board: Board,
+    top_k: TopK,
     plan: Rounds,
     seed: int,
     cursor: Words,
     stop: int,
     check_cost: float,
 ) -> None:
-    """Run rounds from `cursor` until round `stop`, or until the board says to pause."""
+    """Run rounds from `cursor` until round `stop`, or until `top_k` says to pause."""
     rows, columns, scratch = sample.rows, sample.columns, sample.scratch
     n_columns, n_remaining = rows.n_columns, rows.n_columns - plan.n_pivots
     n_signature = 64 - plan.slice_bits - plan.bucket_bits
@@ -145,7 +145,7 @@ def run_rounds(
     )
     slices = np.arange(1 << plan.slice_bits)
     _run(
-        rows, columns, board, plan, draw, left, right, slices, id_bits, seed, cursor, stop,
+        rows, columns, top_k, plan, draw, left, right, slices, id_bits, seed, cursor, stop,
         check_cost,
     )  # fmt: skip
 
@@ -169,9 +169,9 @@ def _new_halves(plan: Rounds, n_columns: int, id_bits: int) -> tuple[Half, Half]
 
 @entry_point
 def _run(
-    rows: Rows,
-    columns: Columns,
-    board: Board,
+    rows: PackedRows,
+    columns: PackedColumns,
+    top_k: TopK,
     plan: Rounds,
     draw: Draw,
     left: Half,
@@ -205,7 +205,7 @@ def _run(
                     rights = _join.arrange(right, n_right, plan.slice_bits)
                     cursor[BLOCK] = _compare(
                         columns,
-                        board,
+                        top_k,
                         plan,
                         draw,
                         lefts,
@@ -224,13 +224,13 @@ def _run(
 
 
 @entry_point
-def _draw_words(rows: Rows, plan: Rounds, draw: Draw, round_number: int) -> bool:
+def _draw_words(rows: PackedRows, plan: Rounds, draw: Draw, round_number: int) -> bool:
     """Draw rows, eliminate, and set the words. Tell whether the pivots are a uniform draw."""
     matrix, n_columns, state = draw.matrix, rows.n_columns, draw.random_state
     reference = 0
     for i in range(-1, len(matrix) - 1):
         while True:
-            row = row_at(rows, uniform(state) < plan.positive_share, uniform(state))
+            row = row_at(rows, uniform(state) < plan.positive_rate, uniform(state))
             # Elimination uses rows up, so it needs new ones each time.
             if plan.n_pivots == 0 or draw.last_drawn_in[row] != round_number:
                 break
@@ -277,8 +277,8 @@ def _draw_words(rows: Rows, plan: Rounds, draw: Draw, round_number: int) -> bool
 
 @entry_point
 def _compare(
-    columns: Columns,
-    board: Board,
+    columns: PackedColumns,
+    top_k: TopK,
     plan: Rounds,
     draw: Draw,
     lefts: Grouped,
@@ -289,11 +289,11 @@ def _compare(
 ) -> int:
     """Offer the close pairs of each bucket. Return where to resume, or -1 when done."""
     bucket, limit = np.int64(0), plan.max_differences + 1
-    while resume_at >= 0 and not must_pause(board):
+    while resume_at >= 0 and not must_pause(top_k):
         n_hits, n_comparisons, bucket, resume_at = _join.compare(
             lefts, rights, limit, bucket, resume_at, draw.hits
         )
-        board.state[COST] += n_comparisons * COMPARISON_COST
+        top_k.state[COST] += n_comparisons * COMPARISON_COST
         for k in range(n_hits):
             i, block, near = draw.hits[k, 0], draw.hits[k, 1], draw.hits[k, 2]
             while near:
@@ -301,18 +301,23 @@ def _compare(
                 near &= near - 1
                 # Where the drawn labels are nearly all equal, every half meets itself.
                 is_itself = pair[0] == pair[1] and plan.size > 0 and plan.size % 2 == 0
-                board.state[COST] += _HIT_COST if is_itself else check_cost
+                top_k.state[COST] += _HIT_COST if is_itself else check_cost
                 if not is_itself:
-                    _check(columns, board, plan, draw, pair, id_bits)
+                    _check(columns, top_k, plan, draw, pair, id_bits)
     return resume_at
 
 
 @inlined
 def _check(
-    columns: Columns, board: Board, plan: Rounds, draw: Draw, pair: tuple[int, int], id_bits: int
+    columns: PackedColumns,
+    top_k: TopK,
+    plan: Rounds,
+    draw: Draw,
+    pair: tuple[int, int],
+    id_bits: int,
 ) -> None:
     """Put two halves together, add the pivots that they imply, and offer the result."""
-    support, size = board.candidate, plan.size
+    support, size = top_k.candidate, plan.size
     _join.unpack_id(pair[0], size // 2, id_bits, support, 0)
     _join.unpack_id(pair[1], size - size // 2, id_bits, support, size // 2)
     for k in range(size):
@@ -326,4 +331,4 @@ def _check(
         size += wrong
         if size == len(support):
             return
-    offer(columns, board, size)
+    offer(columns, top_k, size)

@@ -26,7 +26,7 @@ from sklearn_noisy.search.kernels._significance import Margins
 _MAX_WEIGHT = 2**30  # A tally holds two class totals in one word.
 
 
-class Columns(NamedTuple):
+class PackedColumns(NamedTuple):
     """Columns packed so that a parity's whole 2 x 2 table is one sum of shifted popcounts.
 
     All rows in a word have the same label and the same power-of-two weight; a row with another
@@ -40,7 +40,7 @@ class Columns(NamedTuple):
     margins: Margins
 
 
-class Rows(NamedTuple):
+class PackedRows(NamedTuple):
     """Rows packed for drawing at random. A row's number is its place in `order`."""
 
     words: Words  # (n_rows, ceil(n_columns / 64))
@@ -103,7 +103,7 @@ class Sample:
         self.n_columns = len(self.kept)
         self.margins = margins
         self.scratch = threading.local()  # memory that one task leaves to the thread's next
-        self.rows = Rows(rows, order, np.cumsum(counts), len(negatives), self.n_columns)
+        self.rows = PackedRows(rows, order, np.cumsum(counts), len(negatives), self.n_columns)
         self.columns = make_columns(words, shifts, margins)
         self.max_weights = (
             int(counts[: len(negatives)].max()),
@@ -127,15 +127,15 @@ class Sample:
         copy[:] = words
         self.columns = make_columns(copy, shifts[: words.shape[1]], margins)
         rows, order, weight, *counts = self.rows
-        self.rows = Rows(np.array(rows), np.array(order), np.array(weight), *counts)
+        self.rows = PackedRows(np.array(rows), np.array(order), np.array(weight), *counts)
         self.scratch = threading.local()
 
 
-def make_columns(words: Words, shifts: Words, margins: Margins) -> Columns:
-    """Complete `Columns` from padded words and one shift for each."""
+def make_columns(words: Words, shifts: Words, margins: Margins) -> PackedColumns:
+    """Complete `PackedColumns` from padded words and one shift for each."""
     per_word = np.zeros((2, whole_lanes(len(shifts))), np.int64)
     per_word[0, : len(shifts)], per_word[1, : len(shifts)] = shifts, -1
-    return Columns(words, per_word[0], per_word[1], margins)
+    return PackedColumns(words, per_word[0], per_word[1], margins)
 
 
 def _count_weights(
@@ -166,7 +166,7 @@ def _group_by_weight(counts: Words, n_negatives: int) -> tuple[Words, Words]:
 
 
 @inlined
-def tally(columns: Columns, support: Words, size: int) -> int:
+def tally(columns: PackedColumns, support: Words, size: int) -> int:
     """Return the tally of the parity of ``support[:size]``."""
     n_words = columns.words.shape[1]
     counts = zeros()
@@ -180,13 +180,13 @@ def tally(columns: Columns, support: Words, size: int) -> int:
 
 
 @entry_point
-def _tally_each(columns: Columns, supports: Words, tallies: Words) -> None:
+def _tally_each(columns: PackedColumns, supports: Words, tallies: Words) -> None:
     for i in range(len(supports)):
         tallies[i] = tally(columns, supports[i], supports.shape[1])
 
 
 @inlined
-def row_at(rows: Rows, label: bool, position: float) -> int:
+def row_at(rows: PackedRows, label: bool, position: float) -> int:
     """Return the row at `position`, in [0, 1), of a class's cumulative weight."""
     weight = rows.cumulative_weight
     split = weight[rows.n_negatives - 1]

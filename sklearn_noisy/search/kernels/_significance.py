@@ -28,7 +28,7 @@ class Margins(NamedTuple):
         return (self.negatives + self.positives) * self.scale
 
     @property
-    def positive_share(self) -> float:
+    def positive_rate(self) -> float:
         return self.positives / (self.negatives + self.positives)
 
 
@@ -40,7 +40,7 @@ def log_choose(n: Any, k: Any) -> Any:
 def size_penalties(n_columns: int, max_size: int) -> Reals:
     """Return, indexed by size, the log of the factor that corrects a p-value.
 
-    The factor is s (s + 1) times the number of parities of at most s bits. The shares
+    The factor is s (s + 1) times the number of parities of at most s bits. The weights
     1 / (s (s + 1)) add up to 1, so all sizes together spend the significance level once.
     """
     sizes = np.arange(1, max_size + 1)

@@ -47,11 +47,11 @@ _MOVES = (
 )
 
 
-class Terrain(NamedTuple):
+class Drawing(NamedTuple):
     """What the costs depend on, for one way of drawing rows."""
 
     n_columns: int
-    positive_share: float
+    positive_rate: float
     max_row_share: float  # the largest chance of any one row in a draw
     check_cost: float
     rows_for_rank: Words
@@ -59,19 +59,19 @@ class Terrain(NamedTuple):
     surprise: Reals  # measured over predicted comparison cost, without and with elimination
 
 
-class Quarry(NamedTuple):
+class Target(NamedTuple):
     """The parities to be met, and what may be assumed about their splits into halves."""
 
     min_size: int
     max_size: int
-    hopeful: bool  # assume uniform bits; otherwise use only what follows
+    heuristic: bool  # assume uniform bits; otherwise use only what follows
     proved_size: int  # every parity of up to this many bits is known to be nearly unbiased:
-    lean: float  # it takes either value on at most 1/2 + lean of the drawn rows of each class
+    bias: float  # it takes either value on at most 1/2 + bias of the drawn rows of each class
 
 
 @entry_point
 def tabulate_collisions(agreements: Reals, shares: Reals, pmf: Reals, table: Reals) -> None:
-    """Fill `Terrain.collisions` for wrong parities that agree with the label at these rates."""
+    """Fill `Drawing.collisions` for wrong parities that agree with the label at these rates."""
     for i in range(len(agreements)):
         agree = agreements[i]
         for d in range(65):
@@ -106,26 +106,26 @@ def _log_choose(n: float, k: float) -> float:
 
 
 @subroutine
-def _bet_chance(terrain: Terrain, quarry: Quarry, plan: Rounds, error: float) -> float:
+def _bet_chance(drawing: Drawing, target: Target, plan: Rounds, error: float) -> float:
     """Return the chance that the trusted rows are right and the pivots leave `plan.size` bits."""
     if plan.n_pivots == 0:
-        fits = quarry.min_size == plan.size == quarry.max_size
+        fits = target.min_size == plan.size == target.max_size
         return fits * (1 - error) ** (plan.n_trusted + 1.0)
     # Rows are distinct here. Unequal weights do no worse than this many equal rows.
-    n_rows, n_drawn = 1 / terrain.max_row_share, plan.n_trusted + 1.0
+    n_rows, n_drawn = 1 / drawing.max_row_share, plan.n_trusted + 1.0
     if n_drawn > 0.98 * n_rows:
         return 0.0
     log_right = _log_choose(n_rows * (1 - error), n_drawn) - _log_choose(n_rows, n_drawn)
-    n, n_pivots = float(terrain.n_columns), float(plan.n_pivots)
+    n, n_pivots = float(drawing.n_columns), float(plan.n_pivots)
     log_left = 0.0
-    for size in float(quarry.min_size), float(quarry.max_size):  # unimodal: an end is the worst
+    for size in float(target.min_size), float(target.max_size):  # unimodal: an end is the worst
         ways = _log_choose(n - n_pivots, float(plan.size)) + _log_choose(n_pivots, size - plan.size)
         log_left = min(log_left, ways - _log_choose(n, size))
     return math.exp(log_right + log_left)
 
 
 @subroutine
-def _visit_chance(quarry: Quarry, plan: Rounds, error: float) -> float:
+def _visit_chance(target: Target, plan: Rounds, error: float) -> float:
     """Bound the chance that some split of the parity lies in a slice that is visited.
 
     This is the second-moment bound. Two splits that differ in d columns share a slice when the
@@ -134,17 +134,17 @@ def _visit_chance(quarry: Quarry, plan: Rounds, error: float) -> float:
     visited, size, half = plan.n_slices / 2.0**plan.slice_bits, plan.size, plan.size // 2
     crowding = 1.0
     for swaps in range(1, half + 1):
-        differ, rest, proved = 2 * swaps, size - 2 * swaps, quarry.proved_size
-        if quarry.hopeful:
+        differ, rest, proved = 2 * swaps, size - 2 * swaps, target.proved_size
+        if target.heuristic:
             agree = 0.5
         elif plan.n_pivots > 0 or min(differ, rest) > proved:
             agree = 1.0
         elif rest == 0:  # It is the label.
-            agree = max(plan.positive_share, 1 - plan.positive_share) / (1 - error)
+            agree = max(plan.positive_rate, 1 - plan.positive_rate) / (1 - error)
         elif max(differ, rest) <= proved:  # On right rows it also equals the label XOR the rest.
-            agree = 0.5 + quarry.lean / (1 - error)
+            agree = 0.5 + target.bias / (1 - error)
         else:
-            agree = (0.5 + quarry.lean) / (1 - error)
+            agree = (0.5 + target.bias) / (1 - error)
         shared = min(1.0, agree) ** float(plan.slice_bits)
         others = n_subsets(half, swaps) * n_subsets(size - half, swaps)
         crowding += others * (shared + (1 - shared) * visited)
@@ -152,37 +152,37 @@ def _visit_chance(quarry: Quarry, plan: Rounds, error: float) -> float:
 
 
 @entry_point
-def hazard(terrain: Terrain, quarry: Quarry, plan: Rounds, error: float) -> float:
+def hazard(drawing: Drawing, target: Target, plan: Rounds, error: float) -> float:
     """Bound the chance that a round meets a parity that is wrong on `error` of the drawn rows."""
     if error > 0.5:
         return 0.0
-    chance = _bet_chance(terrain, quarry, plan, error)
+    chance = _bet_chance(drawing, target, plan, error)
     if chance == 0:
         return 0.0
     # With elimination, signatures come from the rows that are left, where all wrong ones are.
-    used = (plan.n_trusted + 1) * terrain.max_row_share if plan.n_pivots else 0.0
+    used = (plan.n_trusted + 1) * drawing.max_row_share if plan.n_pivots else 0.0
     n_signature = 64 - plan.slice_bits - plan.bucket_bits
     passes = _binomial_cdf(plan.max_differences, n_signature, min(0.99, error / (1 - used)))
-    return chance * passes * _visit_chance(quarry, plan, error)
+    return chance * passes * _visit_chance(target, plan, error)
 
 
 @entry_point
-def hazards(terrain: Terrain, quarry: Quarry, plan: Rounds, errors: Reals, out: Reals) -> None:
+def hazards(drawing: Drawing, target: Target, plan: Rounds, errors: Reals, out: Reals) -> None:
     """Apply `hazard` to each error rate."""
     for i in range(len(errors)):
-        out[i] = hazard(terrain, quarry, plan, errors[i])
+        out[i] = hazard(drawing, target, plan, errors[i])
 
 
 @subroutine
-def check_cost(terrain: Terrain, plan: Rounds) -> float:
+def check_cost(drawing: Drawing, plan: Rounds) -> float:
     """Return the cost of putting one candidate together and judging it."""
-    return terrain.check_cost + 0.5 * plan.n_pivots * (plan.size + 2)
+    return drawing.check_cost + 0.5 * plan.n_pivots * (plan.size + 2)
 
 
 @entry_point
-def round_cost(terrain: Terrain, plan: Rounds) -> tuple[float, float, float]:
+def round_cost(drawing: Drawing, plan: Rounds) -> tuple[float, float, float]:
     """Return a round's fixed cost, the expected cost that its kernel meters, and its bytes."""
-    n, n_remaining = terrain.n_columns, terrain.n_columns - plan.n_pivots
+    n, n_remaining = drawing.n_columns, drawing.n_columns - plan.n_pivots
     n_key = plan.slice_bits + plan.bucket_bits
     n_slices, n_buckets = 2.0**plan.slice_bits, 2.0**plan.bucket_bits
     n_rows, half = plan.n_trusted + 64.0 - n_key, plan.size // 2
@@ -207,11 +207,11 @@ def round_cost(terrain: Terrain, plan: Rounds) -> tuple[float, float, float]:
 
     n_pairs = n_left * n_right * n_slices  # were all keys equal, for each slice that is visited
     part_filled_lanes = 0.5 * n_left * n_chunks * min(1.0, 2 * n_right / n_buckets)
-    comparisons = n_pairs * terrain.collisions[n_key, 64] / LANES + part_filled_lanes
+    comparisons = n_pairs * drawing.collisions[n_key, 64] / LANES + part_filled_lanes
     comparisons += BLOCK_OVERHEAD * n_right / LANES
-    checks = n_pairs * terrain.collisions[n_key, plan.max_differences]
-    metered = comparisons * COMPARISON_COST + checks * check_cost(terrain, plan)
-    metered *= n_visits * terrain.surprise[int(plan.n_pivots > 0)]
+    checks = n_pairs * drawing.collisions[n_key, plan.max_differences]
+    metered = comparisons * COMPARISON_COST + checks * check_cost(drawing, plan)
+    metered *= n_visits * drawing.surprise[int(plan.n_pivots > 0)]
 
     memory = 64 * n_tails + 40 * (n_left + capacity) + 24 * n_slices + n_rows * n / 8 + 24 * n
     return fixed, metered, memory
@@ -219,38 +219,38 @@ def round_cost(terrain: Terrain, plan: Rounds) -> tuple[float, float, float]:
 
 @entry_point
 def tune(
-    terrain: Terrain, quarry: Quarry, error: float, spare_rows: int, plain: bool, eliminating: bool
+    drawing: Drawing, target: Target, error: float, spare_rows: int, plain: bool, eliminating: bool
 ) -> tuple[Rounds, float]:
     """Return the rounds with the most hazard for their cost, and that ratio.
 
     Elimination gets at least `spare_rows` more trusted rows than its pivots need.
     """
-    n, share = terrain.n_columns, terrain.positive_share
+    n, share = drawing.n_columns, drawing.positive_rate
     best, best_rate = Rounds(0, 0, 0, 0, 0, 1, 0, share), 0.0
     if plain:
-        start = Rounds(quarry.max_size, 0, 0, 0, 0, 1, 0, share)
+        start = Rounds(target.max_size, 0, 0, 0, 0, 1, 0, share)
         # When one half is far longer, it can pay not to sort it at all: a separate summit.
-        for unsorted in range(1 + quarry.max_size % 2):
-            plan, rate = _climb(terrain, quarry, error, start, spare_rows, unsorted == 1)
+        for unsorted in range(1 + target.max_size % 2):
+            plan, rate = _climb(drawing, target, error, start, spare_rows, unsorted == 1)
             if rate > best_rate:
                 best, best_rate = plan, rate
     if not eliminating:
         return best, best_rate
     previous = 0
     for remaining in _REMAINING_SHARES:
-        n_pivots = min(int(n * (1 - remaining)), len(terrain.rows_for_rank) - 1)
-        n_trusted = terrain.rows_for_rank[n_pivots] + spare_rows
+        n_pivots = min(int(n * (1 - remaining)), len(drawing.rows_for_rank) - 1)
+        n_trusted = drawing.rows_for_rank[n_pivots] + spare_rows
         floor = 1000 + elimination_cost(float(n_pivots), n_trusted + 48.0, n)
         if n_pivots == previous or floor > 2 * MAX_COST:
             continue
         previous = n_pivots
-        for size in range(min(quarry.min_size, _MAX_REMAINING_SIZE) + 1):
+        for size in range(min(target.min_size, _MAX_REMAINING_SIZE) + 1):
             start = Rounds(size, n_pivots, n_trusted, 0, 0, 1, 0, share)
             # No round finds a parity without listing a fair share of one half's subsets.
             listing = n_subsets(n - n_pivots, size - size // 2) / n_subsets(size, size // 2)
-            at_best = _bet_chance(terrain, quarry, start, error) / max(floor, listing)
+            at_best = _bet_chance(drawing, target, start, error) / max(floor, listing)
             if at_best > max(best_rate, _HOPELESS_RATE):
-                plan, rate = _climb(terrain, quarry, error, start, spare_rows, size % 2 == 1)
+                plan, rate = _climb(drawing, target, error, start, spare_rows, size % 2 == 1)
                 if rate > best_rate:
                     best, best_rate = plan, rate
     return best, best_rate
@@ -258,10 +258,10 @@ def tune(
 
 @subroutine
 def _climb(
-    terrain: Terrain, quarry: Quarry, error: float, start: Rounds, spare_rows: int, unsorted: bool
+    drawing: Drawing, target: Target, error: float, start: Rounds, spare_rows: int, unsorted: bool
 ) -> tuple[Rounds, float]:
     """Tune key, slices and signature test, by steps from a fair guess."""
-    n_remaining, half = terrain.n_columns - start.n_pivots, start.size // 2
+    n_remaining, half = drawing.n_columns - start.n_pivots, start.size // 2
     n_left = n_subsets(n_remaining, half)
     if n_left == 0 or (start.size - half) * math.log2(2.0 * n_remaining + 1) > 62:
         return start, 0.0
@@ -290,14 +290,14 @@ def _climb(
                 n_trusted = start.n_trusted + max(0, n_key - spare_rows)
             plan = Rounds(
                 start.size, start.n_pivots, n_trusted, slice_bits, bucket_bits,
-                1 << (slice_bits - skip), differences, start.positive_share,
+                1 << (slice_bits - skip), differences, start.positive_rate,
             )  # fmt: skip
-            fixed, metered, memory = round_cost(terrain, plan)
+            fixed, metered, memory = round_cost(drawing, plan)
             cost = fixed + metered
             allowed = _MAX_ROUND_COST + (2 * MAX_COST if start.n_pivots else 0.0)
             # Rounds past a limit rank below all others, but still lead back towards the limit.
             excess = max(cost / allowed, memory / MAX_MEMORY)
-            rate = hazard(terrain, quarry, plan, error) / cost if excess <= 1 else -excess
+            rate = hazard(drawing, target, plan, error) / cost if excess <= 1 else -excess
             if rate > best_rate * (1.01 if best_rate > 0 else 0.99):
                 best, best_rate, moved = plan, rate, True
                 here = (slice_bits, bucket_bits, skip, differences)

@@ -48,7 +48,7 @@ def count_rows_needed(n_columns: int, r: int, eta: float, delta: float, alpha: f
 
 def forecast(planner: Planner, r: int, eta: float, alpha: float, stop: str) -> Forecast:
     """Price the search for a parity of `r` bits whose labels are wrong at rate `eta`."""
-    margins, natural = planner.margins, planner.margins.positive_share
+    margins, natural = planner.margins, planner.margins.positive_rate
     penalties = size_penalties(planner.n_columns, r)
     coverage = Coverage(planner, penalties, eta)
     largest = coverage.open[-1]
@@ -60,15 +60,15 @@ def forecast(planner: Planner, r: int, eta: float, alpha: float, stop: str) -> F
     # The parity's own share of ones follows from the labels' share and the noise.
     ones = margins.n_effective / margins.scale * np.clip((natural - eta) / (1 - 2 * eta), 0, 1)
     ones0, ones1 = min(ones * eta, margins.negatives), min(ones * (1 - eta), margins.positives)
-    bar = min(math.log(alpha), penalties[-1] + log_p_value(margins, ones0, ones1, 0.0))
+    cutoff = min(math.log(alpha), penalties[-1] + log_p_value(margins, ones0, ones1, 0.0))
     # Among dependent columns some longer parity is constant, which bounds nothing.
     provable = size_to_prove(min(r, 9 if planner.elimination_is_sound else 6))
-    planner.leans += [planner.typical_lean()] * provable
+    planner.biases += [planner.typical_bias()] * provable
     if stop == "first":
         route = planner.route(largest, coverage.fits(largest, math.log(alpha)))
         options = [Forecast(plan.method, hunt, memory), Forecast(route.method, route.cost, memory)]
     else:
-        routes = [planner.route(sizes, coverage.fits(sizes, bar)) for sizes in coverage.open]
+        routes = [planner.route(sizes, coverage.fits(sizes, cutoff)) for sizes in coverage.open]
         main = max(routes, key=lambda route: route.cost)
         # Elimination for the main size does most of the work of elimination for the others.
         shares = (0.3 if way is not main and way.method == "elimination" else 1 for way in routes)

@@ -19,14 +19,14 @@ from sklearn_noisy.search.kernels import (
     Sample,
 )
 from sklearn_noisy.search.planning import _costs
-from sklearn_noisy.search.planning._costs import Quarry, Terrain
+from sklearn_noisy.search.planning._costs import Drawing, Target
 
 ALGORITHMS = ("auto", "scan", "transform", "collisions", "elimination")
 
 # Elimination counts towards the guarantee only while no round lacks the rank for its pivots.
 # This many spare rows make that a 1 in 2**26 event on uniform bits.
 SOUND_SPARE_ROWS = 26
-_HOPEFUL_SPARE_ROWS = 4
+_HEURISTIC_SPARE_ROWS = 4
 _WORTH_ELIMINATING = 4e6  # Quicker searches are not worth planning an elimination for.
 _N_PILOTS = 256
 _EFFORT_GRID = np.array([0, 0.01, 0.03, 0.07, 0.15, 0.25, 0.4, 0.55, 0.75, 1.001])
@@ -101,8 +101,8 @@ class Planner:
         self.rounds_run: Counter[Rounds] = Counter()
         self.elimination_is_sound = True
         self.rows_for_rank = np.arange(n_columns + 1)
-        self.leans: list[Reals] = [np.zeros(2)]  # by size: the most up to it, in each class
-        self._terrains: dict[tuple[int, float], Terrain] = {}
+        self.biases: list[Reals] = [np.zeros(2)]  # by size: the most up to it, in each class
+        self._drawings: dict[tuple[int, float], Drawing] = {}
         self._tuned: dict[tuple, tuple[Rounds, float]] = {}
 
     def allows(self, method: str) -> bool:
@@ -138,12 +138,12 @@ class Planner:
         per_prefix = 4 + size * (1.5 + 0.05 * n_words) + 0.7 * per_block
         return n_parities / LANES * per_block + n_prefixes * per_prefix
 
-    def terrain(self, sizes: Sizes, share: float) -> Terrain:
+    def drawing(self, sizes: Sizes, share: float) -> Drawing:
         """Describe drawing class 1 at this share, in a search for these sizes."""
         key = min(sizes.high, 16), share  # Longer parities all look alike.
-        if key not in self._terrains:
+        if key not in self._drawings:
             negatives, positives, _ = self.margins
-            self._terrains[key] = Terrain(
+            self._drawings[key] = Drawing(
                 self.n_columns,
                 share,
                 max(
@@ -155,7 +155,7 @@ class Planner:
                 self._collision_table(*key),
                 np.ones(2),
             )
-        return self._terrains[key]._replace(rows_for_rank=self.rows_for_rank)
+        return self._drawings[key]._replace(rows_for_rank=self.rows_for_rank)
 
     def _collision_table(self, size: int, share: float) -> Reals:
         agreements, shares = np.array([0.5]), np.array([1.0])
@@ -171,67 +171,69 @@ class Planner:
         _costs.tabulate_collisions(*both_signs, np.empty(65), table)
         return table
 
-    def typical_lean(self) -> Reals:
-        """Guess what an exact scan of all pairs would put in `leans`."""
+    def typical_bias(self) -> Reals:
+        """Guess what an exact scan of all pairs would put in `biases`."""
         n_rows = np.array(self.margins[:2]) * self.margins.scale
         by_chance = np.sqrt(np.log(self.n_columns + 1) / n_rows)
         if self.pilot is None:
             return by_chance
         return np.maximum(by_chance, np.abs(self.pilot(2, _N_PILOTS) - 0.5).max(axis=1))
 
-    def _quarry(self, sizes: Sizes, share: float, hopeful: bool) -> Quarry:
-        lean = (1 - share) * self.leans[-1][0] + share * self.leans[-1][1]
-        return Quarry(*sizes, hopeful, len(self.leans) - 1, float(lean))
+    def _target(self, sizes: Sizes, share: float, heuristic: bool) -> Target:
+        bias = (1 - share) * self.biases[-1][0] + share * self.biases[-1][1]
+        return Target(*sizes, heuristic, len(self.biases) - 1, float(bias))
 
-    def tune(self, sizes: Sizes, share: float, error: float, hopeful: bool) -> tuple[Rounds, float]:
+    def tune(
+        self, sizes: Sizes, share: float, error: float, heuristic: bool
+    ) -> tuple[Rounds, float]:
         """Return the best rounds against one error rate, and their hazard for a unit of cost."""
-        terrain = self.terrain(sizes, share)
-        learned = len(self.leans), self.elimination_is_sound, *terrain.surprise
-        key = sizes, share, error, hopeful, learned
+        drawing = self.drawing(sizes, share)
+        learned = len(self.biases), self.elimination_is_sound, *drawing.surprise
+        key = sizes, share, error, heuristic, learned
         if key not in self._tuned:
-            self._tuned[key] = self._tune(terrain, sizes, error, hopeful)
+            self._tuned[key] = self._tune(drawing, sizes, error, heuristic)
         return self._tuned[key]
 
     def _tune(
-        self, terrain: Terrain, sizes: Sizes, error: float, hopeful: bool
+        self, drawing: Drawing, sizes: Sizes, error: float, heuristic: bool
     ) -> tuple[Rounds, float]:
         arguments = (
-            terrain,
-            self._quarry(sizes, terrain.positive_share, hopeful),
+            drawing,
+            self._target(sizes, drawing.positive_rate, heuristic),
             error,
-            _HOPEFUL_SPARE_ROWS if hopeful else SOUND_SPARE_ROWS,
+            _HEURISTIC_SPARE_ROWS if heuristic else SOUND_SPARE_ROWS,
             self.allows("collisions"),
         )
         plan, rate = _costs.tune(*arguments, False)
-        may_eliminate = self.allows("elimination") and (hopeful or self.elimination_is_sound)
-        if may_eliminate and rate * _WORTH_ELIMINATING < (1 if hopeful else self.needed):
+        may_eliminate = self.allows("elimination") and (heuristic or self.elimination_is_sound)
+        if may_eliminate and rate * _WORTH_ELIMINATING < (1 if heuristic else self.needed):
             return _costs.tune(*arguments, True)
         return plan, rate
 
     def round_cost(self, sizes: Sizes, plan: Rounds) -> tuple[float, float, float]:
-        return _costs.round_cost(self.terrain(sizes, plan.positive_share), plan)
+        return _costs.round_cost(self.drawing(sizes, plan.positive_rate), plan)
 
     def is_sound(self, plan: Rounds) -> bool:
         """Tell whether these rounds count towards the guarantee."""
         spare_rows = plan.n_trusted - plan.n_pivots
         return not plan.n_pivots or (self.elimination_is_sound and spare_rows >= SOUND_SPARE_ROWS)
 
-    def hazards(self, sizes: Sizes, plan: Rounds, errors: Reals, hopeful: bool) -> Reals:
+    def hazards(self, sizes: Sizes, plan: Rounds, errors: Reals, heuristic: bool) -> Reals:
         """Return one round's hazard at each error rate of its drawn rows."""
-        share, out = plan.positive_share, np.empty(len(errors))
-        quarry = self._quarry(sizes, share, hopeful)
-        _costs.hazards(self.terrain(sizes, share), quarry, plan, errors, out)
+        share, out = plan.positive_rate, np.empty(len(errors))
+        target = self._target(sizes, share, heuristic)
+        _costs.hazards(self.drawing(sizes, share), target, plan, errors, out)
         return out
 
     def hazard_so_far(
-        self, sizes: Sizes, errors_at: Callable[[float], Reals], hopeful: bool
+        self, sizes: Sizes, errors_at: Callable[[float], Reals], heuristic: bool
     ) -> Reals:
         """Add up the rounds that have run. `errors_at(share)` gives the error rates to judge."""
         total = np.zeros(len(errors_at(0.5)))
         for plan, count in self.rounds_run.items():
             relevant = plan.size <= sizes.low if plan.n_pivots else plan.size == sizes.high
-            if relevant and (hopeful or self.is_sound(plan)):
-                total += count * self.hazards(sizes, plan, errors_at(plan.positive_share), hopeful)
+            if relevant and (heuristic or self.is_sound(plan)):
+                total += count * self.hazards(sizes, plan, errors_at(plan.positive_rate), heuristic)
         return total
 
     def route(self, sizes: Sizes, fits: Reals) -> Route:
@@ -255,11 +257,11 @@ class Planner:
         # the limit is past the mean by 1.
         most = np.ceil(special.bdtrik(1 - self.delta, n_rows, max(error, 1e-9)))
         most = np.fmax(most, np.ceil(n_rows * error + 1))
-        floors = (n_rows - 2 * most) ** 2 / n_rows * (1 - 1e-9)
+        min_chi2 = (n_rows - 2 * most) ** 2 / n_rows * (1 - 1e-9)
         usable = most < n_rows / 2
         return [
             Scan(size, *pair)
-            for pair in zip(n_words[usable].tolist(), floors[usable].tolist(), strict=True)
+            for pair in zip(n_words[usable].tolist(), min_chi2[usable].tolist(), strict=True)
         ]
 
     def _route_by_rounds(self, sizes: Sizes, fits: Reals, needs: Reals) -> Route:
@@ -270,7 +272,7 @@ class Planner:
         """
         if not (self.allows("collisions") or self.allows("elimination")):
             return Route(math.inf)
-        natural = self.margins.positive_share
+        natural = self.margins.positive_rate
         shares = [natural if abs(natural - 0.5) < 0.05 else 0.5, 0.125, 0.875]
         errors = np.array([_mix(fits, share) for share in shares])
         hardest = float(errors.min(axis=0).max())

@@ -14,16 +14,16 @@ from sklearn_noisy.search.kernels import (
     UNSOUND,
     ColumnSpace,
     Find,
+    Goal,
     Rounds,
-    Terms,
     best_of,
     equivalents,
-    new_board,
+    new_top_k,
     offer_each,
-    read_board,
+    read_top_k,
     rows_to_survey,
     scan,
-    sift,
+    scan_spectrum,
     survey_columns,
     survey_cost,
     training_error,
@@ -37,7 +37,7 @@ from sklearn_noisy.search.running._workers import Workers
 _SURPRISE = 2.5  # Rounds this much slower than foreseen are planned anew.
 _MIN_TASK_COST = 6e6
 _TASK_OVERHEAD = 1e5
-_SIFTED_AT_ONCE = 1 << 19
+_SPECTRUM_CHUNK = 1 << 19
 _MAX_PREFIXES = 1 << 17  # in one task, which lists them
 
 
@@ -48,21 +48,21 @@ class Executor:
         self,
         workers: Workers,
         planner: Planner,
-        terms: Terms,
+        goal: Goal,
         rng: np.random.Generator,
         budget: float,
         clock: Clock,
         progress: tqdm | None,
     ) -> None:
-        self.workers, self.planner, self.terms, self.rng = workers, planner, terms, rng
+        self.workers, self.planner, self.goal, self.rng = workers, planner, goal, rng
         self.budget, self.clock, self.progress = budget, clock, progress
-        self.sample, self.max_size = workers.sample, len(terms.penalties) - 1
+        self.sample, self.max_size = workers.sample, len(goal.penalties) - 1
         self.timed_out = False
         self.finds: list[Find] = []
         self.costs: Counter[str] = Counter()  # by method
         self.prefixes_done: Counter[Scan] = Counter()
         self.space: ColumnSpace | None = None
-        self._leans: dict[int, np.ndarray] = {}
+        self._biases: dict[int, np.ndarray] = {}
         self._known_forms: dict[tuple[int, ...], list[tuple[int, ...]]] = {}
 
     @property
@@ -106,13 +106,13 @@ class Executor:
         """Try every parity at once, and tell whether that has come to its end."""
         columns, spectrum = self.sample.columns, transform(self.sample)
         self.costs["transform"] += int(self.planner.transform_cost())
-        board, done = new_board(self.terms._replace(stop_at_first=False), columns), 0
+        top_k, done = new_top_k(self.goal._replace(stop_at_first=False), columns), 0
         while done < len(spectrum) and not self.timed_out:
-            sift(columns, board, spectrum, done, done + _SIFTED_AT_ONCE)
-            done += _SIFTED_AT_ONCE
+            scan_spectrum(columns, top_k, spectrum, done, done + _SPECTRUM_CHUNK)
+            done += _SPECTRUM_CHUNK
             self.may_go_on()
-        self.costs["transform"] += int(board.state[COST])
-        self._keep(read_board(board))
+        self.costs["transform"] += int(top_k.state[COST])
+        self._keep(read_top_k(top_k))
         return done >= len(spectrum)
 
     def scan_cost_left(self, plan: Scan) -> float:
@@ -149,30 +149,30 @@ class Executor:
             self.costs["scan"] += int(fixed + _TASK_OVERHEAD + outcome.metered_cost)
             self.prefixes_done[plan] = outcome.reached
             if not plan.n_words:
-                self._leans[plan.size] = np.maximum(self._leans.get(plan.size, 0), outcome.leans)
+                self._biases[plan.size] = np.maximum(self._biases.get(plan.size, 0), outcome.biases)
             improved = self._keep(outcome.finds)
             going = self.may_go_on() and self.spent < stop_at
             return going and not improved and outcome.reached == outcome.task.stop
 
-        self.workers.run(tasks(self.prefixes_done[plan]), self.terms, take, cost)
-        self._prove_leans()
+        self.workers.run(tasks(self.prefixes_done[plan]), self.goal, take, cost)
+        self._prove_biases()
         return self.prefixes_done[plan] == n_prefixes
 
-    def _prove_leans(self) -> None:
+    def _prove_biases(self) -> None:
         """Tell the planner how biased short parities can be, as far as exact scans have ended."""
-        leans, n_columns = self.planner.leans, self.sample.n_columns
-        while len(leans) <= n_columns:
-            size = len(leans)
+        biases, n_columns = self.planner.biases, self.sample.n_columns
+        while len(biases) <= n_columns:
+            size = len(biases)
             if self.prefixes_done[Scan(size)] < math.comb(n_columns - 1, size - 1):
                 break
-            leans.append(np.maximum(leans[-1], self._leans[size] / self.sample.margins[:2] / 2))
+            biases.append(np.maximum(biases[-1], self._biases[size] / self.sample.margins[:2] / 2))
 
     def rounds(self, sizes: Sizes, plan: Rounds, count: int) -> int:
         """Run `count` rounds, or fewer if there is reason to plan again. Return how many."""
         planner = self.planner
-        terrain = planner.terrain(sizes, plan.positive_share)
+        drawing = planner.drawing(sizes, plan.positive_rate)
         fixed, expected, _ = planner.round_cost(sizes, plan)
-        cost, per_check = count * (fixed + expected), check_cost(terrain, plan)
+        cost, per_check = count * (fixed + expected), check_cost(drawing, plan)
         step, seed = max(1, int(_task_cost(cost) / (fixed + expected))), self._new_seed()
         method, sound, before = plan.method, planner.is_sound(plan), planner.rounds_run[plan]
         metered = 0.0
@@ -187,7 +187,7 @@ class Executor:
                 metered += outcome.metered_cost
                 planner.elimination_is_sound &= not (sound and outcome.cursor[UNSOUND])
                 improved |= self._keep(outcome.finds)
-                if not self.may_go_on() or (improved and self.terms.stop_at_first):
+                if not self.may_go_on() or (improved and self.goal.stop_at_first):
                     return False
                 # Rounds vary widely, so a few slow ones are no reason to doubt the cost model.
                 foreseen = (planner.rounds_run[plan] - before + 1) * (expected + 0.2 * fixed)
@@ -199,16 +199,16 @@ class Executor:
                 rest = outcome.task._replace(
                     start=outcome.reached, stop=stop, cursor=outcome.cursor
                 )
-                outcome = run_task(self.sample, self.terms, rest)
+                outcome = run_task(self.sample, self.goal, rest)
             if surprising:
-                terrain.surprise[int(plan.n_pivots > 0)] *= metered / foreseen
+                drawing.surprise[int(plan.n_pivots > 0)] *= metered / foreseen
             return not (surprising or improved or sound != planner.is_sound(plan))
 
         tasks = (
             Task(plan, start, min(count, start + step), seed, per_check, TASK_COST)
             for start in range(0, count, step)
         )
-        self.workers.run(tasks, self.terms, take, cost)
+        self.workers.run(tasks, self.goal, take, cost)
         return planner.rounds_run[plan] - before
 
     def _new_seed(self) -> int:
@@ -224,25 +224,25 @@ class Executor:
         return self.best != first
 
     def _merge(self, finds: list[Find]) -> None:
-        self.finds = best_of(self.finds + finds, self.terms.top)
-        if len(self.finds) == self.terms.top:
-            self.terms = self.terms._replace(bar=self.finds[-1].score)
+        self.finds = best_of(self.finds + finds, self.goal.top)
+        if len(self.finds) == self.goal.top:
+            self.goal = self.goal._replace(cutoff=self.finds[-1].score)
 
     def _neighbours(self, support: tuple[int, ...]) -> list[Find]:
         """Try single adds, drops and swaps, and shorter forms of the same parity."""
         sample, size = self.sample, len(support)
-        board = new_board(self.terms._replace(stop_at_first=False), sample.columns)
+        top_k = new_top_k(self.goal._replace(stop_at_first=False), sample.columns)
         whole = np.array([support])
         dropped = np.tile(whole, (size, 1))[~np.eye(size, dtype=bool)].reshape(size, size - 1)
-        offer_each(sample.columns, board, dropped)
+        offer_each(sample.columns, top_k, dropped)
         if size > 1:  # Every single column has been tried already.
-            scan(sample, board, dropped, np.zeros(size, np.int64))
+            scan(sample, top_k, dropped, np.zeros(size, np.int64))
         if size < self.max_size:
-            scan(sample, board, whole, np.zeros(1, np.int64))
+            scan(sample, top_k, whole, np.zeros(1, np.int64))
         if self.space is not None:
-            offer_each(sample.columns, board, np.array(self._forms(support)[:1]))
+            offer_each(sample.columns, top_k, np.array(self._forms(support)[:1]))
         self.costs["scan"] += int((size + 1) * self.planner.scan_cost(Scan(1)))
-        return read_board(board)
+        return read_top_k(top_k)
 
     def _forms(self, support: tuple[int, ...]) -> list[tuple[int, ...]]:
         """Return the shortest column sets known to give the same parity."""

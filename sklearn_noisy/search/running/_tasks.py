@@ -9,13 +9,13 @@ from sklearn_noisy.search.kernels import (
     COST,
     ROUND,
     Find,
+    Goal,
     Rounds,
     Sample,
-    Terms,
     cursor_at,
     draw_screen,
-    new_board,
-    read_board,
+    new_top_k,
+    read_top_k,
     run_rounds,
     scan,
 )
@@ -44,20 +44,20 @@ class Outcome(NamedTuple):
     finds: list[Find]
     metered_cost: float
     cursor: tuple[int, ...] = ()
-    leans: tuple[int, ...] = ()
+    biases: tuple[int, ...] = ()
 
 
-def run_task(sample: Sample, terms: Terms, task: Task) -> Outcome:
+def run_task(sample: Sample, goal: Goal, task: Task) -> Outcome:
     """Run one task. The outcome depends on nothing but the arguments."""
-    board, plan = new_board(terms, sample.columns, task.cost_limit), task.plan
+    top_k, plan = new_top_k(goal, sample.columns, task.cost_limit), task.plan
     if isinstance(plan, Rounds):
         cursor = np.array(task.cursor) if task.cursor else cursor_at(task.start)
-        run_rounds(sample, board, plan, task.seed, cursor, task.stop, task.check_cost)
+        run_rounds(sample, top_k, plan, task.seed, cursor, task.stop, task.check_cost)
         reached, place = int(cursor[ROUND]), tuple(cursor.tolist())
-        return Outcome(task, reached, read_board(board), float(board.state[COST]), place)
+        return Outcome(task, reached, read_top_k(top_k), float(top_k.state[COST]), place)
     first = nth_subset(plan.size - 1, task.start, sample.n_columns)
     prefixes = list_subsets(first, task.stop - task.start)
     first_columns = prefixes[:, -1] + 1 if plan.size > 1 else np.zeros(1, np.int64)
     screen = draw_screen(sample, plan.n_words, task.seed) if plan.n_words else None
-    done, leans = scan(sample, board, prefixes, first_columns, task.check_cost, screen, plan.floor)
-    return Outcome(task, task.start + done, read_board(board), float(board.state[COST]), (), leans)
+    done, biases = scan(sample, top_k, prefixes, first_columns, task.check_cost, screen, plan.floor)
+    return Outcome(task, task.start + done, read_top_k(top_k), float(top_k.state[COST]), (), biases)

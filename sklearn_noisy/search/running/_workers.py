@@ -10,7 +10,7 @@ from typing import Any
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
-from sklearn_noisy.search.kernels import Sample, Terms
+from sklearn_noisy.search.kernels import Goal, Sample
 from sklearn_noisy.search.running._tasks import Outcome, Task, run_task
 
 # The nominal nanoseconds of work from which it pays to hand it out
@@ -30,24 +30,24 @@ class Workers:
         self.threads: ThreadPoolExecutor | None = None
         self._remote_sample: Any = None
 
-    def run(self, tasks: Iterable[Task], terms: Terms, take: Take, cost: float) -> None:
+    def run(self, tasks: Iterable[Task], goal: Goal, take: Take, cost: float) -> None:
         """Pass outcomes, in order, to `take` until it returns False. Later ones are dropped."""
         n_jobs = effective_n_jobs(self.n_jobs) if cost > _WORTH_THREADS else 1
         if n_jobs > 1:
             back_end = get_active_backend(prefer="threads")[0]
             if getattr(back_end, "uses_threads", False):
-                return self._run_on_threads(tasks, terms, take, n_jobs)
+                return self._run_on_threads(tasks, goal, take, n_jobs)
             if cost > _WORTH_PROCESSES:
-                return self._run_on_processes(tasks, terms, take, n_jobs, back_end)
+                return self._run_on_processes(tasks, goal, take, n_jobs, back_end)
         for task in tasks:
-            if not take(run_task(self.sample, terms, task)):
+            if not take(run_task(self.sample, goal, task)):
                 break
 
-    def _run_on_threads(self, tasks: Iterable[Task], terms: Terms, take: Take, n_jobs: int) -> None:
+    def _run_on_threads(self, tasks: Iterable[Task], goal: Goal, take: Take, n_jobs: int) -> None:
         """Stand in for joblib's threads, whose polling adds 10 ms to each of a search's calls."""
         self.threads = self.threads or ThreadPoolExecutor(n_jobs)
         submit = self.threads.submit
-        futures = (submit(run_task, self.sample, terms, task) for task in tasks)
+        futures = (submit(run_task, self.sample, goal, task) for task in tasks)
         pending: deque[Future[Outcome]] = deque(itertools.islice(futures, 2 * n_jobs))
         while pending and take(pending.popleft().result()):
             pending.extend(itertools.islice(futures, 1))
@@ -55,7 +55,7 @@ class Workers:
             future.cancel()
 
     def _run_on_processes(
-        self, tasks: Iterable[Task], terms: Terms, take: Take, n_jobs: int, back_end: Any
+        self, tasks: Iterable[Task], goal: Goal, take: Take, n_jobs: int, back_end: Any
     ) -> None:
         sample, batch, queued, wanted = self.sample, 1, n_jobs, True
         if hasattr(back_end, "client"):
@@ -63,7 +63,7 @@ class Workers:
             batch, queued = _TASKS_A_MESSAGE, 2 * _TASKS_A_MESSAGE * n_jobs
             sample = self._sample_on(back_end.client)
         calls = (
-            delayed(run_task)(sample, terms, task)
+            delayed(run_task)(sample, goal, task)
             for task in itertools.takewhile(lambda _: wanted, tasks)
         )
         streams = back_end.supports_return_generator  # Any other back end gets waves of tasks.

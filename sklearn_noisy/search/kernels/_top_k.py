@@ -1,0 +1,162 @@
+"""The best parities so far. Every method hands its candidates to `offer`."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_noisy._bits import Words, entry_point, inlined, subroutine, to_real
+from sklearn_noisy.search.kernels._sample import PackedColumns, tally
+from sklearn_noisy.search.kernels._significance import (
+    Reals,
+    chi_square_floor,
+    log_p_value,
+    stands_out,
+)
+
+# Places in TopK.state
+CUTOFF, WORST, COST, COST_LIMIT = range(4)
+_JUDGING_COST = 130  # nominal nanoseconds
+
+
+class Find(NamedTuple):
+    """A parity. Finds sort best first, with ties going to the earlier columns."""
+
+    score: float
+    support: tuple[int, ...]
+
+
+class Goal(NamedTuple):
+    """What a task is looking for."""
+
+    penalties: Reals  # by size, up to the largest that may be kept
+    cutoff: float  # the worst score that is still wanted
+    top: int
+    stop_at_first: bool
+
+
+class TopK(NamedTuple):
+    """One task's finds, unordered. An empty place has size 0 and the first cutoff as its score."""
+
+    scores: Reals
+    sizes: Words
+    supports: Words
+    penalties: Reals
+    min_chi2: Reals  # by size, the chi-square statistic that the starting cutoff demands
+    state: Reals
+    candidate: Words  # scratch space for the parity on offer
+    stop_at_first: bool
+
+
+def new_top_k(goal: Goal, columns: PackedColumns, cost_limit: float = np.inf) -> TopK:
+    """Return an empty list. Kernels pause once their metered cost passes `cost_limit`."""
+    max_size = len(goal.penalties) - 1
+    min_chi2 = chi_square_floor(columns.margins, goal.cutoff - goal.penalties[1:])
+    return TopK(
+        scores=np.full(goal.top, goal.cutoff),
+        sizes=np.zeros(goal.top, np.int64),
+        supports=np.zeros((goal.top, max_size), np.int64),
+        penalties=np.array(goal.penalties),
+        min_chi2=np.append(0.0, min_chi2),
+        state=np.array([goal.cutoff, 0.0, 0.0, cost_limit]),
+        candidate=np.zeros(max_size + 1, np.int64),
+        stop_at_first=goal.stop_at_first,
+    )
+
+
+def read_top_k(top_k: TopK) -> list[Find]:
+    """Return the finds that are kept."""
+    return [
+        Find(float(top_k.scores[i]), tuple(top_k.supports[i, : top_k.sizes[i]].tolist()))
+        for i in np.flatnonzero(top_k.sizes)
+    ]
+
+
+def best_of(finds: Iterable[Find], top: int) -> list[Find]:
+    """Return the `top` best distinct finds, best first."""
+    return sorted(set(finds))[:top]
+
+
+@inlined
+def must_pause(top_k: TopK) -> bool:
+    """Tell whether the task has had its time, or has the first find that was asked for."""
+    return top_k.state[COST] > top_k.state[COST_LIMIT]
+
+
+@inlined
+def offer(columns: PackedColumns, top_k: TopK, size: int) -> None:
+    """Judge the parity of ``top_k.candidate[:size]`` on all rows, and keep it if it is good."""
+    counts = tally(columns, top_k.candidate, size)
+    if stands_out(columns.margins, counts, top_k.min_chi2[size]):
+        judge(columns, top_k, size, counts)
+
+
+@entry_point
+def offer_each(columns: PackedColumns, top_k: TopK, supports: Words) -> None:
+    """Offer every row of `supports`."""
+    for i in range(len(supports)):
+        for k in range(supports.shape[1]):
+            top_k.candidate[k] = supports[i, k]
+        offer(columns, top_k, supports.shape[1])
+
+
+@entry_point
+def judge(columns: PackedColumns, top_k: TopK, size: int, counts: int) -> None:
+    """Keep ``top_k.candidate[:size]``, whose tally is `counts`, if it beats the worst so far."""
+    top_k.state[COST] += _JUDGING_COST
+    size, worst = _sort_and_cancel(top_k.candidate, size), int(top_k.state[WORST])
+    if size == 0:
+        return
+    ones0, ones1, penalty = to_real(counts), to_real(counts >> 32), top_k.penalties[size]
+    score = penalty + log_p_value(
+        columns.margins, ones0, ones1, top_k.state[CUTOFF] - penalty + 1e-6
+    )
+    if _compare(top_k, worst, score, top_k.candidate, size) >= 0:
+        return
+    top_k.state[COST] += 10 * len(top_k.scores)
+    for i in range(len(top_k.scores)):
+        if _compare(top_k, i, score, top_k.candidate, size) == 0:
+            return
+    top_k.scores[worst], top_k.sizes[worst] = score, size
+    for k in range(size):
+        top_k.supports[worst, k] = top_k.candidate[k]
+    for i in range(len(top_k.scores)):
+        if _compare(top_k, worst, top_k.scores[i], top_k.supports[i], top_k.sizes[i]) > 0:
+            worst = i
+    top_k.state[CUTOFF], top_k.state[WORST] = top_k.scores[worst], worst
+    for k in range(1, len(top_k.min_chi2)):
+        top_k.min_chi2[k] = chi_square_floor(
+            columns.margins, top_k.state[CUTOFF] - top_k.penalties[k]
+        )
+    if top_k.stop_at_first:
+        top_k.state[COST_LIMIT] = -1.0
+
+
+@subroutine
+def _compare(top_k: TopK, place: int, score: float, support: Words, size: int) -> int:
+    """Return -1, 0 or 1 as a parity is better than the one at `place`, the same, or worse."""
+    if score != top_k.scores[place]:
+        return 1 if score > top_k.scores[place] else -1
+    if size == 0 or top_k.sizes[place] == 0:
+        return int(size == 0) - int(top_k.sizes[place] == 0)
+    for k in range(min(size, top_k.sizes[place])):
+        if support[k] != top_k.supports[place, k]:
+            return 1 if support[k] > top_k.supports[place, k] else -1
+    return int(size > top_k.sizes[place]) - int(size < top_k.sizes[place])
+
+
+@inlined
+def _sort_and_cancel(support: Words, size: int) -> int:
+    """Sort in place, drop columns that occur twice, and return how many are left."""
+    for i in range(1, size):
+        while i > 0 and support[i] < support[i - 1]:
+            support[i], support[i - 1] = support[i - 1], support[i]
+            i -= 1
+    kept = 0
+    for i in range(size):
+        if kept > 0 and support[kept - 1] == support[i]:
+            kept -= 1
+        else:
+            support[kept] = support[i]
+            kept += 1
+    return kept
