@@ -1,74 +1,321 @@
-"""Reading a user's table as numbers, and giving results back in the same kind of table."""
+"""Every container that users pass: reading its cells, and giving rows back in the same kind.
 
+Data frames go through narwhals. pandas alone is also asked directly: narwhals does not show its
+sparse and categorical types whole, and would visit each column of a wide frame in turn.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series, is_polars_lazyframe
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils import check_array
+
+NUMERIC_KINDS = "biuf"
 
 
 def is_frame(X: Any) -> bool:
-    return hasattr(type(X), "columns") and hasattr(type(X), "dtypes")
+    """Tell whether X is a data frame of pandas, polars, pyarrow or a like library."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return False
+    if is_polars_lazyframe(X):
+        raise TypeError("X is a lazy data frame. Pass X.collect().")
+    return nw.dependencies.is_into_dataframe(X)
 
 
-def as_frame_like(X: Any, values: np.ndarray, names: Any = None) -> Any:
-    """Put values into a data frame of the library of X, by default under its column names."""
-    frame = type(X)
-    names = list(X.columns if names is None else names)
-    if hasattr(X, "iloc"):
-        return frame(values, columns=names, index=X.index if len(X) == len(values) else None)
-    return frame(values, schema=names, orient="row")
+def column_names(X: Any) -> list[Any] | None:
+    """Return the names of a data frame's columns, or None for a table without names."""
+    return nw.from_native(X).columns if is_frame(X) else None
+
+
+def series_labels(values: Any) -> list[Any] | None:
+    """Return the index of a pandas Series, or None for values without labels."""
+    return list(values.index) if is_pandas_series(values) else None
+
+
+def check_column_order(X: Any, expected: Sequence[str] | NDArray) -> None:
+    """Refuse a data frame in which one of the expected columns has changed its place."""
+    known = set(expected)
+    for name, wanted in zip(column_names(X) or (), expected, strict=False):
+        if name != wanted and name in known:
+            raise ValueError(
+                f"X has the column {name!r} where {wanted!r} belongs. Put the columns in the "
+                "order that they had at first."
+            )
+
+
+def take_columns(X: Any, places: NDArray[np.intp]) -> Any:
+    """Return some columns of an array, a CSR or CSC matrix or a data frame."""
+    if is_pandas_dataframe(X):
+        return X.iloc[:, places]
+    if is_frame(X):
+        return nw.from_native(X)[:, places.tolist()].to_native()
+    if isinstance(X, np.ndarray) and X.flags.c_contiguous:
+        return X.take(places, axis=1)  # One pass over the rows; indexing makes one a column.
+    return X[:, places]
+
+
+def take_rows(X: Any, rows: slice | NDArray[np.intp]) -> Any:
+    """Return some rows of any table, in the same kind of container."""
+    if is_pandas_dataframe(X):
+        return X.iloc[rows]
+    if is_frame(X):
+        return nw.from_native(X)[rows, :].to_native()
+    if sparse.issparse(X):
+        return X.tocsr()[rows]
+    return [X[row] for row in np.arange(len(X))[rows]] if isinstance(X, list | tuple) else X[rows]
 
 
 def first_row(X: Any) -> Any:
-    """A copy, because a model with ``copy=False`` overwrites what it is given."""
-    return X.tocsr()[:1] if sparse.issparse(X) else deepcopy(X[:1])
+    """Return a copy, because a model with ``copy=False`` overwrites what it is given."""
+    return deepcopy(take_rows(X, slice(1)))
+
+
+def column_groups(frame: Any) -> Iterator[tuple[Any, NDArray[np.intp]]]:
+    """Yield a data frame's cells as 2D arrays, each with the places of its columns.
+
+    Numeric columns of one type come together, in that type, or as floats with NaN if cells are
+    missing. Sparse pandas columns come as a CSC matrix. Every other column comes alone.
+    """
+    for dtype, places in _places_by_type(frame).items():
+        if not _is_numeric(dtype):
+            for place in places[:, None]:
+                yield _other_cells(take_columns(frame, place)), place
+        else:
+            part = frame if len(places) == frame.shape[1] else take_columns(frame, places)
+            yield _numeric_cells(part, dtype), places
+
+
+def categorical_columns(X: Any) -> list[int]:
+    """Return the places of the columns whose type declares them to be categories."""
+    groups = _places_by_type(X).items() if is_frame(X) else ()
+    return sorted(int(place) for dtype, some in groups if _is_categorical(dtype) for place in some)
 
 
 def check_numbers(X: Any, estimator: Any = None) -> Any:
-    """Return a finite array or CSR matrix, or say why the table has no stored form."""
-    try:
-        return _to_numbers(X, estimator)
-    except (TypeError, ValueError) as error:
-        place, cause = _first_fault(X) or ("X", str(error))
-        if any(mark in cause for mark in ("contains NaN", "NAType")):
-            raise ValueError(
-                f"{place} has missing cells (NaN), which have no stored bits. Fill them in, or "
-                "store a column that marks them."
-            ) from None
-        if _is_documents(X) or any(mark in cause for mark in ("convert string", "bytes/strings")):
-            raise ValueError(
-                f"{place} holds text, which has no stored bits. Encode it first, and pass the part "
-                "of the model that takes the encoded columns."
-            ) from None
-        if place != "X":
-            raise ValueError(f"{place} cannot be stored as numbers: {cause}") from None
-        raise
-
-
-def _to_numbers(X: Any, estimator: Any = None) -> Any:
+    """Return a table as a finite array or CSR matrix, or say which column is not numbers."""
+    if _is_documents(X):
+        raise _not_numbers("X", np.array(["text"]))
     if np.ma.is_masked(X):
         X = X.astype(float).filled(np.nan)
+    elif is_frame(X) and 0 not in X.shape:
+        X = _frame_numbers(X)
     options = {"accept_sparse": "csr", "input_name": "X", "estimator": estimator}
-    cells = check_array(X, **options)
+    cells = check_array(X, dtype=None, ensure_all_finite=False, **options)
+    return _as_numbers("X", cells)
+
+
+def rows_like(X: Any, values: Any) -> Any:
+    """Return rows of values as the user holds X: its container, column names and types.
+
+    `values` is a 2D array, of objects where it holds text, or a sparse matrix. NaN and None are
+    missing. A type that cannot hold the values of its column is widened, so that none changes.
+    """
+    if sparse.issparse(X):
+        rows = sparse.csr_array(values)
+        # Building a csr_matrix narrows the indices to the 32 bits that many estimators need.
+        layout = _cast(rows.data, X.dtype), rows.indices, rows.indptr
+        return type(X)(sparse.csr_matrix(layout, shape=rows.shape))
+    values = values.toarray() if sparse.issparse(values) else values
+    if is_pandas_dataframe(X):
+        return _pandas_like(X, values)
+    if is_frame(X):
+        columns = zip(nw.from_native(X).iter_columns(), values.T, strict=True)
+        series = {column.name: _series_like(column, cells) for column, cells in columns}
+        return nw.from_dict(series).to_native()
+    dtype = np.asarray(X).dtype
+    is_mixed_list = dtype.kind in "SU" and not isinstance(X, np.ndarray)
+    return _cast(values, np.dtype(object) if is_mixed_list else dtype)
+
+
+def as_frame_like(X: Any, values: NDArray, names: ArrayLike | None = None) -> Any:
+    """Put values, in their own type, into a frame of the library of X, by default its names."""
+    labels = list(column_names(X) or () if names is None else np.asarray(names, object))
+    if is_pandas_dataframe(X):
+        return type(X)(values, columns=labels, index=X.index if len(X) == len(values) else None)
+    columns = {name: _as_series_data(cells) for name, cells in zip(labels, values.T, strict=True)}
+    return nw.from_dict(columns, backend=nw.get_native_namespace(X)).to_native()
+
+
+def sparse_like(X: Any, result: Any) -> Any:
+    """Give a sparse result the interface, matrix or array, that the caller used."""
+    return sparse.csr_matrix(result) if isinstance(X, sparse.spmatrix) else result
+
+
+def _places_by_type(frame: Any) -> dict[Any, NDArray[np.intp]]:
+    dtypes = list(
+        frame.dtypes if is_pandas_dataframe(frame) else nw.from_native(frame).schema.values()
+    )
+    if dtypes.count(dtypes[0]) == len(dtypes):
+        return {dtypes[0]: np.arange(len(dtypes))}
+    places = defaultdict(list)
+    for place, dtype in enumerate(dtypes):
+        places[dtype].append(place)
+    return {dtype: np.array(some) for dtype, some in places.items()}
+
+
+def _is_numeric(dtype: Any) -> bool:
+    if isinstance(dtype, nw.dtypes.DType):
+        return dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean
+    return dtype.kind in NUMERIC_KINDS
+
+
+def _is_categorical(dtype: Any) -> bool:
+    if isinstance(dtype, nw.dtypes.DType):
+        return dtype in (nw.Categorical, nw.Enum)
+    return dtype.name == "category"
+
+
+def _numeric_cells(frame: Any, dtype: Any) -> Any:
+    if isinstance(dtype, nw.dtypes.DType):
+        cells = nw.from_native(frame).to_numpy()
+        return cells.astype(float) if cells.dtype == object else cells  # Booleans with nulls.
+    if isinstance(dtype, np.dtype):
+        return frame.to_numpy()
+    if isinstance(dtype, nw.dependencies.get_pandas().SparseDtype):
+        return frame.sparse.to_coo().tocsc() if dtype.fill_value == 0 else frame.to_numpy()
+    return frame.to_numpy(np.float64, na_value=np.nan)
+
+
+def _other_cells(frame: Any) -> NDArray:
+    """Return the cells of a frame's only column, which is not numeric."""
+    if is_pandas_dataframe(frame):
+        return frame.iloc[:, 0].to_numpy()[:, None]
+    column = nw.from_native(frame)[:, 0]
+    if column.dtype.is_nested() or _is_categorical(column.dtype):
+        return np.fromiter(column.to_list(), object)[:, None]
+    return column.to_numpy()[:, None]
+
+
+def _frame_numbers(frame: Any) -> Any:
+    groups = []
+    for cells, places in column_groups(frame):
+        try:
+            groups.append((_as_numbers("X", cells), places))
+        except ValueError:  # Only now is it worth going column by column, to name the one.
+            names = nw.from_native(frame).columns
+            for index, place in enumerate(places):
+                _as_numbers(f"Column {names[place]!r} of X", cells[:, [index]])
+            raise
+    if len(groups) == 1:
+        return groups[0][0]
+    numbers = np.empty(frame.shape, np.result_type(*(cells.dtype for cells, _ in groups)), "F")
+    for cells, places in groups:
+        numbers[:, places] = cells.toarray() if sparse.issparse(cells) else cells
+    return numbers
+
+
+def _as_numbers(place: str, cells: Any) -> Any:
+    if cells.dtype == object:
+        if any(isinstance(cell, str | bytes) for cell in cells.flat):
+            raise _not_numbers(place, np.array(["text"]))
+        is_blank = np.vectorize(lambda cell: type(cell).__name__ == "NAType", [bool])
+        cells = np.where(is_blank(cells), np.nan, cells).astype(float)
+    if cells.dtype.kind not in NUMERIC_KINDS:
+        raise _not_numbers(place, cells)
+    stored = cells.data if sparse.issparse(cells) else cells
+    with np.errstate(over="ignore", invalid="ignore"):  # A finite sum spares a pass and a mask.
+        is_finite = cells.dtype.kind != "f" or np.isfinite(stored.sum())
+    if not is_finite and not np.isfinite(stored).all():
+        raise _not_numbers(place, stored)
+    return cells
+
+
+def _not_numbers(place: str, cells: NDArray) -> ValueError:
+    if cells.dtype.kind in "SUT":
+        return ValueError(f"{place} holds text, where numbers are needed. Encode it first.")
     if cells.dtype.kind in "mM":
-        raise TypeError(f"Dates and durations ({cells.dtype}) must be converted to numbers first.")
-    # The cells of lists and of categorical columns can still be objects.
-    return check_array(cells, **options) if cells.dtype == object else cells
+        return ValueError(
+            f"{place} cannot be stored as numbers: Dates and durations ({cells.dtype}) must be "
+            "converted first."
+        )
+    if cells.dtype.kind != "f":
+        return ValueError(f"{place} cannot be stored as numbers: it holds {cells.dtype}.")
+    if np.isnan(cells).any():
+        return ValueError(
+            f"{place} has missing cells (NaN), where numbers are needed. Fill them in, or store a "
+            "column that marks them."
+        )
+    return ValueError(f"{place} contains infinity, where finite numbers are needed.")
 
 
 def _is_documents(X: Any) -> bool:
-    """Whether X is one string a row, as a text pipeline takes."""
+    """Tell whether X is one string a row, as a text pipeline takes."""
     is_column = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
     return is_column and isinstance(next(iter(X), None), str)
 
 
-def _first_fault(X: Any) -> tuple[str, str] | None:
-    """The first column of a data frame that cannot be read on its own, and why."""
-    for place, name in enumerate(X.columns if is_frame(X) and len(X) else ()):
-        try:
-            _to_numbers(_safe_indexing(X, [place], axis=1))
-        except (TypeError, ValueError) as error:
-            return f"Column {name!r} of X", str(error)
-    return None
+def _cast(values: NDArray, dtype: np.dtype) -> NDArray:
+    """Convert to `dtype`, or if that would change a whole number, to a wider type."""
+    if values.dtype == dtype:
+        return values
+    if dtype.kind not in NUMERIC_KINDS:
+        return values.astype(dtype.kind if dtype.kind in "SU" else dtype)  # Text of any length.
+    if values.dtype == object:
+        values = np.array(values.tolist())
+        values = values.astype(float) if values.dtype == object else values
+    with np.errstate(invalid="ignore", over="ignore"):
+        for candidate in dtype, np.dtype(np.int64):
+            converted = values.astype(candidate)
+            if dtype.kind == "f" or (converted == values).all():
+                return converted
+    return values
+
+
+def _pandas_like(X: Any, values: NDArray) -> Any:
+    pandas, parts = nw.dependencies.get_pandas(), []
+    for dtype, places in _places_by_type(X).items():
+        cells = values if len(places) == X.shape[1] else values[:, places]
+        if isinstance(dtype, np.dtype):
+            cells = _cast(cells, dtype)
+            part = pandas.DataFrame(cells, columns=places, dtype=cells.dtype)
+        elif _is_categorical(dtype):  # A value that is no category becomes a missing cell.
+            codes = dtype.categories.astype(object).get_indexer(cells.ravel()).reshape(cells.shape)
+            from_codes = pandas.Categorical.from_codes
+            columns = zip(places, codes.T, strict=True)
+            part = pandas.DataFrame({p: from_codes(c, dtype=X.dtypes.iloc[p]) for p, c in columns})
+        else:
+            part = pandas.DataFrame(cells, columns=places)
+            part = part.astype(dtype) if _holds(dtype, part) else part
+        parts.append(part)
+    frame = parts[0] if len(parts) == 1 else pandas.concat(parts, axis=1).sort_index(axis=1)
+    return frame.set_axis(X.columns, axis=1)
+
+
+def _holds(dtype: Any, frame: Any) -> bool:
+    """Tell whether one of pandas' own types can hold a frame's values unchanged."""
+    if dtype.kind not in "biu":
+        return True
+    plain = np.dtype(dtype.type if dtype.type not in (bool, int) else dtype.numpy_dtype)
+    return _cast(frame.to_numpy(float, na_value=0), plain).dtype == plain
+
+
+def _series_like(column: nw.Series, cells: NDArray) -> nw.Series:
+    dtype, backend = column.dtype, column.implementation
+    if not _is_numeric(dtype):
+        series = nw.new_series(column.name, _as_series_data(cells.astype(object)), backend=backend)
+        return series.cast(dtype)
+    if dtype.is_float() and not column.null_count():
+        return nw.new_series(column.name, cells.astype(float), backend=backend).cast(dtype)
+    plain = column.drop_nulls().head(0).to_numpy().dtype
+    is_missing = np.isnan(cells.astype(float))
+    series = nw.new_series(
+        column.name, _cast(np.where(is_missing, 0, cells), plain), backend=backend
+    )
+    if not is_missing.any():
+        return series
+    frame = series.to_frame()
+    mask = nw.new_series("present", ~is_missing, backend=backend)
+    return frame.select(nw.when(mask).then(nw.col(column.name)).alias(column.name))[:, 0]
+
+
+def _as_series_data(cells: NDArray) -> Any:
+    """Return a column as polars and pyarrow take it: objects as a list, with None for NaN."""
+    if cells.dtype != object:
+        return np.ascontiguousarray(cells)
+    return [None if isinstance(cell, float) and cell != cell else cell for cell in cells]

@@ -1,7 +1,6 @@
 """Reading arrays, sparse matrices and data frames as blocks of columns."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from numbers import Real
 from typing import Any
@@ -12,7 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
-from sklearn_noisy._tables import is_frame
+from sklearn_noisy._tables import NUMERIC_KINDS, column_groups, is_frame, take_columns, take_rows
 from sklearn_noisy.encoding.binarize._blocks import (
     Block,
     Dense,
@@ -22,7 +21,6 @@ from sklearn_noisy.encoding.binarize._blocks import (
 )
 from sklearn_noisy.encoding.binarize._limits import check_shape
 
-_NUMERIC_KINDS = "biuf"
 _DECIMAL = re.compile(r"\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*")
 _MANY_DECIMALS = 32
 _SAMPLED_ROWS = 1000
@@ -33,13 +31,13 @@ def check_table(X: Any, estimator: BaseEstimator) -> Any:
     if sparse.issparse(X) and X.ndim == 2:
         check_shape(*X.shape)  # A change of format already takes memory for each row.
     elif is_frame(X):
-        if not hasattr(type(X), "shape") and hasattr(type(X), "collect"):
-            raise TypeError("X is a lazy data frame. Pass X.collect().")
         if 0 not in X.shape:
             return X
         X = np.empty(X.shape)
     elif np.ma.isMaskedArray(X):
-        X = np.where(X.mask, np.nan, X.data if _is_numeric(X.dtype) else X.data.astype(object))
+        X = np.where(
+            X.mask, np.nan, X.data if X.dtype.kind in NUMERIC_KINDS else X.data.astype("O")
+        )
     elif isinstance(X, list | tuple):
         # Left to itself, numpy would turn the numbers that stand beside text into text.
         array = np.asarray(X)
@@ -57,11 +55,12 @@ def check_table(X: Any, estimator: BaseEstimator) -> Any:
 def read_blocks(table: Any, columns: NDArray[np.intp], max_levels: int) -> Iterator[Block]:
     """Read only the given, increasing columns of a checked table, in blocks of any order."""
     if len(columns) < table.shape[1]:
-        table = _take_columns(table, columns)
-    for cells, group in _frame_arrays(table, columns) if is_frame(table) else [(table, columns)]:
+        table = take_columns(table, columns)
+    for cells, places in column_groups(table) if is_frame(table) else [(table, slice(None))]:
+        group = columns[places]
         if sparse.issparse(cells):
             yield from sparse_blocks(cells, group)
-        elif cells.dtype.kind in _NUMERIC_KINDS:
+        elif cells.dtype.kind in NUMERIC_KINDS:
             yield from dense_blocks(cells, group, max_levels)
         else:
             yield from _object_blocks(cells, group, max_levels)
@@ -69,7 +68,7 @@ def read_blocks(table: Any, columns: NDArray[np.intp], max_levels: int) -> Itera
 
 def refuse_decimals(table: Any, text_columns: list[int], name_of: Callable[[int], str]) -> None:
     """Refuse measurements held as text: as categories, nearly all of them would get no bit."""
-    head = getattr(table, "iloc", table)[:_SAMPLED_ROWS]
+    head = take_rows(table, slice(_SAMPLED_ROWS))
     for block in read_blocks(head, np.array(sorted(text_columns)), 1):
         texts = categories_of(block)
         decimals = list(filter(_DECIMAL.fullmatch, texts))
@@ -79,47 +78,6 @@ def refuse_decimals(table: Any, text_columns: list[int], name_of: Callable[[int]
                 f"{decimals[0]!r}. Convert it to numbers, with NaN for missing cells, or if they "
                 "are codes, put a letter before each."
             )
-
-
-def _take_columns(table: Any, columns: NDArray[np.intp]) -> Any:
-    if isinstance(table, np.ndarray) and table.flags.c_contiguous:
-        return table.take(columns, axis=1)  # One pass over the rows; indexing makes one a column.
-    return getattr(table, "iloc", table)[:, columns]
-
-
-def _frame_arrays(frame: Any, columns: NDArray[np.intp]) -> Iterator[tuple[Any, NDArray]]:
-    """Convert the columns of each numeric type together, so that none is widened to objects."""
-    dtypes = list(frame.dtypes)
-    if dtypes.count(dtypes[0]) == len(dtypes) and _is_numeric(dtypes[0]):
-        yield _numeric_array(frame, dtypes[0]), columns
-        return
-    groups = defaultdict(list)
-    for place, dtype in enumerate(dtypes):
-        groups[dtype].append(place)
-    for dtype, places in groups.items():
-        if _is_numeric(dtype):
-            yield _numeric_array(_take_columns(frame, np.array(places)), dtype), columns[places]
-        else:
-            for place in places:
-                cells = getattr(frame, "iloc", frame)[:, place].to_numpy()
-                if cells.ndim > 1:
-                    raise _unusable(columns[place], str(dtype))
-                yield cells[:, None], columns[[place]]
-
-
-def _is_numeric(dtype: Any) -> bool:
-    """Tell a numeric or Boolean type of pandas, which has a `kind`, or of polars."""
-    if hasattr(dtype, "kind"):
-        return dtype.kind in _NUMERIC_KINDS
-    return dtype.to_python() in (bool, int, float)
-
-
-def _numeric_array(frame: Any, dtype: Any) -> Any:
-    if getattr(dtype, "fill_value", None) in {0}:  # A sparse type of pandas.
-        return frame.sparse.to_coo().tocsc()
-    if hasattr(dtype, "na_value"):  # A nullable type of pandas.
-        return frame.to_numpy(np.float64, na_value=np.nan)
-    return frame.to_numpy()
 
 
 def _object_blocks(cells: NDArray, columns: NDArray[np.intp], max_levels: int) -> Iterator[Block]:
