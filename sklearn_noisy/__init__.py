@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sklearn_noisy.encoding import BitEncoder, FixedPointEncoder
-from sklearn_noisy.learners._core import NothingFoundWarning
+from sklearn_noisy.learners import NothingFoundWarning
 from sklearn_noisy.learners.boosting import BoostedParityClassifier
 from sklearn_noisy.learners.dnf import DNFClassifier
 from sklearn_noisy.learners.junta import NoisyJuntaClassifier

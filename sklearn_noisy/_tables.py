@@ -91,6 +91,17 @@ def column_groups(frame: Any) -> Iterator[tuple[Any, NDArray[np.intp]]]:
             yield _numeric_cells(part, dtype), places
 
 
+def read_columns(X: Any) -> list[NDArray]:
+    """Return each column of an array or data frame, in the type that `column_groups` gives it."""
+    if not is_frame(X):
+        return list(X.T)
+    columns: dict[int, NDArray] = {}
+    for cells, places in column_groups(X):
+        dense = cells.toarray() if sparse.issparse(cells) else cells
+        columns.update(zip(places.tolist(), dense.T, strict=True))
+    return [columns[place] for place in range(X.shape[1])]
+
+
 def categorical_columns(X: Any) -> list[int]:
     """Return the places of the columns whose type declares them to be categories."""
     groups = _places_by_type(X).items() if is_frame(X) else ()
@@ -113,9 +124,11 @@ def check_numbers(X: Any, estimator: Any = None) -> Any:
 def rows_like(X: Any, values: Any) -> Any:
     """Return rows of values as the user holds X: its container, column names and types.
 
-    `values` is a 2D array, of objects where it holds text, or a sparse matrix. NaN and None are
-    missing. A type that cannot hold the values of its column is widened, so that none changes.
+    `values` is a 2D array, a sparse matrix or a list of columns. NaN and None are missing. A type
+    that cannot hold the values of its column is widened, so that none changes.
     """
+    if isinstance(values, list) and not is_frame(X):
+        values = _stack(values)
     if sparse.issparse(X):
         rows = sparse.csr_array(values)
         # Building a csr_matrix narrows the indices to the 32 bits that many estimators need.
@@ -125,7 +138,8 @@ def rows_like(X: Any, values: Any) -> Any:
     if is_pandas_dataframe(X):
         return _pandas_like(X, values)
     if is_frame(X):
-        columns = zip(nw.from_native(X).iter_columns(), values.T, strict=True)
+        new_columns = values if isinstance(values, list) else values.T
+        columns = zip(nw.from_native(X).iter_columns(), new_columns, strict=True)
         series = {column.name: _series_like(column, cells) for column, cells in columns}
         return nw.from_dict(series).to_native()
     dtype = np.asarray(X).dtype
@@ -267,10 +281,18 @@ def _cast(values: NDArray, dtype: np.dtype) -> NDArray:
     return values
 
 
-def _pandas_like(X: Any, values: NDArray) -> Any:
+def _stack(columns: list[NDArray]) -> NDArray:
+    is_numeric = all(column.dtype.kind in NUMERIC_KINDS for column in columns)
+    return np.array(columns, None if is_numeric else object).T
+
+
+def _pandas_like(X: Any, values: NDArray | list[NDArray]) -> Any:
     pandas, parts = nw.dependencies.get_pandas(), []
     for dtype, places in _places_by_type(X).items():
-        cells = values if len(places) == X.shape[1] else values[:, places]
+        if isinstance(values, list):
+            cells = _stack([values[place] for place in places])
+        else:
+            cells = values if len(places) == X.shape[1] else values[:, places]
         if isinstance(dtype, np.dtype):
             cells = _cast(cells, dtype)
             part = pandas.DataFrame(cells, columns=places, dtype=cells.dtype)

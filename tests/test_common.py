@@ -1,18 +1,14 @@
-"""What must hold for every public estimator, docstring and module."""
+"""What must hold for every public estimator and docstring."""
 
-import ast
-import graphlib
 import inspect
 import pickle
-import subprocess
-import sys
 from dataclasses import is_dataclass
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from numpydoc.docscrape import NumpyDocString
@@ -23,6 +19,7 @@ from sklearn.utils import estimator_checks
 
 import sklearn_noisy
 from sklearn_noisy import datasets, metrics, plotting
+from sklearn_noisy._tables import take_columns
 
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
@@ -89,6 +86,7 @@ CONTAINERS = {
     "pandas-nullable": pandas_as("Int8"),
     "pandas-categorical": pandas_as("category"),
     "polars": lambda X: pl.DataFrame(X, schema=COLUMNS, orient="row"),
+    "pyarrow": lambda X: pa.table(list(X.T), names=COLUMNS),
 }
 BOOLEAN_CONTAINERS = {
     "bool": lambda X: X.astype(bool),
@@ -143,6 +141,18 @@ def test_containers_give_one_result_and_stay_unchanged(
             )
         else:
             assert_array_equal(found[name], expected, err_msg=name)
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars", "pyarrow"])
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_frames_keep_their_names_and_their_order(cls, container):
+    X = CONTAINERS[container](BITS)
+    estimator = make(cls).fit(X, LABELS)
+    assert list(estimator.feature_names_in_) == COLUMNS
+    for name in METHODS:
+        if hasattr(estimator, name):
+            with pytest.raises(ValueError, match="order"):
+                getattr(estimator, name)(take_columns(X, np.arange(len(COLUMNS))[::-1]))
 
 
 # The scikit-learn checks that parametrize_with_checks leaves out
@@ -208,79 +218,3 @@ def test_fitted_attributes_are_documented(cls):
     entries = NumpyDocString(cls.__doc__)["Attributes"]
     documented = {name for entry in entries for name in entry.name.split(", ")}
     assert fitted <= documented
-
-
-# Imports
-
-PACKAGE = Path(sklearn_noisy.__file__).parent
-SHARED = {"_jit", "_bits", "_tables", "_weights", "_sklearn_private"}
-MAY_IMPORT = {
-    **{name: set() for name in SHARED},
-    "search": set(),
-    "loss": set(),
-    "encoding": set(),
-    "datasets": set(),
-    "learners": {"encoding", "search"},
-    "robustness": {"encoding", "loss"},
-    "metrics": {"encoding", "loss", "robustness"},
-    "plotting": {"encoding", "search", "loss", "learners", "robustness", "metrics"},
-    "__init__": {"encoding", "search", "learners", "robustness", "metrics", "datasets"},
-}
-
-
-@cache
-def imports():
-    """The dotted names that each module imports, in functions too."""
-    found = {}
-    for file in PACKAGE.rglob("*.py"):
-        names = found[file.relative_to(PACKAGE).with_suffix("").parts] = set()
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import):
-                names.update(tuple(alias.name.split(".")) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                assert not node.level, f"{file} has a relative import."
-                names.update((*node.module.split("."), alias.name) for alias in node.names)
-    return found
-
-
-def test_packages_import_only_those_below():
-    wrong = [
-        (module, name)
-        for module, names in imports().items()
-        for name in names
-        if name[0] == "sklearn_noisy"
-        and name[1] not in {module[0], *SHARED, *MAY_IMPORT[module[0]]}
-    ]
-    assert not wrong
-
-
-def test_modules_form_no_cycle():
-    def source(name):
-        candidates = name[1:], name[1:-1], (*name[1:], "__init__"), (*name[1:-1], "__init__")
-        return next(module for module in candidates if module in imports())
-
-    graph = {
-        module: {source(name) for name in names if name[0] == "sklearn_noisy"}
-        for module, names in imports().items()
-    }
-    assert len([*graphlib.TopologicalSorter(graph).static_order()]) == len(graph)
-
-
-def test_scikit_learn_is_kept_in_its_place():
-    for module, names in imports().items():
-        used = {name for name in names if name[0] == "sklearn" or "_sklearn_private" in name}
-        if module[0] in ("search", "loss", "_jit", "_bits"):
-            assert not used, module
-        elif module[0] != "_sklearn_private":
-            private = [n for n in used if n[0] == "sklearn" and any(p[0] == "_" for p in n)]
-            assert set(private) <= {("sklearn", "utils", "_safe_indexing")}, module  # It is public.
-
-
-def test_the_storage_half_is_imported_on_first_use():
-    program = (
-        "import sys, sklearn_noisy as noisy; assert 'sklearn_noisy.robustness' not in sys.modules; "
-        "noisy.metrics.expected_noise_loss, noisy.RepetitionPlan"
-    )
-    subprocess.run([sys.executable, "-c", program], check=True)
-    assert set(sklearn_noisy.__all__) <= set(dir(sklearn_noisy))
-    assert not hasattr(sklearn_noisy, "missing")

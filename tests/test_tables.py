@@ -47,10 +47,11 @@ def test_frames_are_read_alike(library):
     assert_array_equal(_tables.check_numbers(part), [[7, -2], [3, 0.5]])
 
 
+@pytest.mark.parametrize("read", [cells_of, _tables.read_columns])
 @pytest.mark.parametrize("library", FRAMES)
-def test_rows_come_back_as_they_were_given(library):
+def test_rows_come_back_as_they_were_given(library, read):
     frame = FRAMES[library]
-    rows = _tables.rows_like(frame, cells_of(frame))
+    rows = _tables.rows_like(frame, read(frame))
     if library == "pyarrow":  # Its dictionaries differ in the width of their indices.
         assert rows.to_pydict() == frame.to_pydict()
         assert rows.schema.types[:6] == frame.schema.types[:6]
