@@ -206,7 +206,7 @@ def noise_loss_report(
     estimate = problem.evaluate(rates, gradient=True)
     names = getattr(X, "columns", (f"x{column}" for column in range(problem.cells.shape[1])))
     return NoiseLossReport(
-        mean=float(problem.shares @ estimate.samples),
+        mean=float(problem.row_weights @ estimate.samples),
         method=estimate.method,
         loss=problem.loss_name,
         rounding_loss=problem.rounding_loss(),

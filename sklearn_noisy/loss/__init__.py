@@ -21,7 +21,7 @@ from sklearn_noisy.loss._combinators import (
 )
 from sklearn_noisy.loss._enumeration import MAX_TABLE_BITS, TruthTable, pattern_sums
 from sklearn_noisy.loss._flips import FlipSource, check_noisy_size, draw_masks, noisy_copies
-from sklearn_noisy.loss._rows import Rows
+from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss._sampling import SampledLoss
 from sklearn_noisy.loss.linear import (
     AbsoluteShift,
@@ -30,3 +30,5 @@ from sklearn_noisy.loss.linear import (
     SquaredShift,
     expected_log_loss,
 )
+
+Rows = BitRows

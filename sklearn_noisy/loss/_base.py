@@ -20,7 +20,7 @@ class Query(NamedTuple):
 
     rates: np.ndarray
     """Shape (2, n_bits): the chance that each bit flips when it holds 0, and when it holds 1."""
-    shares: np.ndarray
+    row_weights: np.ndarray
     """Each row's weight in the mean."""
     gradient: bool = False
     rough: bool = False
@@ -37,7 +37,7 @@ class Estimate(NamedTuple):
     error: np.ndarray
     """Each row's absolute error."""
     gradient: np.ndarray
-    """Derivative of ``shares @ samples`` in each of ``rates``; meaningless unless asked for."""
+    """Derivative of ``row_weights @ samples`` in each of ``rates``, if it was asked for."""
     method: str
 
 

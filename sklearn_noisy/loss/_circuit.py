@@ -14,7 +14,7 @@ import numpy as np
 
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss._base import Estimate, Query, chunks, distance, exact
-from sklearn_noisy.loss._rows import Rows
+from sklearn_noisy.loss._rows import BitRows
 
 _ONE = 0
 # The first and the last of some consecutive codes of a column.
@@ -96,7 +96,7 @@ class CircuitLoss:
 
     circuit: Circuit
     outputs: np.ndarray
-    rows: Rows
+    rows: BitRows
     references: np.ndarray
     loss: str
 
@@ -120,7 +120,7 @@ class CircuitLoss:
             samples[part] = np.einsum("or,or->r", values[outcomes], losses)
             if query.gradient:
                 slopes = np.zeros_like(values)
-                slopes[outcomes] = losses * query.shares[part]
+                slopes[outcomes] = losses * query.row_weights[part]
                 _run_backwards(gates, values, slopes)
                 to_one = slopes[reads][1::2] - slopes[reads][0::2]
                 gradient += [to_one.sum(axis=1, where=~ones), -to_one.sum(axis=1, where=ones)]

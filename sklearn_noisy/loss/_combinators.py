@@ -85,9 +85,11 @@ class Restricted:
         return self.inner.cost + 10.0 * len(self.distinct)
 
     def __call__(self, query: Query) -> Estimate:
-        shares = np.bincount(self.distinct, query.shares)
+        row_weights = np.bincount(self.distinct, query.row_weights)
         rates = np.ascontiguousarray(query.rates[:, self.bits])
-        samples, error, slopes, method = self.inner(query._replace(rates=rates, shares=shares))
+        samples, error, slopes, method = self.inner(
+            query._replace(rates=rates, row_weights=row_weights)
+        )
         gradient = np.zeros_like(query.rates)
         gradient[:, self.bits] = slopes
         return Estimate(samples[self.distinct], error[self.distinct], gradient, method)

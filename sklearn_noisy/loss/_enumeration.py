@@ -13,7 +13,7 @@ import numpy as np
 
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss._base import CHANGE, LOSSES, Estimate, Query, chunks, exact
-from sklearn_noisy.loss._rows import Rows
+from sklearn_noisy.loss._rows import BitRows
 
 MAX_TABLE_BITS = 20
 MAX_LINEAR_BITS = 26
@@ -34,7 +34,7 @@ def pattern_sums(weights: np.ndarray) -> np.ndarray:
 class _Halves:
     """Rows, cut down to the bits that matter and split in two."""
 
-    def __init__(self, rows: Rows, bits: np.ndarray) -> None:
+    def __init__(self, rows: BitRows, bits: np.ndarray) -> None:
         self.bits = np.array_split(bits, 2)
         self.patterns = [rows.keep(each).dense() @ 2 ** np.arange(len(each)) for each in self.bits]
 
@@ -42,13 +42,17 @@ class _Halves:
         self, conditional: Conditional, query: Query, chunk_cells: int = 2**14
     ) -> Estimate:
         rates = [np.ascontiguousarray(query.rates[:, half]) for half in self.bits]
-        samples, gradient = np.empty(len(query.shares)), np.zeros_like(query.rates)
+        samples, gradient = np.empty(len(query.row_weights)), np.zeros_like(query.rates)
         for part in chunks(len(samples), chunk_cells >> len(self.bits[0])):
             trees = [_chance_trees(self.patterns[side][part], rates[side]) for side in (0, 1)]
             for side in (0, 1) if query.gradient else (0,):
                 losses = conditional(side, part, trees[1 - side])
                 gradient[:, self.bits[side]] += _contract(
-                    losses, trees[side], self.patterns[side][part], rates[side], query.shares[part]
+                    losses,
+                    trees[side],
+                    self.patterns[side][part],
+                    rates[side],
+                    query.row_weights[part],
                 )
                 if side == 0:
                     samples[part] = losses[:, 0]
@@ -62,7 +66,11 @@ class EnumeratedLinear:
     """
 
     def __init__(
-        self, weights: np.ndarray, rows: Rows, bits: np.ndarray, margins: np.ndarray | None = None
+        self,
+        weights: np.ndarray,
+        rows: BitRows,
+        bits: np.ndarray,
+        margins: np.ndarray | None = None,
     ) -> None:
         self._halves, self._margins = _Halves(rows, bits), margins
         self._sums = [pattern_sums(weights[half]) for half in self._halves.bits]
@@ -87,7 +95,7 @@ class TruthTable:
     """Any function of few bits: bit i of an index into ``outputs`` is bit i of the row."""
 
     outputs: np.ndarray
-    rows: Rows
+    rows: BitRows
     references: np.ndarray
     loss: str
 
@@ -159,7 +167,7 @@ def _contract(
     trees: np.ndarray,
     patterns: np.ndarray,
     rates: np.ndarray,
-    shares: np.ndarray,
+    row_weights: np.ndarray,
 ) -> np.ndarray:
     """Average out one bit after another, into ``losses[:, 0]``, and return the gradient."""
     gradient = np.zeros_like(rates)
@@ -171,7 +179,7 @@ def _contract(
             for a in range(size):
                 slope += trees[row, size + a] * (losses[row, size + a] - losses[row, a])
                 losses[row, a] = zero * losses[row, a] + one * losses[row, size + a]
-            gradient[state, bit] += shares[row] * (-slope if state else slope)
+            gradient[state, bit] += row_weights[row] * (-slope if state else slope)
     return gradient
 
 
@@ -186,7 +194,7 @@ def _sweep_crossing(own: tuple, other: tuple, trees: np.ndarray, margins: np.nda
         chances, partners = trees[row, size:], other_order[::-sign]
         level = margin + sums[patterns[row]] + other_sums[other_patterns[row]]
         taken, crossed = 0, 0.0
-        for a in order[::sign]:  # As this half pushes harder, more partners get across.
+        for a in order[::sign]:  # As this half adds more, more partners get across.
             while taken < size and sign * (sums[a] + other_sums[partners[taken]] - level) > 0:
                 crossed += chances[partners[taken]]
                 taken += 1

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.loss._rows import Rows
+from sklearn_noisy.loss._rows import BitRows
 
 # The most ones that noisy rows may hold at once, at several bytes each.
 MAX_NOISY_ONES = 2**28
@@ -54,7 +54,7 @@ def draw_flips(
     return count
 
 
-def check_noisy_size(rows: Rows, rates: np.ndarray, n_copies: int, remedy: str) -> None:
+def check_noisy_size(rows: BitRows, rates: np.ndarray, n_copies: int, remedy: str) -> None:
     """Refuse noisy copies that would not fit in memory. Flips make sparse rows dense."""
     n_ones = n_copies * rows.sum_by_state(np.stack([rates[0], 1 - rates[1]])).sum()
     if n_ones > MAX_NOISY_ONES:
@@ -65,7 +65,7 @@ def check_noisy_size(rows: Rows, rates: np.ndarray, n_copies: int, remedy: str) 
 
 
 def noisy_copies(
-    rows: Rows, rates: np.ndarray, n_copies: int, rng: np.random.Generator
+    rows: BitRows, rates: np.ndarray, n_copies: int, rng: np.random.Generator
 ) -> sparse.csr_array:
     """``n_copies`` noisy readings of the first row, then as many of the second, and so on."""
     masks = draw_masks(FlipSource.from_rates(rates), rows, n_copies, False, rng)
@@ -73,7 +73,7 @@ def noisy_copies(
 
 
 def draw_masks(
-    source: FlipSource, rows: Rows, n_draws: int, active: bool, rng: np.random.Generator
+    source: FlipSource, rows: BitRows, n_draws: int, active: bool, rng: np.random.Generator
 ) -> sparse.csr_array:
     """``n_draws`` masks of flips for the first row, then as many for the second, and so on."""
     bounds, bits = _draw_masks(source, rows, n_draws, active, rng)
@@ -83,7 +83,7 @@ def draw_masks(
 
 @kernel
 def _draw_masks(
-    source: FlipSource, rows: Rows, n_draws: int, active: bool, rng: np.random.Generator
+    source: FlipSource, rows: BitRows, n_draws: int, active: bool, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     bounds = np.zeros(len(rows.start) * n_draws + 1, np.int64)
     bits, states = np.empty(2 * rows.n_bits, np.int32), np.zeros(rows.n_bits, np.uint8)

@@ -15,7 +15,7 @@ from sklearn_noisy._jit import kernel
 _NARROW = 6
 
 
-class Rows(NamedTuple):
+class BitRows(NamedTuple):
     """Row ``r`` has its ones at ``ones[start[r]:stop[r]]``, in rising order."""
 
     start: np.ndarray
@@ -40,16 +40,16 @@ class Rows(NamedTuple):
     def n_ones(self) -> int:
         return int((self.stop - self.start).sum())
 
-    def take(self, which: np.ndarray | slice) -> "Rows":
+    def take(self, which: np.ndarray | slice) -> "BitRows":
         """Select rows without copying their bits."""
-        return Rows(self.start[which], self.stop[which], self.ones, self.n_bits)
+        return BitRows(self.start[which], self.stop[which], self.ones, self.n_bits)
 
-    def keep(self, bits: np.ndarray) -> "Rows":
+    def keep(self, bits: np.ndarray) -> "BitRows":
         """Select bits, given in rising order."""
         places = np.full(self.n_bits, -1)
         places[bits] = np.arange(len(bits))
         bounds, ones = _renumber(self, places)
-        return Rows(bounds[:-1], bounds[1:], ones, len(bits))
+        return BitRows(bounds[:-1], bounds[1:], ones, len(bits))
 
     def dense(self) -> np.ndarray:
         """Write out the bits as a uint8 matrix."""
@@ -103,7 +103,7 @@ def _find_ones(bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _renumber(rows: Rows, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _renumber(rows: BitRows, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     bounds = np.zeros(len(rows.start) + 1, np.int64)
     ones = np.empty((rows.stop - rows.start).sum() + 1, np.uint32)
     count = 0
@@ -116,7 +116,7 @@ def _renumber(rows: Rows, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _write_ones(rows: Rows) -> np.ndarray:
+def _write_ones(rows: BitRows) -> np.ndarray:
     bits = np.zeros((len(rows.start), rows.n_bits), np.uint8)
     for row in range(len(bits)):
         for bit in rows.ones[rows.start[row] : rows.stop[row]]:
@@ -125,7 +125,7 @@ def _write_ones(rows: Rows) -> np.ndarray:
 
 
 @kernel(fastmath=True)
-def sum_over_ones(rows: Rows, table: np.ndarray) -> np.ndarray:
+def sum_over_ones(rows: BitRows, table: np.ndarray) -> np.ndarray:
     """``bits @ table``."""
     sums = np.zeros((len(rows.start), table.shape[1]), table.dtype)
     for row in range(len(sums)):
@@ -149,7 +149,7 @@ def sum_over_ones(rows: Rows, table: np.ndarray) -> np.ndarray:
 
 
 @kernel(fastmath=True)
-def gather_at_ones(rows: Rows, values: np.ndarray) -> np.ndarray:
+def gather_at_ones(rows: BitRows, values: np.ndarray) -> np.ndarray:
     """``bits.T @ values``."""
     sums = np.zeros((rows.n_bits, values.shape[1]))
     for row in range(len(values)):

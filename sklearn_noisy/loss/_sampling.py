@@ -8,7 +8,7 @@ from scipy import sparse, special
 
 from sklearn_noisy.loss._base import CHANGE, Estimate, Query, chunks, distance
 from sklearn_noisy.loss._flips import FlipSource, draw_masks
-from sklearn_noisy.loss._rows import Rows
+from sklearn_noisy.loss._rows import BitRows
 
 # A row's interval misses its true loss with this chance.
 RISK = 1e-3
@@ -20,7 +20,7 @@ class SampledLoss:
     """Only draws with a flip are predicted, so that low rates get the same relative precision."""
 
     predict: Callable[[sparse.csr_array], np.ndarray]
-    rows: Rows
+    rows: BitRows
     clean: np.ndarray
     references: np.ndarray
     loss: str
@@ -37,7 +37,7 @@ class SampledLoss:
         n_draws = min(self.n_draws, 1 + _ROUGH_DRAWS // n_rows) if query.rough else self.n_draws
         # The gradient is a mean over rows: a part of the draws is enough for it.
         n_pairs = min(n_draws, 1 + max(_ROUGH_DRAWS, 256 * n_bits) // n_rows) * query.gradient
-        quiet_losses = distance(self.loss, self.clean, self.references)
+        no_flip_losses = distance(self.loss, self.clean, self.references)
         sums, squares, worst = np.zeros(n_rows), np.zeros(n_rows), 0.0
         slopes, trials = np.zeros((2, n_bits)), np.zeros(n_bits)
 
@@ -55,12 +55,12 @@ class SampledLoss:
                 paired = np.flatnonzero(np.arange(len(which)) % count + draws.start < n_pairs)
                 if len(paired):
                     is_active = rng.random(len(paired)) < source.activity
-                    before = np.where(is_active, losses[paired], quiet_losses[which[paired]])
+                    before = np.where(is_active, losses[paired], no_flip_losses[which[paired]])
                     masks = sparse.diags_array(is_active, dtype=np.uint8) @ masks[paired]
                     states, bits, gains = self._toggle(
                         stored[paired], masks, which[paired], before, rng
                     )
-                    np.add.at(slopes, (states, bits), gains * query.shares[which[paired]])
+                    np.add.at(slopes, (states, bits), gains * query.row_weights[which[paired]])
                     trials += np.bincount(bits, minlength=n_bits)
 
         means = sums / n_draws
@@ -71,7 +71,7 @@ class SampledLoss:
             # A rare outcome that no draw met is taken to be as bad as the worst that is known.
             worst = max(worst, float(distance(self.loss, self.clean.max(), self.clean.min())))
             margins = -special.ndtri(RISK / 2) * spread - np.log(RISK) / n_draws * worst
-        samples = source.activity * means + (1 - source.activity) * quiet_losses
+        samples = source.activity * means + (1 - source.activity) * no_flip_losses
         gradient = slopes * n_rows / np.maximum(trials, 1)
         return Estimate(samples, source.activity * margins, gradient, "sampled")
 

@@ -15,7 +15,7 @@ from sklearn_noisy import loss as engine
 from sklearn_noisy._sklearn_private import check_sample_weight
 from sklearn_noisy._tables import check_numbers, first_row
 from sklearn_noisy.encoding.formats import FixedPointEncoder, saturate
-from sklearn_noisy.loss import ABSOLUTE, CHANGE, MAX_TABLE_BITS, SQUARED, Loss, Query, Rows
+from sklearn_noisy.loss import ABSOLUTE, CHANGE, MAX_TABLE_BITS, SQUARED, BitRows, Loss, Query
 from sklearn_noisy.robustness.readers import (
     Affine,
     Logic,
@@ -29,7 +29,7 @@ from sklearn_noisy.robustness.readers import (
 N_DRAWS = 1000
 
 # (rows cut down to the bits that matter, their numbers in X) -> the loss on those rows
-Maker = Callable[[Rows, np.ndarray], Loss]
+Maker = Callable[[BitRows, np.ndarray], Loss]
 
 
 def check_model(model: Any, loss: str) -> str:
@@ -81,9 +81,9 @@ class Problem:
         model.predict(first_row(X))
         self.model = StoredModel(model, self.levels, X)
         self.bits = saturate(self.levels, self.cells)
-        self.rows = Rows.from_matrix(self.bits)
+        self.rows = BitRows.from_matrix(self.bits)
         weights = check_weights(sample_weight, self.cells)
-        self.shares = weights / weights.sum()
+        self.row_weights = self.shares = weights / weights.sum()
         self._method, self._n_draws = method, n_draws
         self._seed = draw_seed(random_state)
 
@@ -101,10 +101,10 @@ class Problem:
         self.loss: Loss = self.parts[0] if len(self.parts) == 1 else engine.Averaged(self.parts)
 
     def evaluate(self, rates: np.ndarray, **options: bool) -> engine.Estimate:
-        return self.loss(Query(rates, self.shares, **options))
+        return self.loss(Query(rates, self.row_weights, **options))
 
     def mean(self, rates: np.ndarray) -> float:
-        return float(self.shares @ self.evaluate(rates, mean_only=True).samples)
+        return float(self.row_weights @ self.evaluate(rates, mean_only=True).samples)
 
     def rounding_loss(self) -> float:
         """The mean loss between the outputs on the rows as given and as stored."""
@@ -115,7 +115,9 @@ class Problem:
         given = self.model.encode_outputs(self.model.model.predict(deepcopy(self.model.X)))
         if self.levels.threshold is not None and np.allclose(given, self.clean, 1e-12, 0):
             return 0.0
-        return float(self.shares @ engine.distance(self.loss_name, given, self.clean).mean(axis=1))
+        return float(
+            self.row_weights @ engine.distance(self.loss_name, given, self.clean).mean(axis=1)
+        )
 
     @cached_property
     def clean(self) -> np.ndarray:
@@ -200,11 +202,13 @@ class Problem:
             outputs[unknown[part]] = predict_patterns(self.model, bits, patterns)
         return outputs
 
-    def _table(self, output: int, table: np.ndarray, rows: Rows, which: np.ndarray) -> Loss:
+    def _table(self, output: int, table: np.ndarray, rows: BitRows, which: np.ndarray) -> Loss:
         references = self._references[which, output]
         return engine.TruthTable(table[:, output], rows, references, self.loss_name)
 
-    def _regression(self, output: int, weights: np.ndarray, rows: Rows, which: np.ndarray) -> Loss:
+    def _regression(
+        self, output: int, weights: np.ndarray, rows: BitRows, which: np.ndarray
+    ) -> Loss:
         def make(weights: np.ndarray) -> Loss:
             if self.loss_name == ABSOLUTE:
                 return engine.AbsoluteShift(weights, rows)
@@ -214,7 +218,7 @@ class Problem:
 
         return self._with_buckets(make, weights)
 
-    def _two_classes(self, affine: Affine, rows: Rows, which: np.ndarray) -> Loss:
+    def _two_classes(self, affine: Affine, rows: BitRows, which: np.ndarray) -> Loss:
         clean, references = self.clean[which, 0], self._references[which, 0]
         scores = self._scores[which, 0] + affine.tolerance * (2 * affine.tie_class - 1)
         # A row that is itself on a tie keeps the class that the model gave it.
@@ -227,7 +231,7 @@ class Problem:
             return change
         return engine.Complemented(change, references != clean)
 
-    def _many_classes(self, affine: Affine, rows: Rows, which: np.ndarray) -> Loss:
+    def _many_classes(self, affine: Affine, rows: BitRows, which: np.ndarray) -> Loss:
         scores, own = self._scores[which], self._references[which].astype(int)
         leads = scores - np.take_along_axis(scores, own, axis=1)
         leads += affine.tolerance * np.sign(
@@ -239,7 +243,7 @@ class Problem:
             affine.weights, rows, leads, own[:, 0], self._n_draws, self._seed
         )
 
-    def _sampled(self, output: int, rows: Rows, which: np.ndarray) -> Loss:
+    def _sampled(self, output: int, rows: BitRows, which: np.ndarray) -> Loss:
         return engine.SampledLoss(
             lambda bits: self.model.predict(bits)[:, output],
             rows,

@@ -7,8 +7,8 @@ from scipy import sparse
 from sklearn_noisy.loss import (
     AbsoluteShift,
     ArgmaxChange,
+    BitRows,
     Query,
-    Rows,
     SignChange,
     expected_log_loss,
 )
@@ -47,7 +47,7 @@ def assert_contract(estimate, truth):
 @pytest.mark.parametrize("kind", WEIGHTS)
 def test_mean_alone_against_enumeration(kind, eps):
     weights, bits, scores = make_case(kind, 28, 60)
-    rows, asked = Rows.from_matrix(bits), query(eps, bits, mean_only=True)
+    rows, asked = BitRows.from_matrix(bits), query(eps, bits, mean_only=True)
     for loss, margins in (
         (SignChange(weights, rows, scores), -scores),
         (AbsoluteShift(weights, rows), None),
@@ -58,7 +58,7 @@ def test_mean_alone_against_enumeration(kind, eps):
 
 def test_a_loss_far_below_the_contract_is_still_close():
     weights, bits, _ = make_case("normal", 28, 5)
-    rows, asked, scores = Rows.from_matrix(bits), query(1e-6, bits), np.full(5, -7.0)
+    rows, asked, scores = BitRows.from_matrix(bits), query(1e-6, bits), np.full(5, -7.0)
     estimate = SignChange(weights, rows, scores)(asked)
     truth = EnumeratedLinear(weights, rows, np.arange(28), -scores)(asked).samples
     assert 0 < truth.mean() < 1e-15
@@ -73,7 +73,7 @@ RATES = [1e-6, 1e-3, 0.05, 0.5, (np.geomspace(1e-9, 0.3, 28), 0.02)]
 @pytest.mark.parametrize("kind", WEIGHTS)
 def test_contract_against_enumeration(kind, eps):
     weights, bits, scores = make_case(kind, 28, 20)
-    rows, asked = Rows.from_matrix(bits), query(eps, bits, gradient=True)
+    rows, asked = BitRows.from_matrix(bits), query(eps, bits, gradient=True)
     for loss, margins in (
         (SignChange(weights, rows, scores), -scores),
         (AbsoluteShift(weights, rows), None),
@@ -92,7 +92,7 @@ def test_contract_against_enumeration(kind, eps):
 def test_whole_weights_are_exact(n_bits, eps):
     rng = np.random.default_rng(n_bits)
     weights, bits = rng.integers(-4, 5, n_bits), rng.integers(2, size=(6, n_bits))
-    scores, rows = np.array([-30, -7, -1, 2, 5, 12]) + 1e-9, Rows.from_matrix(bits)
+    scores, rows = np.array([-30, -7, -1, 2, 5, 12]) + 1e-9, BitRows.from_matrix(bits)
     shifts = [naive.convolved(weights, row, eps) for row in bits]
     changes = [
         p[np.sign(s + u) != np.sign(s)].sum() for s, (u, p) in zip(scores, shifts, strict=True)
@@ -108,7 +108,7 @@ def test_whole_weights_are_exact(n_bits, eps):
 def test_contract_on_many_bits_against_certain_bounds(kind, eps):
     weights, bits, _ = make_case(kind, 300, 6)
     scores = np.array([-9, -5, -0.3, 2, 4, 7.0])
-    estimate = SignChange(weights, Rows.from_matrix(bits), scores)(query(eps, bits))
+    estimate = SignChange(weights, BitRows.from_matrix(bits), scores)(query(eps, bits))
     for row, score, value, error in zip(bits, scores, *estimate[:2], strict=True):
         pushes, size = -np.sign(score) * weights * (1 - 2 * row), max(value, 1e-12)
         lower, upper = bracket(pushes, np.full(300, eps), abs(score), value, 2e-3 * size)
@@ -120,7 +120,7 @@ def test_contract_on_many_bits_against_certain_bounds(kind, eps):
 def test_the_bounds_hold_the_truth(seed):
     weights, bits, scores = make_case(list(WEIGHTS)[seed % 6], 22, 1, seed)
     eps = [1e-4, 0.03, 0.4][seed // 6]
-    truth = SignChange(weights, Rows.from_matrix(bits), scores)(query(eps, bits)).samples[0]
+    truth = SignChange(weights, BitRows.from_matrix(bits), scores)(query(eps, bits)).samples[0]
     pushes = -np.sign(scores) * weights * (1 - 2 * bits[0])
     lower, upper = bracket(pushes, np.full(22, eps), abs(scores[0]), truth, 1e-3 * truth)
     assert lower * (1 - 1e-12) <= truth <= upper * (1 + 1e-12)
@@ -129,7 +129,7 @@ def test_the_bounds_hold_the_truth(seed):
 
 def test_no_noise_gives_no_loss_and_the_slopes_of_single_flips():
     weights, bits, scores = make_case("normal", 50, 30)
-    rows, asked = Rows.from_matrix(bits), query(0.0, bits, gradient=True)
+    rows, asked = BitRows.from_matrix(bits), query(0.0, bits, gradient=True)
     change, absolute = SignChange(weights, rows, scores)(asked), AbsoluteShift(weights, rows)(asked)
     assert_array_equal([change.samples, absolute.samples], 0)
     crosses = np.sign(scores[:, None] + weights * (1 - 2 * bits)) != np.sign(scores[:, None])
@@ -141,7 +141,7 @@ def test_sparse_rows_give_what_dense_rows_do():
     rng = np.random.default_rng(0)
     weights, bits, scores = rng.normal(size=5000), rng.random((9, 5000)) < 0.01, rng.normal(size=9)
     dense, packed = (
-        SignChange(weights, Rows.from_matrix(each), 9 * scores)(query(0.01, bits))
+        SignChange(weights, BitRows.from_matrix(each), 9 * scores)(query(0.01, bits))
         for each in (bits, sparse.csr_array(bits))
     )
     assert_array_equal(dense.samples, packed.samples)
@@ -152,7 +152,9 @@ def test_a_row_far_from_the_zero_row_does_not_underflow():
     bits[0, :30] = 0
     eps = (0.3, 1e-4)
     shifts, chances = naive.convolved(np.ones(4000), bits[0], eps)
-    found = SignChange(np.ones(4000), Rows.from_matrix(bits), np.array([-14.5]))(query(eps, bits))
+    found = SignChange(np.ones(4000), BitRows.from_matrix(bits), np.array([-14.5]))(
+        query(eps, bits)
+    )
     assert_allclose(found.samples, chances[shifts > 14.5].sum(), rtol=1e-9)
 
 
@@ -163,7 +165,7 @@ def test_several_classes_are_within_their_error(eps):
     bias = rng.normal(size=5)
     scores = bits @ weights + bias
     leads = scores - scores.max(axis=1, keepdims=True)
-    loss = ArgmaxChange(weights, Rows.from_matrix(bits), leads, scores.argmax(axis=1), 1000, 0)
+    loss = ArgmaxChange(weights, BitRows.from_matrix(bits), leads, scores.argmax(axis=1), 1000, 0)
     estimate = loss(query(eps, bits))
     truth = naive.enumerated(lambda each: (each @ weights + bias).argmax(axis=1), bits, eps)
     assert np.all(np.abs(estimate.samples - truth) <= estimate.error)
@@ -175,7 +177,7 @@ def test_several_classes_are_within_their_error(eps):
 def test_expected_log_loss(eps):
     rng = np.random.default_rng(0)
     weights, bits = 2 * rng.normal(size=6), rng.integers(2, size=(5, 6))
-    rates, shares = query(eps, bits)[:2]
+    rates, row_weights = query(eps, bits)[:2]
 
     def enumerate_(weights):
         def predict(patterns):
@@ -183,7 +185,9 @@ def test_expected_log_loss(eps):
 
         return naive.enumerated(predict, bits, eps, "absolute", np.zeros(5)).mean()
 
-    found = expected_log_loss(weights, Rows.from_matrix(bits), bits @ weights, rates, shares, 1e9)
+    found = expected_log_loss(
+        weights, BitRows.from_matrix(bits), bits @ weights, rates, row_weights, 1e9
+    )
     assert found.value == pytest.approx(enumerate_(weights), rel=1e-5)
     slopes = [(enumerate_(weights + h) - enumerate_(weights - h)) / 2e-5 for h in 1e-5 * np.eye(6)]
     assert_allclose(found.by_weights + found.by_scores @ bits, slopes, atol=1e-5)

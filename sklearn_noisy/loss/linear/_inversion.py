@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, special
 
-from sklearn_noisy.loss._rows import Rows
+from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss.linear._shift import Shift
 from sklearn_noisy.loss.linear._spectrum import Factors, slopes, spectra, waves
 
@@ -40,22 +40,24 @@ class Inversion:
     """``values``, the ``ripples`` that tell how much blur they hold, and their ``rounding``."""
 
     def __init__(
-        self, shift: Shift, theta: float, grid: Grid, rows: Rows, margins: np.ndarray
+        self, shift: Shift, theta: float, grid: Grid, rows: BitRows, margins: np.ndarray
     ) -> None:
         self._shift, self._grid, self._rows, self._margins = shift, grid, rows, margins
         self._tilt = tilt = shift.tilt(theta)
         spacing = 2 * np.pi / grid.period
         self._factors = Factors(shift.weights * spacing, tilt.stay, tilt.flip)
-        log_moments, log_quiet = rows.sum_by_state(np.stack([tilt.log_scale, shift.log_stay], -1)).T
+        log_moments, log_no_flip = rows.sum_by_state(
+            np.stack([tilt.log_scale, shift.log_stay], -1)
+        ).T
         self._bounds = np.exp(log_moments - theta * margins)
-        self.quiet = np.exp(log_quiet)
-        self._tilted_quiet = np.exp(log_quiet - log_moments)
+        self.no_flip = np.exp(log_no_flip)
+        self._tilted_no_flip = np.exp(log_no_flip - log_moments)
 
         # A single flip that the tilt blows up is only partly taken out, lest its term swamp the
         # sums of rows that do not even hold it.
         log_single = shift.log_odds + theta * shift.pushes
         self._log_part = np.minimum(0, 9 - log_single)
-        is_felt = self._tilted_quiet.max() > 1e-9 or log_single.max() > 9
+        is_felt = self._tilted_no_flip.max() > 1e-9 or log_single.max() > 9
         blur_width = 8 * grid.period / grid.size
         is_near = bool(grid.unit) or margins.min() < np.abs(shift.weights).max() + blur_width
         self._has_singles = is_felt and is_near
@@ -64,21 +66,21 @@ class Inversion:
         self._products, sums = spectra(self._factors, rows, grid.size, single)
         self._waves = waves(-margins * spacing, grid.size)
         self._step, bands = _filters(theta, grid)
-        few = self._tilted_quiet[:, None] * (1 + sums) * self._waves
+        few = self._tilted_no_flip[:, None] * (1 + sums) * self._waves
         self._products *= self._waves
         many = self._products - few
 
         self._counted = np.zeros(rows.n_rows)
         if self._has_singles:
             odds = np.exp(shift.log_odds + self._log_part)
-            self._counted = self.quiet * shift.single_flips(rows, margins, odds)
+            self._counted = self.no_flip * shift.single_flips(rows, margins, odds)
         self._blurred_few = self._bounds * (few @ self._step).real
         self.blurred = self._bounds * (many @ self._step).real
         self.values = self._counted + self.blurred
         self.ripples = self._bounds[:, None] * (many @ bands)
         rounding = 1e-15 * (np.sqrt(rows.n_bits) + np.abs(tilt.log_scale).sum())
         if single is not None:
-            rounding += 1e-16 * self._tilted_quiet * single.sum()
+            rounding += 1e-16 * self._tilted_no_flip * single.sum()
         self.rounding = self._bounds * rounding
 
     def revival(self) -> np.ndarray:
@@ -106,24 +108,28 @@ class Inversion:
         unseen = np.where(moduli[cut:] > 2 * seen, moduli[cut:], 0) / (np.pi * k[cut:])
         return self._bounds * 4 * np.linalg.norm(unseen)
 
-    def gradient(self, shares: np.ndarray) -> np.ndarray:
-        """The gradient of ``shares @ values`` in the flip rates."""
-        shift, tilt, used = self._shift, self._tilt, np.flatnonzero(shares)
+    def gradient(self, row_weights: np.ndarray) -> np.ndarray:
+        """The gradient of ``row_weights @ values`` in the flip rates."""
+        shift, tilt, used = self._shift, self._tilt, np.flatnonzero(row_weights)
         if not len(used):
             return np.zeros_like(shift.rates)
-        rows, shares = self._rows.take(used), shares[used]
-        coefficients = (shares * self._bounds[used])[:, None] * self._step
+        rows, row_weights = self._rows.take(used), row_weights[used]
+        coefficients = (row_weights * self._bounds[used])[:, None] * self._step
         on_sums = None
         if self._has_singles:
-            on_sums = -coefficients * self._waves[used] * self._tilted_quiet[used, None]
+            on_sums = -coefficients * self._waves[used] * self._tilted_no_flip[used, None]
         by_stay, by_flip, by_single = slopes(
             self._factors, rows, coefficients * self._products[used], on_sums
         )
         lift, stay = tilt.theta * shift.pushes, 1 - shift.rates
         gradient = by_flip * _exp(lift - tilt.log_scale) - by_stay * np.exp(-tilt.log_scale)
-        gradient -= rows.gather_by_state(shares * (self._counted - self._blurred_few)[used]) / stay
+        gradient -= (
+            rows.gather_by_state(row_weights * (self._counted - self._blurred_few)[used]) / stay
+        )
         if self._has_singles:
-            counted = shift.single_flip_slopes(rows, self._margins[used], shares * self.quiet[used])
+            counted = shift.single_flip_slopes(
+                rows, self._margins[used], row_weights * self.no_flip[used]
+            )
             by_odds = counted * np.exp(self._log_part) + by_single * _exp(lift + self._log_part)
             gradient += by_odds / stay**2
         return gradient

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from sklearn_noisy.loss._base import chunks
-from sklearn_noisy.loss._rows import Rows
+from sklearn_noisy.loss._rows import BitRows as Rows
 from sklearn_noisy.loss.linear._spectrum import Factors, slopes, spectra, waves
 
 _HIGHEST_FREQUENCY = 4.5

@@ -15,7 +15,7 @@ import numpy as np
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss._base import Estimate, Query, chunks
 from sklearn_noisy.loss._flips import FlipSource, draw_flips
-from sklearn_noisy.loss._rows import Rows
+from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss.linear._shift import Shift
 from sklearn_noisy.loss.linear._sign import SignChange
 
@@ -53,7 +53,7 @@ class ArgmaxChange:
     """
 
     weights: np.ndarray
-    rows: Rows
+    rows: BitRows
     leads: np.ndarray
     references: np.ndarray
     n_draws: int
@@ -77,7 +77,9 @@ class ArgmaxChange:
     def __call__(self, query: Query) -> Estimate:
         wins, win_errors = np.zeros((2, *self.leads.shape))
         for members, _, rival, change in self._duels:
-            estimate = change(query._replace(shares=query.shares[members], gradient=False))
+            estimate = change(
+                query._replace(row_weights=query.row_weights[members], gradient=False)
+            )
             is_ahead = self.leads[members, rival] > 0
             wins[members, rival] = np.where(is_ahead, 1 - estimate.samples, estimate.samples)
             win_errors[members, rival] = estimate.error
@@ -102,8 +104,8 @@ class ArgmaxChange:
         gradient = np.zeros_like(query.rates)
         for members, _, rival, change in self._duels if query.gradient else ():
             # The scales are held fixed: they move much less with the rates than the chances do.
-            shares = query.shares[members] * scales[members, rival]
-            gradient += change(query._replace(shares=shares, rough=True)).gradient
+            row_weights = query.row_weights[members] * scales[members, rival]
+            gradient += change(query._replace(row_weights=row_weights, rough=True)).gradient
         return Estimate(samples, error + win_errors.sum(axis=1), gradient, "pairwise")
 
     def _scales(
@@ -140,7 +142,7 @@ class ArgmaxChange:
         shift, thetas = Shift(weights[:, duel.rival], query.rates), np.zeros(len(wanted))
         if shift.weights.any():
             bounds = shift.log_bounds(self.rows.take(members), -self.leads[members, duel.rival])
-            thetas = shift.ladder[bounds.argmin(axis=1)] * (bounds.min(axis=1) < 0)
+            thetas = shift.thetas[bounds.argmin(axis=1)] * (bounds.min(axis=1) < 0)
         for theta in np.unique(thetas):
             alike = wanted[thetas == theta]
             for part in chunks(len(alike), 256):  # Short calls keep Ctrl-C working.
@@ -154,7 +156,7 @@ class ArgmaxChange:
         return sums
 
 
-def _proposals(shift: Shift, theta: float, rows: Rows) -> tuple[_Proposal, _Proposal]:
+def _proposals(shift: Shift, theta: float, rows: BitRows) -> tuple[_Proposal, _Proposal]:
     """The tilt, which favours the heaviest bits, and a flatter law with as many flips."""
     tilts = [shift.tilt(theta)]
     n_flips = [tilt.flip.sum() for tilt in (tilts[0], shift.tilt(theta / 4))]
@@ -171,7 +173,7 @@ def _proposals(shift: Shift, theta: float, rows: Rows) -> tuple[_Proposal, _Prop
 
 @kernel
 def _count_winners(
-    proposals: tuple, rows: Rows, contest: tuple, n_draws: np.ndarray, rng: np.random.Generator
+    proposals: tuple, rows: BitRows, contest: tuple, n_draws: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Per row, the sums of w, w f, w^2, w^2 f and w^2 f^2 over the draws that the rival wins.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sklearn_noisy.loss._base import ROUNDING, Estimate, Query, chunks, common_unit, exact
 from sklearn_noisy.loss._enumeration import MAX_LINEAR_BITS, EnumeratedLinear
-from sklearn_noisy.loss._rows import Rows
+from sklearn_noisy.loss._rows import BitRows
 
 # The growth of the nodes' spacing from one to the next, and the relative error of |u| with it.
 _FINE, _ROUGH = (0.015, 4.5e-4), (0.12, 8e-3)
@@ -19,7 +19,7 @@ class SquaredShift:
     """E[(residual + shift)^2], in closed form."""
 
     weights: np.ndarray
-    rows: Rows
+    rows: BitRows
     residuals: np.ndarray
 
     @property
@@ -31,7 +31,9 @@ class SquaredShift:
         moments = np.stack([rates * pushes, rates * (1 - rates) * pushes**2], axis=-1)
         drift, variance = self.rows.sum_by_state(moments).T
         bias = self.residuals + drift
-        held = self.rows.gather_by_state(np.column_stack([query.shares * bias, query.shares]))
+        held = self.rows.gather_by_state(
+            np.column_stack([query.row_weights * bias, query.row_weights])
+        )
         gradient = 2 * pushes * held[..., 0] + (1 - 2 * rates) * pushes**2 * held[..., 1]
         return exact(bias**2 + np.maximum(variance, 0), gradient)
 
@@ -46,7 +48,7 @@ class AbsoluteShift:
     """
 
     weights: np.ndarray
-    rows: Rows
+    rows: BitRows
 
     @property
     def cost(self) -> float:
@@ -97,11 +99,13 @@ class AbsoluteShift:
             remainder = 2 / np.pi / (scale * np.sinh(growth * block.stop))
             room = tolerance * samples + 1e-300 - remainder * moved
             if query.mean_only:
-                room = query.shares @ room
+                room = query.row_weights @ room
             if np.all(room >= 0) and remainder <= coarsest:
                 break
-        quiet_slopes = self.rows.gather_by_state(query.shares * (1 - moved)) / (1 - query.rates)
-        gradient += remainder * quiet_slopes * (sizes > 0)
+        no_flip_slopes = self.rows.gather_by_state(query.row_weights * (1 - moved)) / (
+            1 - query.rates
+        )
+        gradient += remainder * no_flip_slopes * (sizes > 0)
         samples += remainder * moved
         error = (tolerance + ROUNDING) * samples + remainder * moved
         return Estimate(samples, error, gradient, "fourier")
@@ -128,7 +132,7 @@ class AbsoluteShift:
                 samples[part] += deficits @ coefficients[block]
                 if query.gradient:
                     spectrum = np.stack([1 - deficits, modulus * row_sines], axis=1)
-                    held = rows.gather_by_state(spectrum * query.shares[part, None, None])
+                    held = rows.gather_by_state(spectrum * query.row_weights[part, None, None])
                     # The derivative of a bit's log factor is (wave - 1) / factor.
                     slopes = held[:, :, 1] * sines - held[:, :, 0] * versines * (2 * rates - 1)
                     gradient += slopes / (1 + shrinkage) @ coefficients[block]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.loss._rows import Rows
+from sklearn_noisy.loss._rows import BitRows
 
 
 class Tilt(NamedTuple):
@@ -42,7 +42,7 @@ class Shift:
             return np.log(self.rates) - self.log_stay
 
     @cached_property
-    def ladder(self) -> np.ndarray:
+    def thetas(self) -> np.ndarray:
         """Tilts from one that is hardly felt to one that forces all but the smallest flips."""
         rates, sizes = self.rates.max(axis=0), np.abs(self.weights)
         lowest = 0.5 / (np.sqrt(rates @ sizes**2) + sizes.max())
@@ -55,18 +55,20 @@ class Shift:
         growth = softplus(log_odds)
         return Tilt(theta, np.exp(-growth), np.exp(log_odds - growth), self.log_stay + growth)
 
-    def log_bounds(self, rows: Rows, margins: np.ndarray) -> np.ndarray:
-        """Chernoff bounds on log P(shift > margin), for each row and each tilt of the ladder."""
-        growth = softplus(self.log_odds[..., None] + self.pushes[..., None] * self.ladder)
+    def log_bounds(self, rows: BitRows, margins: np.ndarray) -> np.ndarray:
+        """Chernoff bounds on log P(shift > margin), for each row and each tilt of the grid."""
+        growth = softplus(self.log_odds[..., None] + self.pushes[..., None] * self.thetas)
         bounds = rows.sum_by_state(self.log_stay[..., None] + growth)
         # Large terms that cancel within a row leave rounding behind, which must not lower a bound.
-        return bounds - margins[:, None] * self.ladder + 1e-14 * growth.sum(axis=(0, 1))
+        return bounds - margins[:, None] * self.thetas + 1e-14 * growth.sum(axis=(0, 1))
 
-    def single_flips(self, rows: Rows, margins: np.ndarray, odds: np.ndarray) -> np.ndarray:
+    def single_flips(self, rows: BitRows, margins: np.ndarray, odds: np.ndarray) -> np.ndarray:
         """The sum of ``odds`` over the bits of each row that cross its margin by flipping alone."""
         return _sum_beyond(rows, margins, self.weights, self._order, odds)
 
-    def single_flip_slopes(self, rows: Rows, margins: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def single_flip_slopes(
+        self, rows: BitRows, margins: np.ndarray, values: np.ndarray
+    ) -> np.ndarray:
         """The gradient of ``values @ single_flips`` in ``odds``."""
         return _gather_beyond(rows, margins, self.weights, self._order, values)
 
@@ -78,7 +80,7 @@ class Shift:
 
 
 def choose_tilts(log_bounds: np.ndarray) -> np.ndarray:
-    """For each row, the strongest tilt of the ladder whose bound is close to the best one."""
+    """For each row, the strongest tilt of the grid whose bound is close to the best one."""
     close = log_bounds <= log_bounds.min(axis=1, keepdims=True) + 1.0
     return close.shape[1] - 1 - close[:, ::-1].argmax(axis=1)
 
@@ -90,7 +92,7 @@ def softplus(values: np.ndarray) -> np.ndarray:
 
 @kernel(fastmath=True)
 def _sum_beyond(
-    rows: Rows, margins: np.ndarray, weights: np.ndarray, order: tuple, odds: np.ndarray
+    rows: BitRows, margins: np.ndarray, weights: np.ndarray, order: tuple, odds: np.ndarray
 ) -> np.ndarray:
     bits, negated = order
     totals = np.zeros(len(bits) + 1)
@@ -110,7 +112,7 @@ def _sum_beyond(
 
 @kernel
 def _gather_beyond(
-    rows: Rows, margins: np.ndarray, weights: np.ndarray, order: tuple, values: np.ndarray
+    rows: BitRows, margins: np.ndarray, weights: np.ndarray, order: tuple, values: np.ndarray
 ) -> np.ndarray:
     bits, negated = order
     sums, by_count = np.zeros((2, len(bits))), np.zeros(len(bits) + 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from sklearn_noisy.loss._base import Estimate, Query, common_unit, least_exact
 from sklearn_noisy.loss._enumeration import MAX_LINEAR_BITS, EnumeratedLinear
-from sklearn_noisy.loss._rows import Rows
+from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss.linear._tail import upper_tail
 
 # The share of the mean rate below which a rate is faint.
@@ -16,7 +16,7 @@ _TRACE = 3e-3
 class SignChange:
     """P(the score's sign changes), for each row. No score may be 0: the caller breaks ties."""
 
-    def __init__(self, weights: np.ndarray, rows: Rows, scores: np.ndarray) -> None:
+    def __init__(self, weights: np.ndarray, rows: BitRows, scores: np.ndarray) -> None:
         self.weights, self.scores = _close_gap(weights, scores)
         self.rows, self._bits = rows, np.flatnonzero(self.weights)
 
@@ -63,12 +63,12 @@ class SignChange:
                     self.rows.take(side),
                     np.abs(self.scores[side]),
                     self._unit,
-                    query._replace(shares=query.shares[side]),
+                    query._replace(row_weights=query.row_weights[side]),
                 )
                 samples[side], error[side] = estimate.samples, estimate.error
                 estimates.append(estimate)
         gradient = sum(estimate.gradient for estimate in estimates) * (self.weights != 0)
-        limit = np.abs(query.shares).sum()
+        limit = np.abs(query.row_weights).sum()
         return Estimate(samples, error, np.clip(gradient, -limit, limit), least_exact(estimates))
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss._base import chunks
-from sklearn_noisy.loss._rows import Rows, gather_at_ones, sum_over_ones
+from sklearn_noisy.loss._rows import BitRows, gather_at_ones, sum_over_ones
 
 _HUGE = 1e100
 
@@ -41,7 +41,7 @@ def _to_complex(planes: np.ndarray) -> np.ndarray:
     return values
 
 
-def _gather(rows: Rows, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _gather(rows: BitRows, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sum complex values over all rows, and over the rows that have each bit set."""
     planes = np.concatenate([values.real, values.imag], axis=1)
     return planes.sum(axis=0).reshape(2, -1), gather_at_ones(rows, planes).reshape(
@@ -55,7 +55,7 @@ def waves(angles: np.ndarray, n_frequencies: int) -> np.ndarray:
 
 
 def spectra(
-    factors: Factors, rows: Rows, n_frequencies: int, single: np.ndarray | None
+    factors: Factors, rows: BitRows, n_frequencies: int, single: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's product of factors, and its sum of ``single[state, bit] * wave`` if given."""
     products = np.empty((rows.n_rows, n_frequencies), complex)
@@ -72,7 +72,7 @@ def spectra(
 
 
 def slopes(
-    factors: Factors, rows: Rows, on_products: np.ndarray, on_sums: np.ndarray | None
+    factors: Factors, rows: BitRows, on_products: np.ndarray, on_sums: np.ndarray | None
 ) -> np.ndarray:
     """Derivatives of a real linear function of the spectra in ``stay``, ``flip`` and ``single``.
 
@@ -166,7 +166,7 @@ def _to_ratios(table: np.ndarray, factors: Factors) -> tuple[np.ndarray, np.ndar
 
 @kernel(fastmath=True)
 def _multiply_over_ones(
-    rows: Rows, ratios: np.ndarray, base: np.ndarray, base_exponents: np.ndarray, out: np.ndarray
+    rows: BitRows, ratios: np.ndarray, base: np.ndarray, base_exponents: np.ndarray, out: np.ndarray
 ) -> None:
     product, exponents = np.empty_like(base), np.empty_like(base_exponents)
     for row in range(len(out)):

@@ -14,7 +14,7 @@ from sklearn_noisy.loss._base import (
     Query,
     chunks,
 )
-from sklearn_noisy.loss._rows import Rows
+from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss.linear._bracket import bracket
 from sklearn_noisy.loss.linear._inversion import SCANNED_FREQUENCIES, Grid, Inversion, blur
 from sklearn_noisy.loss.linear._shift import Shift, choose_tilts
@@ -27,7 +27,7 @@ _WRAPPING, _LATTICE_WRAPPING = 1e-4, 1e-13
 
 
 def upper_tail(
-    weights: np.ndarray, rows: Rows, margins: np.ndarray, unit: float, query: Query
+    weights: np.ndarray, rows: BitRows, margins: np.ndarray, unit: float, query: Query
 ) -> Estimate:
     """The chance that flips raise each row's score by more than its positive margin.
 
@@ -58,29 +58,31 @@ class _Tail:
     """The best value and error so far for each row, and the ways to improve them."""
 
     def __init__(
-        self, shift: Shift, rows: Rows, margins: np.ndarray, unit: float, query: Query
+        self, shift: Shift, rows: BitRows, margins: np.ndarray, unit: float, query: Query
     ) -> None:
         self.shift, self.rows, self.margins = shift, rows, margins
         self.unit, self.query = unit, query
         self.max_size = min(_MAX_FREQUENCIES, max(2**27 // rows.n_bits, 128))
         gains = np.maximum(shift.pushes, 0) * (shift.rates > 0)
-        log_quiet, reach = rows.sum_by_state(np.stack([shift.log_stay, gains], axis=-1)).T
-        self.quiet, self.hazard = np.exp(log_quiet), np.maximum(-log_quiet, 0)
+        log_no_flip, reach = rows.sum_by_state(np.stack([shift.log_stay, gains], axis=-1)).T
+        self.no_flip, self.hazard = np.exp(log_no_flip), np.maximum(-log_no_flip, 0)
         self.headroom = reach + 1e-15 * gains.sum() - margins
         self.log_bounds = shift.log_bounds(rows, margins)
         self.tilts = choose_tilts(self.log_bounds)
-        self.ceilings = np.exp(np.minimum(self.log_bounds.min(axis=1), 0)) * (self.headroom > 0)
+        self.upper = np.exp(np.minimum(self.log_bounds.min(axis=1), 0)) * (self.headroom > 0)
 
         self.odds = np.exp(shift.log_odds)
-        self.floors = self.quiet * shift.single_flips(rows, margins, self.odds)
-        self.errors = np.minimum(self.ceilings, self.hazard**2 / 2)  # Of two flips or more.
-        self.ceilings = np.minimum(self.ceilings, self.floors + self.errors)
-        self.values = self.floors + self.errors / 100  # A guess, to set the first period by.
+        self.lower = self.no_flip * shift.single_flips(rows, margins, self.odds)
+        self.errors = np.minimum(self.upper, self.hazard**2 / 2)  # Of two flips or more.
+        self.upper = np.minimum(self.upper, self.lower + self.errors)
+        self.values = self.lower + self.errors / 100  # A guess, to set the first period by.
         # Tolerances rest on lower bounds, since a guess can be orders of magnitude too high.
-        self.known, self.known_mean = self.floors.copy(), float(query.shares @ self.floors)
-        self.total_share = max(query.shares.sum(), 1e-300)
+        self.known, self.known_mean = self.lower.copy(), float(query.row_weights @ self.lower)
+        self.total_weight = max(query.row_weights.sum(), 1e-300)
         self.gradient = np.zeros_like(shift.rates)
-        self.owed_shares = query.shares * query.gradient  # Of rows not yet in the gradient.
+        self.gradient_weights = (
+            query.row_weights * query.gradient
+        )  # Of rows not yet in the gradient.
         self.allowances: np.ndarray | None = None  # Tolerances that are set from outside.
         # A split row's value is its rest, plus its heavy share of the heavy bits' own tail.
         self.rests, self.heavy_shares = np.zeros((2, rows.n_rows))
@@ -111,45 +113,45 @@ class _Tail:
         """What rows may be off by. Independent errors of this size keep the mean in bounds."""
         if self.allowances is not None:
             return self.allowances[group]
-        shares, known = np.maximum(self.query.shares[group], 1e-300), self.known[group]
-        parts = np.maximum(shares * known, self.known_mean / self.rows.n_rows)
-        for_mean = MEAN_TOLERANCE * np.sqrt(parts / 2) * np.sqrt(self.known_mean) / shares
+        row_weights, known = np.maximum(self.query.row_weights[group], 1e-300), self.known[group]
+        parts = np.maximum(row_weights * known, self.known_mean / self.rows.n_rows)
+        for_mean = MEAN_TOLERANCE * np.sqrt(parts / 2) * np.sqrt(self.known_mean) / row_weights
         if self.query.rough:
             return np.maximum(_ROUGH_SLACK * for_mean, _NEGLIGIBLE)
         if self.known_mean < MEAN_TOLERANCE * SMALLEST:  # Far below what the contract covers.
             for_mean *= _ROUGH_SLACK
         if self.query.mean_only:  # The rarest changes are the hardest to resolve, and add least.
-            known = np.maximum(known, self.known_mean / self.total_share)
+            known = np.maximum(known, self.known_mean / self.total_weight)
         for_row = 0.9 * ROW_TOLERANCE * np.maximum(known, SMALLEST)
         return np.maximum(np.minimum(for_row, for_mean), _NEGLIGIBLE)
 
     def record(self, group: np.ndarray | int, values: np.ndarray, errors: np.ndarray) -> None:
-        floors, ceilings = self.floors[group], self.ceilings[group]
-        self.values[group] = np.clip(values, floors, ceilings)
-        self.errors[group] = np.minimum(errors, ceilings - floors)
-        known = np.clip(values - errors, self.known[group], ceilings)
-        self.known_mean += np.dot(self.query.shares[group], known - self.known[group])
+        lower, upper = self.lower[group], self.upper[group]
+        self.values[group] = np.clip(values, lower, upper)
+        self.errors[group] = np.minimum(errors, upper - lower)
+        known = np.clip(values - errors, self.known[group], upper)
+        self.known_mean += np.dot(self.query.row_weights[group], known - self.known[group])
         self.known[group] = known
 
     def settle_by_bounds(self, group: np.ndarray) -> np.ndarray:
         """Finish the rows in which two flips or more are negligible, and return the others."""
         slack = 1e-2 if self.query.rough else 1e-8 if self.unit else 1e-3
-        gaps = self.ceilings[group] - self.floors[group]
+        gaps = self.upper[group] - self.lower[group]
         is_settled = gaps <= slack * self.tolerances(group)
         settled = group[is_settled]
-        self.record(settled, self.floors[settled], gaps[is_settled])
+        self.record(settled, self.lower[settled], gaps[is_settled])
         self.add_single_flip_slopes(settled)
         return group[~is_settled]
 
     def add_single_flip_slopes(self, group: np.ndarray) -> None:
         """Stand in for the rows' gradient with that of their outcomes with one flip."""
-        if (shares := self.owed_shares[group]).any():
+        if (row_weights := self.gradient_weights[group]).any():
             rows, stay = self.rows.take(group), 1 - self.shift.rates
-            weights = shares * self.quiet[group]
+            weights = row_weights * self.no_flip[group]
             self.gradient += (
                 self.shift.single_flip_slopes(rows, self.margins[group], weights) / stay**2
             )
-            self.gradient -= rows.gather_by_state(shares * self.floors[group]) / stay
+            self.gradient -= rows.gather_by_state(row_weights * self.lower[group]) / stay
 
     def invert(self, pending: np.ndarray, size: int) -> np.ndarray:
         """Try ``size`` frequencies on the pending rows, and return those that need more."""
@@ -163,7 +165,7 @@ class _Tail:
                 grid = self._grid(group[part], tilt, size)
                 left.append(group[part][~self._invert_rows(group[part], tilt, grid, is_last)])
         pending = np.concatenate(left)
-        is_owed = self.owed_shares[pending] > 0
+        is_owed = self.gradient_weights[pending] > 0
         return pending[is_owed | (self.errors[pending] > self.tolerances(pending))]
 
     def enclose(self, row: int) -> None:
@@ -188,13 +190,13 @@ class _Tail:
         if self.heavy is None or not len(split):
             return
         bits, shift = self.heavy
-        shares, rows = self.heavy_shares[split], self.rows.take(split).keep(bits)
-        part = _Tail(shift, rows, self.margins[split], 0.0, Query(shift.rates, shares))
+        row_weights, rows = self.heavy_shares[split], self.rows.take(split).keep(bits)
+        part = _Tail(shift, rows, self.margins[split], 0.0, Query(shift.rates, row_weights))
         tolerances = self.tolerances(split)
-        part.allowances = np.maximum(tolerances - self.errors[split], tolerances / 4) / shares
+        part.allowances = np.maximum(tolerances - self.errors[split], tolerances / 4) / row_weights
         part.solve()
-        self.values[split] = self.rests[split] + shares * part.values
-        self.errors[split] += shares * part.errors
+        self.values[split] = self.rests[split] + row_weights * part.values
+        self.errors[split] += row_weights * part.errors
 
     def _grid(self, group: np.ndarray, tilt: int, size: int) -> Grid:
         if self.unit and not self.query.rough:
@@ -208,23 +210,23 @@ class _Tail:
 
     def _period(self, group: np.ndarray, tilt: int, wrapping: float) -> float:
         """The shortest period with which every row wraps by at most this share of its value."""
-        ladder = self.shift.ladder
+        thetas = self.shift.thetas
         values = np.maximum(self.values[group], self.errors[group] / 100)
         log_target = np.log(wrapping * values + 1e-300)
         excess = self.log_bounds[group, tilt + 1 :] - log_target[:, None]
-        above = (excess / (ladder[tilt + 1 :] - ladder[tilt])).min(axis=1, initial=np.inf)
+        above = (excess / (thetas[tilt + 1 :] - thetas[tilt])).min(axis=1, initial=np.inf)
         above = np.minimum(above, 1.1 * self.headroom[group])
-        return max(above.max(), -log_target.min() / ladder[tilt])
+        return max(above.max(), -log_target.min() / thetas[tilt])
 
     def _wrapping(self, group: np.ndarray, tilt: int, period: float) -> np.ndarray:
         """Bound what wraps around from a period below the margin, and from a period above."""
-        ladder = self.shift.ladder
-        exponents = self.log_bounds[group, tilt:] - (ladder[tilt:] - ladder[tilt]) * period
+        thetas = self.shift.thetas
+        exponents = self.log_bounds[group, tilt:] - (thetas[tilt:] - thetas[tilt]) * period
         above = np.exp(exponents.min(axis=1)) * (self.headroom[group] > period)
-        return above + np.exp(-ladder[tilt] * period)
+        return above + np.exp(-thetas[tilt] * period)
 
     def _invert_rows(self, group: np.ndarray, tilt: int, grid: Grid, is_last: bool) -> np.ndarray:
-        theta, rows, margins = self.shift.ladder[tilt], self.rows.take(group), self.margins[group]
+        theta, rows, margins = self.shift.thetas[tilt], self.rows.take(group), self.margins[group]
         whole = Inversion(self.shift, theta, grid, rows, margins)
         steady = whole.rounding + self._wrapping(group, tilt, grid.period)
         if not self.query.rough:
@@ -236,7 +238,7 @@ class _Tail:
 
         if grid.size >= 128 and self.heavy is not None and not grid.unit and not is_done.all():
             heavy = Inversion(self.heavy.shift, theta, grid, rows.keep(self.heavy.bits), margins)
-            others_quiet = self.quiet[group] / np.maximum(heavy.quiet, 1e-300)
+            others_quiet = self.no_flip[group] / np.maximum(heavy.no_flip, 1e-300)
             rest = whole.values - others_quiet * heavy.values
             rest_errors = steady + blur(whole.ripples - others_quiet[:, None] * heavy.ripples)
             is_split = ~is_done & (rest_errors <= 0.5 * tolerances)
@@ -247,11 +249,11 @@ class _Tail:
 
         # The gradient is a mean over rows and needs less detail than each row's value.
         is_fair = is_done | (errors <= (1 if self.query.rough else 8) * tolerances)
-        is_fair |= is_last & (errors <= self.values[group] - self.floors[group])
-        self.gradient += whole.gradient(self.owed_shares[group] * is_fair)
-        self.owed_shares[group] *= ~is_fair
+        is_fair |= is_last & (errors <= self.values[group] - self.lower[group])
+        self.gradient += whole.gradient(self.gradient_weights[group] * is_fair)
+        self.gradient_weights[group] *= ~is_fair
         if not grid.unit:  # What a revival beyond the scan could add.
             unscanned = theta * grid.period / (2 * SCANNED_FREQUENCIES)
             errors += min(unscanned, 0.1 * ROW_TOLERANCE) * np.abs(whole.blurred)
-        self.errors[group] = np.minimum(errors, self.ceilings[group] - self.floors[group])
+        self.errors[group] = np.minimum(errors, self.upper[group] - self.lower[group])
         return is_done

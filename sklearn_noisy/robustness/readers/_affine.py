@@ -13,7 +13,7 @@ from sklearn.base import is_regressor
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.svm import SVC, NuSVC
 
-from sklearn_noisy.loss import Rows, chunks
+from sklearn_noisy.loss import BitRows, chunks
 from sklearn_noisy.robustness.readers._kinds import is_linear_kind
 from sklearn_noisy.robustness.readers._models import Chain, StoredModel, unwrap
 
@@ -32,7 +32,7 @@ class Affine(NamedTuple):
     tie_class: int
     """The class that a single score of 0 gives."""
 
-    def scores(self, rows: Rows) -> np.ndarray:
+    def scores(self, rows: BitRows) -> np.ndarray:
         return rows.sum_by_state(np.stack([np.zeros_like(self.weights), self.weights])) + self.bias
 
     def classify(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +43,7 @@ class Affine(NamedTuple):
         return scores.argmax(axis=1).astype(float), first - second <= self.tolerance
 
 
-def read_affine(model: StoredModel, rows: Rows) -> Affine | None:
+def read_affine(model: StoredModel, rows: BitRows) -> Affine | None:
     """The model's affine form, or None if it has none."""
     chain, cut, tie_class = _without_threshold(model.chain)
     score = _score_reader(chain, cut)
@@ -75,7 +75,7 @@ def read_affine(model: StoredModel, rows: Rows) -> Affine | None:
     affine = Affine(weights, bias, max(8 * np.sqrt(n_bits) * rounding, 1e-200), tie_class)
 
     def fits(probes: np.ndarray) -> bool:
-        gaps = contrast(model.call(score, probes)) - affine.scores(Rows.from_matrix(probes))
+        gaps = contrast(model.call(score, probes)) - affine.scores(BitRows.from_matrix(probes))
         return bool(np.all(np.abs(gaps) <= allowed))
 
     allowed = 16 * affine.tolerance + 1e-11 * np.abs(weights).sum(axis=0)
@@ -84,7 +84,7 @@ def read_affine(model: StoredModel, rows: Rows) -> Affine | None:
     if not is_linear_kind(chain) and not all(map(fits, _all_levels(model))):
         return None
     if model.is_classifier:
-        classes, is_close = affine.classify(affine.scores(Rows.from_matrix(probes)))
+        classes, is_close = affine.classify(affine.scores(BitRows.from_matrix(probes)))
         if not np.all(is_close | (model.predict(probes)[:, 0] == classes)):
             return None
     return affine
@@ -134,7 +134,7 @@ def _all_levels(model: StoredModel) -> Iterator[np.ndarray]:
         yield (codes >> levels.bit_places & 1).astype(np.uint8)
 
 
-def _probes(affine: Affine, rows: Rows) -> np.ndarray:
+def _probes(affine: Affine, rows: BitRows) -> np.ndarray:
     """Rows of the data, random rows of all densities, and rows close to the decision boundary."""
     rng, n_bits = np.random.default_rng(0), rows.n_bits
     count = int(np.clip(2**19 // n_bits, 8, 128))
