@@ -18,4 +18,4 @@ from sklearn_noisy.search.planning import (
     planner_for,
     uniform_planner,
 )
-from sklearn_noisy.search.running import Clock, effort_budget, running_clock
+from sklearn_noisy.search.running import Clock, Progress, Workers, effort_budget, running_clock

@@ -9,7 +9,7 @@ from sklearn_noisy.search._report import Parity, SearchReport
 from sklearn_noisy.search._schedule import Schedule
 from sklearn_noisy.search.kernels import Goal, Sample, size_penalties
 from sklearn_noisy.search.planning import Coverage, planner_for
-from sklearn_noisy.search.running import Clock, Executor, progress_bar, workers_for
+from sklearn_noisy.search.running import Clock, Executor, Progress, Workers
 
 
 class Settings(NamedTuple):
@@ -39,8 +39,8 @@ def search_parities(
     goal = Goal(penalties, math.log(settings.alpha), settings.top, settings.stop == "first")
     coverage = Coverage(planner, penalties, settings.eta)
     with (
-        progress_bar(budget, settings.verbose) as progress,
-        workers_for(sample, settings.n_jobs) as workers,
+        Progress("Parity search", settings.verbose, bound=True) as progress,
+        Workers(sample, settings.n_jobs) as workers,
     ):
         executor = Executor(workers, planner, goal, rng, budget, clock, progress)
         Schedule(executor, coverage).run()

@@ -6,7 +6,7 @@ import pytest
 from joblib import parallel_config
 from naive_search import plant, search
 
-from sklearn_noisy.search.running import _workers
+from sklearn_noisy.search.running import _executor, _workers
 
 
 @pytest.fixture(autouse=True)
@@ -61,9 +61,9 @@ def test_interrupt_ends_an_endless_search(n_jobs):
 
 
 def test_threads_do_the_work_and_end_with_the_search(monkeypatch):
-    used, run_task = set(), _workers.run_task
+    used, run_task = set(), _executor.run_task
     monkeypatch.setattr(
-        _workers, "run_task", lambda *a: used.add(threading.current_thread()) or run_task(*a)
+        _executor, "run_task", lambda *a: used.add(threading.current_thread()) or run_task(*a)
     )
     with parallel_config(n_jobs=2):
         outcome(None)

@@ -24,7 +24,7 @@ def test_a_round_without_a_key_meets_every_parity(size):
     X, y, _ = plant("uniform", 100, 9, 2, 0.2, np.random.default_rng(size))
     sample, plan = sample_of(X, y), Rounds(size, 0, 0, 0, 0, 1, 64, 0.5)
     outcome = run_task(
-        sample, goal_for(sample, size, np.inf, 300), Task(plan, 0, 1, 0, 1.0, np.inf)
+        goal_for(sample, size, np.inf, 300), sample, Task(plan, 0, 1, 0, 1.0, np.inf)
     )
     met = {find.support: find.score for find in outcome.finds if len(find.support) == size}
     assert met == pytest.approx({s: score for score, s in rank_all(X, y, size) if len(s) == size})
@@ -38,7 +38,7 @@ def test_a_full_round_always_meets_a_noiseless_parity(kind, size, n_columns):
         X, y, support = plant(kind, 600, n_columns, size, 0.0, rng)
         sample, plan = sample_of(X, y), Rounds(size, 0, 7, 4, 3, 16, 0, 0.5)
         outcome = run_task(
-            sample, goal_for(sample, size, -50.0, 1), Task(plan, 0, 1, seed, 1.0, np.inf)
+            goal_for(sample, size, -50.0, 1), sample, Task(plan, 0, 1, seed, 1.0, np.inf)
         )
         found = sample.kept[list(outcome.finds[0].support)]
         assert len(np.unique(np.bitwise_xor.reduce(X[:, [*found, *support]], axis=1))) == 1
@@ -51,7 +51,7 @@ def test_skipping_mirrored_slices_loses_no_parity(size):
     goal = goal_for(sample, size, np.inf, 600)
     for seed in range(10):  # The same three key rows, as slices or as buckets.
         sliced, bucketed = (
-            set(run_task(sample, goal, Task(plan, 0, 1, seed, 1.0, np.inf)).finds)
+            set(run_task(goal, sample, Task(plan, 0, 1, seed, 1.0, np.inf)).finds)
             for plan in (Rounds(size, 0, 3, 3, 0, 8, 64, 0.5), Rounds(size, 0, 3, 0, 3, 1, 64, 0.5))
         )
         assert sliced == bucketed
@@ -62,11 +62,11 @@ def test_pausing_changes_nothing():
     X, y, _ = plant("sparse", 500, 90, 4, 0.05, np.random.default_rng(0))
     sample, plan = sample_of(X, y), Rounds(4, 0, 6, 3, 3, 8, 8, 0.5)
     goal, task = goal_for(sample, 4, np.inf, 20), Task(plan, 0, 12, 1, 1.0, np.inf)
-    whole = run_task(sample, goal, task)
-    finds, outcome, pauses = [], run_task(sample, goal, task._replace(cost_limit=1e4)), 0
+    whole = run_task(goal, sample, task)
+    finds, outcome, pauses = [], run_task(goal, sample, task._replace(cost_limit=1e4)), 0
     while outcome.reached < 12:
         finds, pauses = finds + outcome.finds, pauses + 1
-        outcome = run_task(sample, goal, outcome.task._replace(cursor=outcome.cursor))
+        outcome = run_task(goal, sample, outcome.task._replace(cursor=outcome.cursor))
     assert pauses > 5
     assert best_of(finds + outcome.finds, 20) == best_of(whole.finds, 20)
 
@@ -75,7 +75,7 @@ def count_meetings(sample, support, plan, n_rounds):
     size, position = len(support), tuple(np.searchsorted(sample.kept, support).tolist())
     goal = goal_for(sample, size, -10.0, 200)
     outcomes = [
-        run_task(sample, goal, Task(plan, i, i + 1, 7, 1.0, np.inf)) for i in range(n_rounds)
+        run_task(goal, sample, Task(plan, i, i + 1, 7, 1.0, np.inf)) for i in range(n_rounds)
     ]
     met = sum(any(find.support == position for find in outcome.finds) for outcome in outcomes)
     return met, sum(outcome.cursor[_rounds.UNSOUND] for outcome in outcomes)
@@ -91,7 +91,7 @@ def test_hazard_bounds_the_rate_of_meeting_a_parity(kind, size, share):
     planner = planner_for(sample, 0.01, "auto", rng)
     for short in 1, 2:
         task = Task(Scan(short), 0, math.comb(sample.n_columns - 1, short - 1), 0, 1.0, np.inf)
-        biases = run_task(sample, goal_for(sample, 2, 0.0, 1), task).biases
+        biases = run_task(goal_for(sample, 2, 0.0, 1), sample, task).biases
         biases = np.divide(biases, sample.margins[:2]) / 2
         planner.biases.append(np.maximum(planner.biases[-1], biases))
     wrong = np.bitwise_xor.reduce(X[:, support], axis=1) != y

@@ -1,5 +1,6 @@
 """Carrying out the steps of a search, on one worker or many, against the clock."""
 
-from sklearn_noisy.search.running._clock import Clock, effort_budget, progress_bar, running_clock
+from sklearn_noisy.search.running._clock import Clock, effort_budget, running_clock
 from sklearn_noisy.search.running._executor import Executor
-from sklearn_noisy.search.running._workers import workers_for
+from sklearn_noisy.search.running._progress import Progress
+from sklearn_noisy.search.running._workers import Workers

@@ -3,9 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
-from tqdm import tqdm
 
 from sklearn_noisy._bits import nth_subset
 from sklearn_noisy.search.kernels import (
@@ -31,6 +31,7 @@ from sklearn_noisy.search.kernels import (
 )
 from sklearn_noisy.search.planning import Planner, Scan, Sizes, check_cost
 from sklearn_noisy.search.running._clock import Clock
+from sklearn_noisy.search.running._progress import Progress
 from sklearn_noisy.search.running._tasks import TASK_COST, Outcome, Task, run_task
 from sklearn_noisy.search.running._workers import Workers
 
@@ -52,12 +53,12 @@ class Executor:
         rng: np.random.Generator,
         budget: float,
         clock: Clock,
-        progress: tqdm | None,
+        progress: Progress,
     ) -> None:
         self.workers, self.planner, self.goal, self.rng = workers, planner, goal, rng
         self.budget, self.clock, self.progress = budget, clock, progress
-        self.sample, self.max_size = workers.sample, len(goal.penalties) - 1
-        self.timed_out = False
+        self.sample, self.max_size = workers.data, len(goal.penalties) - 1
+        self.timed_out, self.end = False, budget
         self.finds: list[Find] = []
         self.costs: Counter[str] = Counter()  # by method
         self.prefixes_done: Counter[Scan] = Counter()
@@ -84,15 +85,13 @@ class Executor:
 
     def may_go_on(self) -> bool:
         """Show progress, and tell whether budget and time are left."""
-        if self.progress is not None:
-            self.progress.update(min(self.spent, self.progress.total) - self.progress.n)
+        self.progress.show(self.spent, self.end)
         self.timed_out = self.left > 0 and self.clock.expired
         return self.left > 0 and not self.timed_out
 
     def expect(self, cost: float) -> None:
         """Tell the progress bar how much work is ahead."""
-        if self.progress is not None:
-            self.progress.total = min(self.budget, self.spent + cost, 1e18)
+        self.end = min(self.budget, self.spent + cost)
 
     def survey(self) -> ColumnSpace:
         """Find the columns' rank and dependencies, once."""
@@ -154,7 +153,7 @@ class Executor:
             going = self.may_go_on() and self.spent < stop_at
             return going and not improved and outcome.reached == outcome.task.stop
 
-        self.workers.run(tasks(self.prefixes_done[plan]), self.goal, take, cost)
+        self.workers.run(partial(run_task, self.goal), tasks(self.prefixes_done[plan]), take, cost)
         self._prove_biases()
         return self.prefixes_done[plan] == n_prefixes
 
@@ -199,7 +198,7 @@ class Executor:
                 rest = outcome.task._replace(
                     start=outcome.reached, stop=stop, cursor=outcome.cursor
                 )
-                outcome = run_task(self.sample, self.goal, rest)
+                outcome = run_task(self.goal, self.sample, rest)
             if surprising:
                 drawing.surprise[int(plan.n_pivots > 0)] *= metered / foreseen
             return not (surprising or improved or sound != planner.is_sound(plan))
@@ -208,7 +207,7 @@ class Executor:
             Task(plan, start, min(count, start + step), seed, per_check, TASK_COST)
             for start in range(0, count, step)
         )
-        self.workers.run(tasks, self.goal, take, cost)
+        self.workers.run(partial(run_task, self.goal), tasks, take, cost)
         return planner.rounds_run[plan] - before
 
     def _new_seed(self) -> int:

@@ -47,7 +47,7 @@ class Outcome(NamedTuple):
     biases: tuple[int, ...] = ()
 
 
-def run_task(sample: Sample, goal: Goal, task: Task) -> Outcome:
+def run_task(goal: Goal, sample: Sample, task: Task) -> Outcome:
     """Run one task. The outcome depends on nothing but the arguments."""
     top_k, plan = new_top_k(goal, sample.columns, task.cost_limit), task.plan
     if isinstance(plan, Rounds):
