@@ -58,4 +58,6 @@ def search_parities(
         methods={method: cost / max(1, costs.total()) for method, cost in costs.most_common()},
         effort=executor.spent,
         seconds=clock.elapsed - start,
+        rows=f"the {len(sample.rows.order)} training rows",
+        found=bool(parities),
     )

@@ -121,4 +121,6 @@ def test_a_hopeless_search_keeps_to_its_budget_and_says_what_it_ruled_out():
     assert report.ruled_out[2] == 0.5
     assert 0 < report.ruled_out[3] < 0.5
     assert 12 not in report.ruled_out
-    assert str(report).startswith("Ruled out: sizes 1 to 2 at any error; size 3 up to error 0.")
+    assert str(report).startswith(
+        "On the 512 training rows, no parity of 1 or 2 bits is significant, nor one of 3 bits with "
+    )
