@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from sklearn_noisy.learners._core._base import encode_training_set
+from sklearn_noisy.learners._core import encode_training_set
 from sklearn_noisy.learners.junta._evidence import STRENGTHS, Evidence, log_likelihoods
 
 
@@ -70,9 +70,8 @@ def test_additions_rank_bits_by_chi_square_within_cells(seed):
 def test_cells_of_many_bits_are_the_distinct_rows():
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(50, 70)).repeat(3, axis=0)
-    cell, counts, odd = evidence_of(X, np.arange(150) % 3).cells_of(frozenset(range(70)))
+    (cell, _), counts = evidence_of(X, np.arange(150) % 3).cells_of(frozenset(range(70)))
     assert_array_equal(counts[cell], 1)
-    assert_array_equal(odd[cell], X.sum(axis=1) % 2)
 
 
 def test_thinning_balances_each_cell_whatever_the_order_of_the_rows():
@@ -82,8 +81,10 @@ def test_thinning_balances_each_cell_whatever_the_order_of_the_rows():
 
     def thin(order):
         evidence = evidence_of(X[order], y[order])
-        cell, counts, _ = evidence.cells_of(frozenset([0, 1]))
-        (contrast,) = evidence.unexplained(cell, counts / counts.sum(axis=1, keepdims=True))
+        (cell, _), counts = evidence.cells_of(frozenset([0, 1]))
+        (contrast,) = evidence.training.unexplained(
+            cell, counts / counts.sum(axis=1, keepdims=True)
+        )
         kept = np.bincount(2 * cell + y[order], contrast.weights).reshape(4, 2)
         assert_array_equal(kept, counts.min(axis=1, keepdims=True).repeat(2, axis=1))
         return contrast.weights

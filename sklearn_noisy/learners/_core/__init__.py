@@ -4,32 +4,48 @@ from sklearn_noisy.learners._core._base import (
     CONSTRAINTS,
     BitClassifier,
     BitLearner,
+    BitPredictor,
     NothingFoundWarning,
-    Training,
-    encode_training_set,
-    join_conditions,
     known_eta,
     new_generator,
-    parity_values,
-    warn_out_of_time,
-    xor_formula,
 )
 from sklearn_noisy.learners._core._boost_base import (
     LAST_RESORT,
     QUICK,
     THOROUGH,
     Bits,
-    Packed,
-    Reals,
     Rows,
     WeakLearner,
-    as_mask,
     bits_of_same_columns,
-    column_importances,
     distinct_rows,
-    log_likelihoods,
-    smoothed,
+)
+from sklearn_noisy.learners._core._cells import (
+    BitSet,
+    Cells,
+    Packed,
+    Reals,
+    as_mask,
+    group_rows,
+    parity_values,
     xor_columns,
 )
-from sklearn_noisy.learners._core._residuals import Census, Contrast, Scout, fisher_log_p
-from sklearn_noisy.learners._core._truth_table import at_face_value, deciding_bits
+from sklearn_noisy.learners._core._residuals import Census, Scout
+from sklearn_noisy.learners._core._searcher import Contrast, Searcher, warn_out_of_time
+from sklearn_noisy.learners._core._statistics import (
+    column_importances,
+    fisher_log_p,
+    log_likelihoods,
+    smoothed,
+)
+from sklearn_noisy.learners._core._table import EncodedTable, encode_table
+from sklearn_noisy.learners._core._training import TrainingSet, encode_training_set
+from sklearn_noisy.learners._core._training import TrainingSet as Training
+from sklearn_noisy.learners._core._truth_table import (
+    TruthTableWarning,
+    at_face_value,
+    deciding_bits,
+    take_at_face_value,
+    truth_table_bits,
+    warn_truth_table,
+)
+from sklearn_noisy.learners._core._wording import join_conditions, xor_formula

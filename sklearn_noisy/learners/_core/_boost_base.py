@@ -2,17 +2,15 @@
 
 import math
 import sys
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 from tqdm import tqdm
 
-from sklearn_noisy._bits import unpack_columns
 from sklearn_noisy.learners._core._account import Account
-from sklearn_noisy.learners._core._base import Training
+from sklearn_noisy.learners._core._training import TrainingSet as Training
 from sklearn_noisy.learners._core._truth_table import at_face_value, deciding_bits
 from sklearn_noisy.search import Clock, Parity, Sample, Settings, transpose
 
@@ -68,43 +66,10 @@ def distinct_rows(training: Training) -> Rows:
     return Rows(packed, labels, counts, np.flatnonzero(np.diff(inputs, prepend=-1)), n_classes)
 
 
-def xor_columns(packed: Packed, parities: Sequence[Collection[int]]) -> Packed:
-    """Return one packed column for each parity."""
-    values = np.empty((len(parities), packed.shape[1]), np.uint64)
-    for value, bits in zip(values, parities, strict=True):
-        np.bitwise_xor.reduce(packed[list(bits)], out=value)
-    return values
-
-
 def bits_of_same_columns(parities: Sequence[Bits], bit_columns: NDArray) -> NDArray[np.intp]:
     """Return all bits of the input columns that these parities read."""
     columns = bit_columns[list(frozenset().union(*parities))]
     return np.flatnonzero(np.isin(bit_columns, columns))
-
-
-def as_mask(column: Packed, n_rows: int) -> NDArray[np.bool_]:
-    """Unpack one column."""
-    return unpack_columns(column[None], n_rows)[:, 0].view(bool)
-
-
-def log_likelihoods(counts: Reals) -> Reals:
-    """Return the log likelihood of class counts, along the last axis, at their own rates."""
-    totals = counts.sum(axis=-1)
-    return special.xlogy(counts, counts).sum(axis=-1) - special.xlogy(totals, totals)
-
-
-def smoothed(counts: Reals, prior: Reals) -> Reals:
-    """Return class probabilities from counts, with one more row shared out as in `prior`."""
-    counts = counts + prior / prior.sum()
-    return counts / counts.sum(axis=-1, keepdims=True)
-
-
-def column_importances(terms: Sequence[Any], n_features: int) -> Reals:
-    """Share out each term's `importance` equally among its `columns`."""
-    shares = np.zeros(n_features)
-    for term in terms:
-        shares[list(term.columns)] += term.importance / len(term.columns)
-    return shares
 
 
 class WeakLearner(Account):

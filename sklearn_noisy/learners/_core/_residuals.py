@@ -1,38 +1,30 @@
 """Repeated parity searches, under one budget, in what a model has left unexplained."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy._bits import unpack_columns
 from sklearn_noisy.learners._core._account import Account
-from sklearn_noisy.learners._core._base import Training, parity_values
+from sklearn_noisy.learners._core._cells import parity_values
+from sklearn_noisy.learners._core._searcher import Contrast
+from sklearn_noisy.learners._core._training import TrainingSet as Training
 from sklearn_noisy.search import (
     Clock,
-    Margins,
     Parity,
     Sample,
     SearchReport,
     Settings,
-    log_p_value,
 )
 
 Reals = NDArray[np.float64]
 
 _HASH_BITS = 24
 _MAX_SPARE_CELLS = 256  # With more cells than this, the empty ones are dropped.
-
-
-class Contrast(NamedTuple):
-    """One class against the rest, on weighted rows."""
-
-    members: NDArray[np.bool_]
-    weights: Reals | None
 
 
 class Census:
@@ -95,12 +87,6 @@ class Census:
         for subset in subsets:
             hashes += hashes + parity_values(self.packed[self.usable[subset]], len(hashes))
         return hashes
-
-
-def fisher_log_p(totals: Reals, ones: Reals, label: int) -> float:
-    """Test one class against the rest, given each class's rows and those where a parity is 1."""
-    margins = Margins(float(totals.sum() - totals[label]), float(totals[label]), 1.0)
-    return log_p_value(margins, float(ones.sum() - ones[label]), float(ones[label]), math.inf)
 
 
 class Scout(Account):

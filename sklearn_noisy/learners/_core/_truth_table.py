@@ -1,13 +1,43 @@
 """Complete truth tables, which leave nothing to generalise to and so need no significance."""
 
 import math
+import warnings
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits import unpack_columns
+from sklearn_noisy.learners._core._cells import group_rows
+from sklearn_noisy.learners._core._searcher import Searcher
+from sklearn_noisy.learners._core._training import TrainingSet
 
 _REPEATS = 32
+_SMALL_TABLE = 32  # rows; in a larger truth table, a short rule is significant anyway
+
+
+class TruthTableWarning(UserWarning):
+    """The rows are a complete truth table, which the model follows although it is not significant.
+
+    Such a table has every combination of its columns' values, each with one label. If the labels
+    are exact, the model is right. If they are noisy, it may be fitted to chance.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from sklearn_noisy.learners import TruthTableWarning
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("ignore", TruthTableWarning)
+    """
+
+
+def warn_truth_table(alpha: float) -> None:
+    """Say that a truth table was taken at its word."""
+    warnings.warn(
+        "The rows are a complete truth table, so the model follows their labels although no "
+        f"pattern in them is significant at alpha={alpha:g}. Random labels would be followed just "
+        "as well: trust the model only if the labels are exact.",
+        TruthTableWarning,
+        stacklevel=5,
+    )
 
 
 def at_face_value(counts: NDArray) -> NDArray[np.float64]:
@@ -15,18 +45,31 @@ def at_face_value(counts: NDArray) -> NDArray[np.float64]:
     return np.ceil(counts) * float(_REPEATS)  # Only whole weights count as rows.
 
 
+def take_at_face_value(merged: TrainingSet, searcher: Searcher, alpha: float) -> TrainingSet:
+    """Let every row of a small truth table count, with a warning unless a parity is significant."""
+    X = merged.X
+    if X.n_rows > _SMALL_TABLE or not len(truth_table_bits(merged)):
+        return merged
+    n_contrasts = len(merged.scored_classes)
+    limits = {"n_contrasts": n_contrasts, "r": None, "alpha": alpha / n_contrasts}
+    if not searcher.search(X.packed, merged.contrasts(), searcher.allowance(0), **limits):
+        warn_truth_table(alpha)
+    X.counts = at_face_value(X.counts)
+    return TrainingSet(X, merged.classes, merged.labels)
+
+
+def truth_table_bits(training: TrainingSet) -> NDArray[np.intp]:
+    """Return the bits that the label depends on, or none unless the rows are a truth table."""
+    return deciding_bits(training.X.packed, training.X.usable, training.labels, training.X.counts)
+
+
 def deciding_bits(
     packed: NDArray[np.uint64], inputs: NDArray, labels: NDArray[np.intp], weights: NDArray | None
 ) -> NDArray[np.intp]:
-    """Return the bits that the label depends on, or none unless the rows are a truth table.
-
-    The rows with weight must hold every value of the bits `inputs`, each with only one label.
-    """
     if len(inputs) > math.log2(len(labels)):
         return np.empty(0, np.intp)
-    cell = np.zeros(len(labels), np.intp)
-    for values in unpack_columns(packed[inputs], len(labels)).T:
-        cell = 2 * cell + values
+    cells = group_rows(packed[inputs], len(labels))
+    cell = (cells.patterns(packed[inputs]) @ 2 ** np.arange(len(inputs))[::-1])[cells.of_row]
     if weights is not None:
         cell, labels = cell[weights > 0], labels[weights > 0]
     table = np.full(2 ** len(inputs), -1)

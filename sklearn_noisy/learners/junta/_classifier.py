@@ -7,17 +7,20 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
+    BitSet,
     NothingFoundWarning,
-    Scout,
-    Training,
+    Packed,
+    Reals,
+    Searcher,
+    TrainingSet,
     at_face_value,
     known_eta,
-    warn_out_of_time,
 )
-from sklearn_noisy.learners.junta._evidence import Bits, Evidence
+from sklearn_noisy.learners.junta._evidence import Evidence
 from sklearn_noisy.learners.junta._formula import write_formula
 from sklearn_noisy.learners.junta._search import MAX_TABLE_SIZE, JuntaSearch
 from sklearn_noisy.learners.junta._table import information_shares, locate, make_axes, smooth
@@ -45,6 +48,8 @@ class NoisyJuntaClassifier(BitClassifier):
     alpha : float, default=0.01
         The significance level: at most this share of fits to random labels report any column. Each
         further column must lower the p-value by this factor.
+    encoder : BitEncoder, default=None
+        How the columns become bits. A copy of it is fitted. By default, ``BitEncoder()``.
     max_time : float, default=60.0
         Seconds for the whole fit. The searches plan on at most a third of this on one core of a
         recent machine, so that a seed gives the same result everywhere; after a first find, each
@@ -112,6 +117,7 @@ class NoisyJuntaClassifier(BitClassifier):
         eta: float | str = "auto",
         delta: float = 0.01,
         alpha: float = 0.01,
+        encoder: BitEncoder | None = None,
         max_time: float = 60.0,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -121,12 +127,13 @@ class NoisyJuntaClassifier(BitClassifier):
         self.eta = eta
         self.delta = delta
         self.alpha = alpha
+        self.encoder = encoder
         self.max_time = max_time
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_bits(self, training: Training, clock: Clock, rng: np.random.Generator) -> None:
+    def _fit_bits(self, training: TrainingSet, clock: Clock, rng: np.random.Generator) -> None:
         r = min(int(self.r), self.n_features_in_)
         _check_table_size(r, len(training.classes))
         eta = known_eta(self.eta)
@@ -136,29 +143,30 @@ class NoisyJuntaClassifier(BitClassifier):
             r, parity_eta, self.delta, self.alpha, n_jobs=self.n_jobs, verbose=self.verbose
         )
         evidence = Evidence(training)
-        search = JuntaSearch(evidence, Scout(training, settings, clock, rng), r, self.alpha)
+        search = JuntaSearch(evidence, Searcher(settings, clock, rng), r, self.alpha)
         self.search_ = search.run()
         self.p_value_ = math.exp(evidence.log_p(search.best)) if search.significant else 1.0
         exact = frozenset() if search.significant else search.truth_table()
         self._tabulate(
             training, evidence, search.best if search.significant else exact, bool(exact)
         )
-        if self.search_.timed_out:
-            warn_out_of_time(self.max_time, str(self.search_))
+        search.searcher.warn_if_cut_short(str(self.search_))
         if not len(self.support_):
             warnings.warn(self._explain_nothing_found(), NothingFoundWarning, stacklevel=4)
 
-    def _tabulate(self, training: Training, evidence: Evidence, bits: Bits, is_exact: bool) -> None:
-        encoder, labels = training.encoder, training.labels
-        self._bits, self._axes = np.array(sorted(bits), np.intp), make_axes(evidence, bits)
+    def _tabulate(
+        self, training: TrainingSet, evidence: Evidence, bits: BitSet, is_exact: bool
+    ) -> None:
+        X, encoder = training.X, self.encoder_
+        self._bits, self._axes = np.array(sorted(bits), np.intp), make_axes(X, bits)
         shape = (*(len(axis.patterns) for axis in self._axes), len(training.classes))
-        places = locate(self._axes, training.packed[self._bits], len(labels)) * shape[-1] + labels
-        counts: NDArray = np.bincount(places, evidence.rows, math.prod(shape)).reshape(shape)
+        cells, n_cells = locate(self._axes, X.packed[self._bits], X.n_rows), math.prod(shape[:-1])
+        counts = training.class_counts(cells, n_cells).reshape(shape)
         table_log_p, xor_log_p = evidence.tests(bits)
 
         evident = at_face_value(counts) if is_exact else counts
         self.table_ = smooth(evident, self._axes, xor_log_p < table_log_p)
-        self.counts_ = np.bincount(places, training.weights, counts.size).reshape(shape)
+        self.counts_ = training.class_counts(cells, n_cells, X.sample_weight).reshape(shape)
         self.levels_ = [[axis.describe(encoder, p) for p in axis.patterns] for axis in self._axes]
         self.formula_ = write_formula(encoder, self._axes, self.table_, training.classes)
         right = np.take_along_axis(counts, self.table_.argmax(axis=-1, keepdims=True), axis=-1)
@@ -175,8 +183,11 @@ class NoisyJuntaClassifier(BitClassifier):
             "the number of rows."
         )
 
-    def _probabilities(self, X: Any) -> NDArray[np.float64]:
-        cells = locate(self._axes, *self.encoder_.transform_packed(X, self._bits))
+    def _bits_in_use(self) -> NDArray[np.intp]:
+        return self._bits
+
+    def _predict_bits(self, packed: Packed, n_rows: int) -> Reals:
+        cells = locate(self._axes, packed, n_rows)
         return self.table_.reshape(-1, len(self.classes_)).take(cells, axis=0)
 
 

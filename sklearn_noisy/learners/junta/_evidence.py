@@ -12,10 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy.learners._core import Census, Reals, Training, fisher_log_p
+from sklearn_noisy.learners._core import BitSet, Cells, Reals, TrainingSet, fisher_log_p, group_rows
 from sklearn_noisy.search import entry_point, lowest_bit, size_penalties
-
-Bits = frozenset[int]
 
 # How many rows the prior counts as in each cell: few for clean labels, many for faint effects.
 STRENGTHS = 4.0 ** np.arange(-1, 7)
@@ -35,53 +33,55 @@ def log_likelihoods(counts: Reals, centres: Reals) -> Reals:
     return by_class.sum(axis=1) - by_cell.sum(axis=1)
 
 
-class Evidence(Census):
+class Evidence:
     """Judges sets of bits on one training set, and remembers its verdicts."""
 
-    def __init__(self, training: Training) -> None:
-        super().__init__(training)
-        self._widths = np.bincount(self.column_of[self.usable])
+    def __init__(self, training: TrainingSet) -> None:
+        self.training, self.X, self.totals = training, training.X, training.totals
+        self._widths = np.bincount(self.X.column_of[self.X.usable])
         n_columns = int(np.count_nonzero(self._widths))
         self._penalties = size_penalties(n_columns, n_columns) + math.log(2)
         self._log_orders = (
             math.lgamma(self.totals.sum() + 1) - special.gammaln(self.totals + 1).sum()
         )
-        self._verdicts: dict[Bits, tuple[float, float]] = {}
-        self._additions: dict[Bits, list[int]] = {}
+        self._verdicts: dict[BitSet, tuple[float, float]] = {}
+        self._additions: dict[BitSet, list[int]] = {}
 
-    def columns(self, bits: Bits) -> Counter[int]:
+    def columns(self, bits: BitSet) -> Counter[int]:
         """Count the bits of each input column."""
-        return Counter(self.column_of[sorted(bits)].tolist())
+        return Counter(self.X.column_of[sorted(bits)].tolist())
 
-    def bits_of(self, columns: Counter[int]) -> Bits:
+    def bits_of(self, columns: Counter[int]) -> BitSet:
         """Return all usable bits of some columns."""
-        return frozenset(self.usable[np.isin(self.column_of[self.usable], list(columns))].tolist())
+        return frozenset(np.intersect1d(self.X.bits_of(list(columns)), self.X.usable).tolist())
 
-    def cells_of(self, bits: Bits) -> tuple[NDArray[np.intp], Reals, NDArray[np.bool_]]:
-        """Return the `cells` of a set."""
-        return self.cells(self.packed[sorted(bits)])
+    def cells_of(self, bits: BitSet) -> tuple[Cells, Reals]:
+        """Group the rows by a set's bits, and count each cell's classes."""
+        cells = group_rows(self.X.packed[sorted(bits)], self.X.n_rows)
+        return cells, self.training.class_counts(*cells)
 
-    def log_p(self, bits: Bits) -> float:
+    def log_p(self, bits: BitSet) -> float:
         """Return the corrected log p-value, which is not capped at 0."""
         return min(self.tests(bits))
 
-    def tests(self, bits: Bits) -> tuple[float, float]:
+    def tests(self, bits: BitSet) -> tuple[float, float]:
         """Return the corrected log p-values of the table and of the XOR."""
         if not bits:
             return math.inf, math.inf
         if bits not in self._verdicts:
-            _, counts, odd = self.cells_of(bits)
+            cells, counts = self.cells_of(bits)
             # Under the null, all orders of the labels are equally likely. By Markov's inequality,
             # another distribution makes the actual order 1/p times likelier with chance at most p.
             likelihoods = log_likelihoods(counts, self.totals / self.totals.sum())
             table = math.log(len(STRENGTHS)) - np.logaddexp.reduce(likelihoods) - self._log_orders
-            ones = counts[odd].sum(axis=0)
-            xor = min(fisher_log_p(self.totals, ones, label) for label in self.contrasted)
+            odd = cells.patterns(self.X.packed[sorted(bits)]).sum(axis=1) % 2
+            ones, scored = odd @ counts, self.training.scored_classes
+            xor = min(fisher_log_p(self.totals, ones, label) for label in scored)
             penalty = self._penalty(bits)
-            self._verdicts[bits] = table + penalty, xor + math.log(len(self.contrasted)) + penalty
+            self._verdicts[bits] = table + penalty, xor + math.log(len(scored)) + penalty
         return self._verdicts[bits]
 
-    def _penalty(self, bits: Bits) -> float:
+    def _penalty(self, bits: BitSet) -> float:
         """Share the level among sets of columns, and then likewise among the bits of each."""
         columns = self.columns(bits)
         penalty = float(self._penalties[len(columns)])
@@ -90,17 +90,17 @@ class Evidence(Census):
             penalty += math.log(math.comb(width, used) * used * (used + 1) * width / (width + 1))
         return penalty
 
-    def additions(self, bits: Bits, count: int = 3) -> list[int]:
+    def additions(self, bits: BitSet, count: int = 3) -> list[int]:
         """Return the few bits that tell most within the cells of `bits`."""
         if bits not in self._additions:
-            cell, counts, _ = self.cells_of(bits)
-            gains = np.empty(len(self.usable))
-            places = cell * len(self.totals) + self.labels
-            words = self.packed.view(np.int64)
+            cells, counts = self.cells_of(bits)
+            gains = np.empty(len(self.X.usable))
+            places = cells.of_row * len(self.totals) + self.training.labels
+            words = self.X.packed.view(np.int64)
             scratch = np.empty(counts.size)
-            _split_gains(words, self.usable, places, self.rows, counts, scratch, gains)
+            _split_gains(words, self.X.usable, places, self.X.counts, counts, scratch, gains)
             best = np.argsort(-gains, kind="stable")[:count]
-            self._additions[bits] = self.usable[best[gains[best] > 0]].tolist()
+            self._additions[bits] = self.X.usable[best[gains[best] > 0]].tolist()
         return self._additions[bits]
 
 

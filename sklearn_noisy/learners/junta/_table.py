@@ -8,8 +8,8 @@ from scipy import special
 
 from sklearn_noisy._bits import unpack_columns
 from sklearn_noisy.encoding import BitEncoder
-from sklearn_noisy.learners._core import Reals
-from sklearn_noisy.learners.junta._evidence import STRENGTHS, Bits, Evidence, log_likelihoods
+from sklearn_noisy.learners._core import BitSet, EncodedTable, Reals
+from sklearn_noisy.learners.junta._evidence import STRENGTHS, log_likelihoods
 
 
 class Axis(NamedTuple):
@@ -40,14 +40,14 @@ def _codes(values: NDArray[np.uint8]) -> NDArray[np.uint16]:
     return (values << places).sum(axis=1, dtype=np.uint16)
 
 
-def make_axes(evidence: Evidence, bits: Bits) -> list[Axis]:
+def make_axes(X: EncodedTable, bits: BitSet) -> list[Axis]:
     """Give each column the levels seen in training, and all zeros, which unseen text gives."""
     axes = []
-    for column in evidence.columns(bits):
-        all_bits = np.flatnonzero(evidence.column_of == column)
+    for column in np.unique(X.column_of[list(bits)]).tolist():
+        all_bits = X.bits_of([column])
         chosen = np.isin(all_bits, list(bits))
-        codes = _codes(unpack_columns(evidence.packed[all_bits], len(evidence.labels)))
-        seen = np.union1d(0, np.flatnonzero(np.bincount(codes, evidence.rows)))
+        codes = _codes(unpack_columns(X.packed[all_bits], X.n_rows))
+        seen = np.union1d(0, np.flatnonzero(np.bincount(codes, X.counts)))
         values = (seen[:, None] >> np.arange(len(all_bits)) & 1).astype(np.uint8)
         # Leaving out bits that add nothing to earlier ones sorts numbers upwards, and missing last.
         n_parts = [len(np.unique(seen % (1 << width))) for width in range(len(all_bits) + 1)]

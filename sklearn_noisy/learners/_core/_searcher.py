@@ -1,0 +1,146 @@
+"""The many parity searches of one fit, under one budget and one clock."""
+
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+from tqdm import tqdm
+
+from sklearn_noisy.learners._core._cells import Packed, Reals
+from sklearn_noisy.search import (
+    Clock,
+    Parity,
+    Sample,
+    SearchReport,
+    Settings,
+    effort_budget,
+    search_parities,
+)
+
+_MIN_EFFORT = 5e6
+
+
+class Contrast(NamedTuple):
+    """One class against the rest, on weighted rows."""
+
+    members: NDArray[np.bool_]
+    weights: Reals
+
+
+class Searcher:
+    """Runs searches, and keeps track of the effort and time left and of what was ruled out."""
+
+    def __init__(self, settings: Settings, clock: Clock, rng: np.random.Generator) -> None:
+        self.settings, self.clock, self.rng = settings, clock, rng
+        self.budget = self.left = effort_budget(clock.max_time)
+        self.timed_out = False
+        self._costs: Counter[str] = Counter()
+        self._latest: list[SearchReport] = []
+        self._n_bits = 0
+
+    def out_of_time(self) -> bool:
+        """Tell whether the clock has run out, in which case the caller must stop."""
+        self.timed_out |= self.clock.expired
+        return self.timed_out
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether the budget or the time is used up."""
+        return self.left <= 0 or self.out_of_time()
+
+    @property
+    def complete(self) -> bool:
+        """Whether the latest `search` covered everything."""
+        return all(report.complete for report in self._latest)
+
+    def allowance(self, fraction: float) -> float:
+        """Return a fraction of the budget, but never so much that later rounds would starve."""
+        return max(min(fraction * self.budget, self.left / 4), _MIN_EFFORT)
+
+    def rounds(self, n_rounds: int, name: str, verbose: int = 0) -> Iterator[int]:
+        """Count rounds while there is time, under a progress bar if `verbose`."""
+        indices = range(min(n_rounds, sys.maxsize))  # A progress bar needs the length.
+        for index in tqdm(indices, desc=name) if verbose else indices:
+            if index and self.out_of_time():
+                return
+            yield index
+
+    def search(
+        self,
+        packed: Packed,
+        contrasts: Iterable[Contrast],
+        effort: float,
+        *,
+        n_contrasts: int = 1,
+        among: NDArray[np.intp] | None = None,
+        resolution: int = 256,
+        **changes: Any,
+    ) -> list[Parity]:
+        """Divide `effort` among the contrasts, and return all their finds, best first.
+
+        Only the bits `among` are searched, if given. `changes` replace fields of the settings.
+        """
+        settings = self.settings._replace(**changes)
+        packed = packed if among is None else packed[among]
+        effort = min(effort, max(self.left, _MIN_EFFORT))
+        self._latest, self._n_bits = [], len(packed)
+        found: list[Parity] = []
+        for done, (members, weights) in enumerate(contrasts):
+            if not (weights[members].any() and weights[~members].any()):
+                continue
+            if self._latest and (self.exhausted or (found and settings.stop == "first")):
+                self._latest.append(SearchReport(False, {}, self.timed_out, None, {}, 0.0, 0.0))
+                break
+            sample, part = (
+                Sample(packed, members, weights, resolution),
+                effort / (n_contrasts - done),
+            )
+            parities, report = search_parities(sample, settings, part, self.clock, self.rng)
+            self._charge(report)
+            effort -= report.effort
+            found += parities
+        if among is not None:
+            found = [Parity(tuple(among[list(bits)].tolist()), log_p) for bits, log_p in found]
+        return sorted(found, key=lambda parity: parity.log_p_value)
+
+    def _charge(self, report: SearchReport) -> None:
+        self._latest.append(report)
+        self._costs.update({name: part * report.effort for name, part in report.methods.items()})
+        self.left -= report.effort
+        self.timed_out |= report.timed_out
+
+    def coverage(self) -> tuple[bool, dict[int, float]]:
+        """Tell whether the latest `search` was complete, and what it ruled out for every class."""
+        reports = [report.ruled_out for report in self._latest]
+        if not reports:  # Nothing was left to explain.
+            return True, dict.fromkeys(range(1, min(self.settings.r or 0, self._n_bits) + 1), 0.5)
+        sizes = [size for size in reports[0] if all(size in report for report in reports)]
+        return self.complete, {size: min(report[size] for report in reports) for size in sizes}
+
+    def report(self, complete: bool, ruled_out: dict[int, float]) -> SearchReport:
+        """Report a `coverage` together with the effort of all searches."""
+        effort = self.budget - self.left
+        methods = {name: cost / max(1, effort) for name, cost in self._costs.most_common()}
+        return SearchReport(
+            complete, ruled_out, self.timed_out, None, methods, effort, self.clock.elapsed
+        )
+
+    def warn_if_cut_short(self, detail: str = "") -> None:
+        """Say so if the clock, and not the search, ended the fit."""
+        if self.timed_out:
+            warn_out_of_time(self.clock.max_time, detail)
+
+
+def warn_out_of_time(max_time: float, detail: str = "") -> None:
+    """Say that the clock, and not the search, ended a fit."""
+    warnings.warn(
+        f"The search reached max_time={max_time:g} s and returned the best result so far, which "
+        f"may differ from run to run. Raise max_time, or lower r or eta. {detail}".rstrip(),
+        ConvergenceWarning,
+        stacklevel=5,
+    )

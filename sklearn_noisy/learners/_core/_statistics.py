@@ -1,0 +1,37 @@
+"""Likelihoods, probabilities and tests from counts of rows by class."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from sklearn_noisy.learners._core._cells import Reals
+from sklearn_noisy.search import Margins, log_p_value
+
+
+def log_likelihoods(counts: Reals) -> Reals:
+    """Return the log likelihood of class counts, along the last axis, at their own rates."""
+    totals = counts.sum(axis=-1)
+    return special.xlogy(counts, counts).sum(axis=-1) - special.xlogy(totals, totals)
+
+
+def smoothed(counts: Reals, prior: Reals) -> Reals:
+    """Return class probabilities from counts, with one more row shared out as in `prior`."""
+    counts = counts + prior / prior.sum()
+    return counts / counts.sum(axis=-1, keepdims=True)
+
+
+def column_importances(terms: Sequence[Any], n_features: int) -> Reals:
+    """Share out each term's `importance` equally among its `columns`."""
+    shares = np.zeros(n_features)
+    for term in terms:
+        shares[list(term.columns)] += term.importance / len(term.columns)
+    return shares
+
+
+def fisher_log_p(totals: Reals, ones: Reals, label: int) -> float:
+    """Test one class against the rest, given each class's rows and those where a parity is 1."""
+    margins = Margins(float(totals.sum() - totals[label]), float(totals[label]), 1.0)
+    return log_p_value(margins, float(ones.sum() - ones[label]), float(ones[label]), math.inf)
