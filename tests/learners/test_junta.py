@@ -128,7 +128,7 @@ def test_random_labels_seldom_give_columns(shares):
 def test_nothing_found_predicts_the_prior():
     rng = np.random.default_rng(0)
     X, y = rng.integers(2, size=(300, 12)), rng.random(300) < 0.3
-    with pytest.warns(NothingFoundWarning, match="sizes 1 to 5 at any error. Raise r "):
+    with pytest.warns(NothingFoundWarning, match="1 to 5 bits is significant. Raise r "):
         model = fit(X, y)
     assert (model.support_.size, model.p_value_, model.formula_) == (0, 1, "FALSE")
     assert model.search_.complete
