@@ -17,20 +17,21 @@ from sklearn_noisy._sklearn_private import Interval
 from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitLearner,
-    Census,
-    Scout,
-    Training,
+    Searcher,
+    TrainingSet,
+    group_rows,
     join_conditions,
     known_eta,
-    warn_out_of_time,
+    parity_values,
+    xor_columns,
 )
 from sklearn_noisy.learners.parity import MAX_TOP
 from sklearn_noisy.search import Clock, Parity, Settings, size_penalties
 
-# Shares of the budget. Only the first parity is worth a long search.
-_FIRST_SHARE = 0.5
-_NEXT_SHARE = 0.1
-_FILLING_SHARE = 0.025
+# Fractions of the budget. Only the first parity is worth a long search.
+_FIRST_FRACTION = 0.5
+_NEXT_FRACTION = 0.1
+_FILLING_FRACTION = 0.025
 _N_PARTS = 64
 _MANY_FINDS = 1000
 _MAX_OUTPUT_CELLS = 2**31  # 2 GB, and 16 GB once the next model reads them as floats
@@ -127,7 +128,7 @@ class ParityFeatures(TransformerMixin, BitLearner):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_bits(self, training: Training, clock: Clock, rng: np.random.Generator) -> None:
+    def _fit_bits(self, training: TrainingSet, clock: Clock, rng: np.random.Generator) -> None:
         n_rows = len(training.labels)
         if n_rows * int(self.n_components) > _MAX_OUTPUT_CELLS:
             raise ValueError(
@@ -138,8 +139,8 @@ class ParityFeatures(TransformerMixin, BitLearner):
             self.r, known_eta(self.eta), self.delta, self.alpha, n_jobs=self.n_jobs,
             verbose=self.verbose,
         )  # fmt: skip
-        scout = Scout(training, settings, clock, rng)
-        selection = _Selection(Census(training), scout, int(self.n_components))
+        searcher = Searcher(settings, clock, rng)
+        selection = _Selection(training, searcher, int(self.n_components))
         coverage = selection.add_significant()
         self.n_significant_ = len(selection.chosen)
         selection.fill()
@@ -147,9 +148,9 @@ class ParityFeatures(TransformerMixin, BitLearner):
         self.parities_ = [np.array(parity.bits, np.intp) for parity in parities]
         self.p_values_ = np.exp([min(0.0, parity.log_p_value) for parity in parities])
         self.support_ = np.unique(self.encoder_.bit_columns_[np.concatenate(self.parities_)])
-        if scout.out_of_time():
-            warn_out_of_time(self.max_time)
-        self.search_ = scout.report(*coverage)
+        searcher.out_of_time()
+        searcher.warn_if_cut_short()
+        self.search_ = searcher.report(*coverage)
 
     def transform(self, X: Any) -> NDArray[np.uint8]:
         """Compute the parities, reading only the columns behind them.
@@ -199,11 +200,11 @@ class ParityFeatures(TransformerMixin, BitLearner):
 class _Selection:
     """Chooses parities, no two of them equal or opposite on the training rows."""
 
-    def __init__(self, census: Census, scout: Scout, n_wanted: int) -> None:
-        self.census, self.scout, self.n_wanted = census, scout, n_wanted
-        self.usable, self.n_contrasts = census.usable, len(census.contrasted)
+    def __init__(self, training: TrainingSet, searcher: Searcher, n_wanted: int) -> None:
+        self.training, self.searcher, self.n_wanted = training, searcher, n_wanted
+        self.usable, self.n_contrasts = training.X.usable, len(training.scored_classes)
         self.chosen: list[Parity] = []
-        self._contrasts = census.contrasts
+        self._contrasts = training.contrasts
         self._seen: set[bytes] = set()
         self._is_new(())
 
@@ -213,25 +214,25 @@ class _Selection:
 
     def add_significant(self) -> tuple[bool, dict[int, float]]:
         """Add the best parity of what is unexplained while it is significant. Return `coverage`."""
-        share, level = _FIRST_SHARE, self.scout.settings.alpha / self.n_contrasts
+        fraction, level = _FIRST_FRACTION, self.searcher.settings.alpha / self.n_contrasts
         while True:
-            found = self._search(share, self.usable, alpha=level)
-            coverage = self.scout.coverage()
+            found = self._search(fraction, self.usable, alpha=level)
+            coverage = self.searcher.coverage()
             if not found or not self._take(self._shortened(found[0]), 1) or not self.room:
                 return coverage
             self._refit()
-            if self.scout.exhausted:
+            if self.searcher.exhausted:
                 return False, {}
-            share = _NEXT_SHARE
+            fraction = _NEXT_FRACTION
 
     def _shortened(self, parity: Parity) -> list[Parity]:
         """Rank the significant parts of a parity, where each bit must earn a factor of `alpha`.
 
         Of many rare bits, one always improves a real parity a little.
         """
-        log_alpha = math.log(self.scout.settings.alpha)
+        log_alpha = math.log(self.searcher.settings.alpha)
         parts = self._search(
-            _FILLING_SHARE, np.array(parity.bits), top=_N_PARTS, alpha=1.0, eta=None, verbose=0
+            _FILLING_FRACTION, np.array(parity.bits), top=_N_PARTS, alpha=1.0, eta=None, verbose=0
         )
         parts = [part for part in parts if part.log_p_value <= log_alpha]
         return sorted([parity, *parts], key=lambda p: p.log_p_value - log_alpha * len(p.bits))
@@ -242,14 +243,14 @@ class _Selection:
         The best of many chance parities fits well enough to mislead a model, so beside a real find
         they come from as few candidates as possible.
         """
-        r, column_of = self.scout.settings.r, self.census.column_of
+        r, column_of = self.searcher.settings.r, self.training.X.column_of
         pools = [(self.usable, r), (self.usable, 1)]
         if self.chosen:
             columns = column_of[[bit for parity in self.chosen for bit in parity.bits]]
             pools = [(self.usable[np.isin(column_of[self.usable], columns)], r), *pools[::-1]]
         self._fill_from(pools)
         if self.chosen:  # An exact fit leaves no rows to rank by, and nothing to be significant.
-            self._contrasts, n_tested = self.census.contrasts, len(self.chosen)
+            self._contrasts, n_tested = self.training.contrasts, len(self.chosen)
             self._fill_from(pools)
             self.chosen[n_tested:] = [Parity(bits, 0.0) for bits, _ in self.chosen[n_tested:]]
 
@@ -259,12 +260,19 @@ class _Selection:
         for (among, r), top in itertools.product(pools, tops):
             if self.room and len(among):
                 changes = {"r": r, "top": top, "alpha": math.inf, "eta": None, "verbose": 0}
-                self._take(self._search(_FILLING_SHARE, among, **changes), self.room)
+                self._take(self._search(_FILLING_FRACTION, among, **changes), self.room)
 
-    def _search(self, share: float, among: NDArray[np.intp], **changes: Any) -> list[Parity]:
+    def _search(self, fraction: float, among: NDArray[np.intp], **changes: Any) -> list[Parity]:
         """Search some bits, and correct the p-values for all bits and classes."""
-        effort = share * self.scout.budget
-        found = self.scout.search(self._contrasts(), self.n_contrasts, effort, among, **changes)
+        effort = fraction * self.searcher.budget
+        found = self.searcher.search(
+            self.training.X.packed,
+            self._contrasts(),
+            effort,
+            n_contrasts=self.n_contrasts,
+            among=among,
+            **changes,
+        )
         longest = max((len(parity.bits) for parity in found), default=0)
         extra = size_penalties(len(self.usable), longest)[1:] + math.log(self.n_contrasts)
         extra -= size_penalties(len(among), longest)[1:]
@@ -277,25 +285,22 @@ class _Selection:
         self.chosen += taken
         return len(taken)
 
-    def _packed(self, bits: tuple[int, ...]) -> NDArray[np.uint64]:
-        return np.bitwise_xor.reduce(self.census.packed[list(bits)])
-
     def _is_new(self, bits: tuple[int, ...]) -> bool:
-        rows = self.census.rows
-        values = unpack_columns(self._packed(bits)[None], len(rows))[rows > 0, 0]
+        X = self.training.X
+        values = parity_values(X.packed[list(bits)], X.n_rows)[X.counts > 0]
         n_seen = len(self._seen)
         self._seen.add(np.packbits(values ^ values[0]).tobytes())
         return len(self._seen) > n_seen
 
     def _refit(self) -> None:
         """Fit the chosen parities to the labels, with equal rows merged."""
-        packed = np.array([self._packed(parity.bits) for parity in self.chosen])
-        cell, counts, _ = self.census.cells(packed)
-        inputs = np.zeros((len(counts), len(packed)))
-        inputs[cell] = unpack_columns(packed, len(cell))
+        X = self.training.X
+        packed = xor_columns(X.packed, [parity.bits for parity in self.chosen])
+        cells = group_rows(packed, X.n_rows)
+        counts, inputs = self.training.class_counts(*cells), cells.patterns(packed)
         places, labels = np.nonzero(counts)
         model = LogisticRegression(C=100, solver="newton-cg", tol=1e-6)
         model.fit(inputs[places], labels, counts[places, labels])
         chances = np.zeros(counts.shape)
         chances[:, model.classes_] = model.predict_proba(inputs)
-        self._contrasts = lambda: self.census.unexplained(cell, chances)
+        self._contrasts = lambda: self.training.unexplained(cells.of_row, chances)

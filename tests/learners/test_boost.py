@@ -9,9 +9,9 @@ from sklearn.metrics import log_loss
 from sklearn_noisy import BoostedParityClassifier
 from sklearn_noisy._bits._packing import pack_columns, unpack_columns
 from sklearn_noisy.datasets import make_sparse_parity
-from sklearn_noisy.learners._core._base import encode_training_set
-from sklearn_noisy.learners._core._boost_base import Rows, distinct_rows
+from sklearn_noisy.learners._core import encode_training_set
 from sklearn_noisy.learners.boosting._additive_loss import (
+    Labels,
     Sum,
     log_likelihood,
     residual_variances,
@@ -153,7 +153,7 @@ def test_loss_against_dense_arithmetic(n_classes):
     n_rows, classes = 2100, rng.integers(n_classes, size=5)
     table, labels = bits(n_rows, 5), rng.integers(n_classes, size=n_rows)
     values, counts = pack_columns(table), rng.uniform(1, 3, n_rows)
-    rows = Rows(values, labels, counts, np.arange(n_rows), n_classes)
+    rows = Labels(labels, counts, n_classes)
     intercepts = rng.normal(size=n_classes)
 
     def naive(point):
@@ -181,14 +181,14 @@ def test_distinct_rows_against_counting(n_columns):
     rng = np.random.default_rng(n_columns)
     X = bits(40, n_columns)[rng.integers(40, size=300)]
     y, weights = rng.integers(3, size=300), rng.integers(4, size=300)
-    rows = distinct_rows(encode_training_set(X, y, weights))
-    table = np.column_stack([unpack_columns(rows.packed, len(rows.labels)), rows.labels])
+    rows = encode_training_set(X, y, weights).merged()
+    table = np.column_stack([unpack_columns(rows.X.packed, len(rows.labels)), rows.labels])
     repeated = np.column_stack([X, y]).repeat(weights, axis=0)
     distinct, counts = np.unique(repeated, axis=0, return_counts=True)
-    assert sorted(zip(table.tolist(), rows.counts, strict=True)) == list(
+    assert sorted(zip(table.tolist(), rows.X.counts, strict=True)) == list(
         zip(distinct.tolist(), counts, strict=True)
     )
-    assert len(rows.starts) == len(np.unique(distinct[:, :-1], axis=0))
+    assert len(rows.X.starts) == len(np.unique(distinct[:, :-1], axis=0))
 
 
 @pytest.mark.parametrize("n_columns", [3, 4])

@@ -6,8 +6,7 @@ import pytest
 
 from sklearn_noisy import DNFClassifier, NothingFoundWarning
 from sklearn_noisy.datasets import make_dnf
-from sklearn_noisy.learners._core._base import encode_training_set
-from sklearn_noisy.learners._core._boost_base import distinct_rows
+from sklearn_noisy.learners._core import encode_training_set
 from sklearn_noisy.learners.dnf._terms import TermSearch
 
 X = np.random.default_rng(0).integers(2, size=(3000, 60)).astype(bool)
@@ -94,8 +93,8 @@ def test_best_term_against_brute_force(seed):
     table = rng.integers(2, size=(200, 5))
     y = rng.random(200) < rng.beta(0.3, 0.3, 8)[table[:, :3] @ [1, 2, 4]]
     weights = rng.integers(1, 6, 200)
-    rows = distinct_rows(encode_training_set(table, y, weights))
-    search = TermSearch(rows, rows.labels == 1, 2, 0.0, 0.05)
+    rows = encode_training_set(table, y, weights).merged()
+    search = TermSearch(rows.X, rows.labels == 1, 2, 0.0, 0.05)
     values = {None: 0.0}
     for term in map(frozenset, itertools.combinations_with_replacement(range(10), 2)):
         inside = np.all([table[:, literal // 2] == literal % 2 for literal in term], axis=0)
@@ -103,5 +102,5 @@ def test_best_term_against_brute_force(seed):
         np.testing.assert_array_equal(search.count(search.masks([term]))[0], counts)
         if counts[1] > counts[0] and counts[1] / counts.sum() > np.average(y, weights=weights):
             values[term] = search.value([term]) - search.value([])
-    best = search.best([frozenset()], search.ground([], pool=False))
+    best = search.best([frozenset()], search.uncovered([], pool=False))
     assert values[best] == pytest.approx(max(values.values()))

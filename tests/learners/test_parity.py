@@ -81,7 +81,7 @@ def test_a_complete_truth_table_is_learned(labels):
 )
 def test_nothing_found_predicts_the_prior_and_warns(X, y):
     with pytest.warns(
-        NothingFoundWarning, match=r"Ruled out: .* Raise the number of rows|No column of X varies"
+        NothingFoundWarning, match=r"no parity .* Raise the number of rows|No column of X varies"
     ):
         model = SparseParityClassifier().fit(X, y)
     assert (len(model.support_), model.p_value_) == (0, 1.0)

@@ -14,7 +14,11 @@ from scipy import optimize, special
 from sklearn.utils import gen_batches
 
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.learners._core import Bits, Packed, Reals, Rows, xor_columns
+from sklearn_noisy.learners._core import (
+    BitSet,
+    Packed,
+    Reals,
+)
 
 _L1 = 0.5  # standard errors
 _MAX_NOISE = 0.8  # of the rate at which labels would say nothing
@@ -23,10 +27,18 @@ _MIN_FLOOR = 1e-12
 _MIN_SCATTER = 0.01
 
 
+class Labels(NamedTuple):
+    """The weighted labels of some rows."""
+
+    labels: NDArray[np.intp]
+    counts: Reals
+    n_classes: int
+
+
 class Sum(NamedTuple):
     """Class scores as sums of parities, and the rate of wrong labels."""
 
-    parities: list[Bits]
+    parities: list[BitSet]
     classes: NDArray[np.intp]  # the score that each term belongs to
     coefs: Reals
     intercepts: Reals
@@ -59,7 +71,7 @@ class Sum(NamedTuple):
         return 1 - len(self.intercepts) * self.floor
 
 
-def log_likelihood(model: Sum, clean: Reals, rows: Rows) -> tuple[float, Reals, float]:
+def log_likelihood(model: Sum, clean: Reals, rows: Labels) -> tuple[float, Reals, float]:
     """Return the log likelihood, and its slopes in each row's scores and in eta.
 
     The former are the residuals. They fade on rows that contradict a confident score, because
@@ -76,7 +88,7 @@ def log_likelihood(model: Sum, clean: Reals, rows: Rows) -> tuple[float, Reals, 
     return float((rows.counts * np.log(observed)).sum()), residuals, float(eta_slope)
 
 
-def residual_variances(model: Sum, clean: Reals, rows: Rows) -> Reals:
+def residual_variances(model: Sum, clean: Reals, rows: Labels) -> Reals:
     """Return the variance of each residual if the model is right: the Fisher information."""
     observed = model.add_noise(clean)
     spread = (1 - 2 * clean) / observed + (clean**2 / observed).sum(axis=0)
@@ -98,11 +110,15 @@ def moments(values: Packed, classes: NDArray[np.intp], weights: Reals) -> tuple[
 
 
 def refit(
-    model: Sum, signs: Reals, rows: Rows, fit_eta: bool, out_of_time: Callable[[], bool]
+    model: Sum,
+    signs: Reals,
+    values: Packed,
+    rows: Labels,
+    fit_eta: bool,
+    out_of_time: Callable[[], bool],
 ) -> Sum:
     """Minimise the loss plus an elastic net. A coefficient keeps its sign, or becomes 0."""
     n_terms, n_rows, n_classes = len(signs), len(rows.labels), rows.n_classes
-    values = xor_columns(rows.packed, model.parities)
     variances = residual_variances(model, model.clean_probabilities(values, n_rows), rows)
     # Centred terms, in units of their standard errors, need far fewer iterations.
     means, scatters = moments(values, model.classes, variances)
@@ -152,7 +168,7 @@ def refit(
     return unpack(result.x)
 
 
-def _blocks(values: Packed, rows: Rows) -> Iterator[tuple[Packed, Rows]]:
+def _blocks(values: Packed, rows: Labels) -> Iterator[tuple[Packed, Labels]]:
     """Cut the terms' values, the labels and the counts into pieces that fit in the cache."""
     for words in gen_batches(values.shape[1], max(1, _BLOCK_CELLS // 64 // rows.n_classes)):
         part = slice(64 * words.start, 64 * words.stop)
@@ -160,7 +176,7 @@ def _blocks(values: Packed, rows: Rows) -> Iterator[tuple[Packed, Rows]]:
         yield values[:, words].copy(), piece
 
 
-def _fit_and_slopes(model: Sum, values: Packed, rows: Rows) -> tuple[float, Reals, Reals, float]:
+def _fit_and_slopes(model: Sum, values: Packed, rows: Labels) -> tuple[float, Reals, Reals, float]:
     """Return the log likelihood, and its slopes in the coefficients, the intercepts and eta."""
     clean = model.clean_probabilities(values, len(rows.labels))
     fit, residuals, eta_slope = log_likelihood(model, clean, rows)

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy.learners._core import (
-    Bits,
+    BitSet,
+    EncodedTable,
     Packed,
     Reals,
-    bits_of_same_columns,
     xor_columns,
 )
 from sklearn_noisy.learners.boosting._additive_loss import Sum, moments, signed_sums
@@ -32,35 +32,35 @@ class Residuals(NamedTuple):
 class Prices:
     """The evidence, in nats, that a parity needs to join these terms."""
 
-    def __init__(self, terms: list[Bits], bit_columns: NDArray[np.intp], alpha: float) -> None:
-        self.terms, self.n_bits, self.alpha = terms, len(bit_columns), alpha
-        self.familiar = frozenset(bits_of_same_columns(terms, bit_columns).tolist())
+    def __init__(self, terms: list[BitSet], X: EncodedTable, alpha: float) -> None:
+        self.terms, self.n_bits, self.alpha = terms, len(X.packed), alpha
+        self.familiar = frozenset(X.bits_beside(terms).tolist())
 
-    def full(self, bits: Bits) -> float:
+    def full(self, bits: BitSet) -> float:
         """Correct `alpha` for all parities that are as easy to name, afresh or from a term."""
         return self._length(bits) - math.log(self.alpha)
 
-    def entry(self, bits: Bits) -> float:
+    def entry(self, bits: BitSet) -> float:
         """Return the full price if the parity brings a new column, and a lower one if not."""
         if not bits:
             return math.inf
         return _FAMILIAR_DISCOUNT * self._length(bits) if bits <= self.familiar else self.full(bits)
 
-    def _length(self, bits: Bits) -> float:
+    def _length(self, bits: BitSet) -> float:
         if len(bits) == 1 or not self.terms:
             return self._spell(bits)
         change = min((bits ^ term for term in self.terms), key=len)
         return min(self._spell(bits), math.log(len(self.terms)) + self._spell(change))
 
-    def _spell(self, bits: Bits) -> float:
+    def _spell(self, bits: BitSet) -> float:
         size, n_old = len(bits), len(bits & self.familiar)
         choices = math.comb(len(self.familiar), n_old) * math.comb(self.n_bits, size - n_old)
         return math.log(choices * max(1, size * (size + 1)))
 
 
 def admit(
-    nominees: list[Bits], packed: Packed, residuals: Residuals, prices: Prices
-) -> Iterator[tuple[Bits, float]]:
+    nominees: list[BitSet], packed: Packed, residuals: Residuals, prices: Prices
+) -> Iterator[tuple[BitSet, float]]:
     """Yield the nominees that are worth their price, with their signs.
 
     Each must also beat the parities that are one bit shorter, or a rare bit could ride along.
@@ -90,7 +90,7 @@ def weigh_evidence(values: Packed, residuals: Residuals) -> Reals:
 
 
 def are_needed(
-    model: Sum, values: Packed, variances: Reals, bit_columns: NDArray[np.intp], alpha: float
+    model: Sum, values: Packed, variances: Reals, X: EncodedTable, alpha: float
 ) -> NDArray[np.bool_]:
     """Tell which terms to keep: one that another dwarfs must be worth the full price.
 
@@ -98,7 +98,7 @@ def are_needed(
     """
     sizes = np.abs(model.coefs) * np.sqrt(moments(values, model.classes, variances)[1])
     large = sizes > _DWARFED * sizes.max(initial=0)
-    prices = Prices(list(compress(model.parities, large)), bit_columns, alpha)
+    prices = Prices(list(compress(model.parities, large)), X, alpha)
     needed = large.copy()
     for i in np.flatnonzero(~large):
         needed[i] = sizes[i] ** 2 / 2 > prices.full(model.parities[i])

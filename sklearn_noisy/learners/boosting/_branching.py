@@ -5,7 +5,6 @@ similar class rates, so that the rows are not spread ever thinner. No row is eve
 for being misclassified, which is why wrong labels cannot take over.
 """
 
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,25 +15,25 @@ from sklearn_noisy._bits import unpack_columns
 from sklearn_noisy.learners._core import (
     LAST_RESORT,
     THOROUGH,
-    Bits,
+    BitSet,
+    Contrast,
     Packed,
     Reals,
-    Rows,
-    WeakLearner,
-    bits_of_same_columns,
+    Searcher,
+    TrainingSet,
     log_likelihoods,
     smoothed,
     xor_columns,
 )
 
 _MERGE_LEVEL = 0.01  # Leaves that differ at this level of significance stay apart.
-_MERGE_SHARE = 0.25  # of a round's gain, which merges may give back
+_MERGE_FRACTION = 0.25  # of a round's gain, which merges may give back
 
 
 class Layer(NamedTuple):
     """One round: a row at node i goes to ``targets[i, value of parities[i]]``."""
 
-    parities: list[Bits]  # empty where a node is not split
+    parities: list[BitSet]  # empty where a node is not split
     targets: NDArray[np.intp]
     gains: Reals  # in log likelihood
 
@@ -51,7 +50,7 @@ class Program(NamedTuple):
     leaves: Reals
 
     @property
-    def parities(self) -> list[Bits]:
+    def parities(self) -> list[BitSet]:
         return [bits for layer in self.layers for bits in layer.parities]
 
     def probabilities(self, values: Packed, n_rows: int) -> Reals:
@@ -67,38 +66,33 @@ class BranchingBooster:
     """The state of one fit."""
 
     def __init__(
-        self,
-        rows: Rows,
-        bit_columns: NDArray[np.intp],
-        learner: WeakLearner,
-        eta: float | None,
-        alpha: float,
+        self, training: TrainingSet, searcher: Searcher, eta: float | None, alpha: float
     ) -> None:
-        self.rows, self.bit_columns, self.learner = rows, bit_columns, learner
+        self.training, self.X, self.searcher = training, training.X, searcher
         self.eta, self.alpha = eta or 0.0, alpha
         self.settled = np.zeros(1, bool)  # by leaf: searched in vain, and unchanged since
-        self._adopt([], np.zeros(len(rows.labels), np.intp))
+        self._adopt([], np.zeros(self.X.n_rows, np.intp))
 
     def _adopt(self, layers: list[Layer], nodes: NDArray[np.intp]) -> None:
-        self.nodes, self.counts = nodes, self.rows.class_counts(nodes, nodes.max() + 1)
+        self.nodes, self.counts = nodes, self.training.class_counts(nodes, nodes.max() + 1)
         self.model = Program(layers, smoothed(self.counts, self.counts.sum(axis=0)))
 
     def advance(self) -> bool:
         """Run one round, and tell whether it added a layer."""
-        familiar = bits_of_same_columns(self.model.parities, self.bit_columns)
+        familiar = self.X.bits_beside(self.model.parities)
         impure = self.counts.max(axis=1) < (1 - self.eta) * self.counts.sum(axis=1)
-        parities: list[Bits] = [frozenset()] * len(self.counts)
+        parities: list[BitSet] = [frozenset()] * len(self.counts)
         for node in np.flatnonzero(impure & ~self.settled):
-            if not (self.model.layers and self.learner.out_of_time()):
-                parities[node] = self._best_split(self.rows.counts * (self.nodes == node), familiar)
+            if not (self.model.layers and self.searcher.out_of_time()):
+                parities[node] = self._best_split(self.X.counts * (self.nodes == node), familiar)
         if not any(parities):
             return False
 
         tree = Layer(parities, np.arange(2 * len(parities)).reshape(-1, 2), np.empty(0))
-        children = tree.follow(self.nodes, xor_columns(self.rows.packed, parities))
-        counts = self.rows.class_counts(children, tree.targets.size)
+        children = tree.follow(self.nodes, xor_columns(self.X.packed, parities))
+        counts = self.training.class_counts(children, tree.targets.size)
         gains = log_likelihoods(counts)[tree.targets].sum(axis=1) - log_likelihoods(self.counts)
-        merged = merge_leaves(counts, _MERGE_SHARE * gains.sum())
+        merged = merge_leaves(counts, _MERGE_FRACTION * gains.sum())
         layer = Layer(parities, merged[tree.targets], gains)
         self._adopt([*self.model.layers, layer], merged[children])
 
@@ -107,26 +101,26 @@ class BranchingBooster:
         self.settled[unsplit] = np.bincount(merged[counts.any(axis=1)])[unsplit] == 1
         return True
 
-    def _best_split(self, weights: Reals, familiar: NDArray[np.intp]) -> Bits:
+    def _best_split(self, weights: Reals, familiar: NDArray[np.intp]) -> BitSet:
         """Return the most significant parity on the rows with weight, or the empty one.
 
         The columns in use are also searched alone, where there is less to correct for.
         """
-        rows, pools, share = self.rows, [np.arange(len(self.bit_columns))], LAST_RESORT
+        training, pools, fraction = self.training, [np.arange(len(self.X.packed))], LAST_RESORT
         if len(familiar):
             pools.append(familiar)
-            share = THOROUGH * weights.sum() / rows.counts.sum()
-        searches = list(product(pools, rows.scored_classes))
-        share, alpha = share / len(searches), self.alpha / len(searches)
-        finds = []
-        for pool, k in searches:
-            found = self.learner.search(
-                rows.packed[pool], rows.labels == k, weights, share, alpha=alpha
+            fraction = THOROUGH * weights.sum() / self.X.counts.sum()
+        n_contrasts, found = len(training.scored_classes), []
+        for pool in pools:
+            found += self.searcher.search(
+                self.X.packed,
+                (Contrast(members, weights) for members, _ in training.contrasts()),
+                self.searcher.allowance(fraction / len(pools)),
+                n_contrasts=n_contrasts,
+                among=pool,
+                alpha=self.alpha / n_contrasts / len(pools),
             )
-            finds += [(parity.log_p_value, pool[list(parity.bits)].tolist()) for parity in found]
-            if self.learner.out_of_time():
-                break
-        return frozenset(min(finds)[1] if finds else ())
+        return frozenset(min(found, key=lambda parity: parity.log_p_value).bits if found else ())
 
 
 def merge_leaves(counts: Reals, allowance: float) -> NDArray[np.intp]:

@@ -14,23 +14,22 @@ from sklearn_noisy._sklearn_private import Interval, StrOptions
 from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
-    Bits,
+    BitSet,
     NothingFoundWarning,
+    Packed,
     Reals,
-    Rows,
-    Training,
-    WeakLearner,
+    Searcher,
+    TrainingSet,
     column_importances,
-    distinct_rows,
     known_eta,
-    warn_out_of_time,
+    take_at_face_value,
     xor_columns,
     xor_formula,
 )
 from sklearn_noisy.learners.boosting._additive import AdditiveBooster
 from sklearn_noisy.learners.boosting._additive_loss import Sum, signed_sums
 from sklearn_noisy.learners.boosting._branching import BranchingBooster, Program
-from sklearn_noisy.search import Clock
+from sklearn_noisy.search import Clock, Settings
 
 _BOOSTERS: dict[str, Any] = {"additive": AdditiveBooster, "branching": BranchingBooster}
 
@@ -150,58 +149,61 @@ class BoostedParityClassifier(BitClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_bits(self, training: Training, clock: Clock, rng: np.random.Generator) -> None:
-        rows, bit_columns = distinct_rows(training), self.encoder_.bit_columns_
-        learner = WeakLearner(self.r, self.n_jobs, self.verbose, clock, rng)
-        booster = _BOOSTERS[self.booster](
-            rows, bit_columns, learner, known_eta(self.eta), self.alpha
-        )
+    def _fit_bits(self, training: TrainingSet, clock: Clock, rng: np.random.Generator) -> None:
+        searcher = Searcher(Settings(self.r, n_jobs=self.n_jobs), clock, rng)
+        training = take_at_face_value(training.merged(), searcher, self.alpha)
+        booster = _BOOSTERS[self.booster](training, searcher, known_eta(self.eta), self.alpha)
         stages = [booster.model]
-        for _ in learner.rounds(self.n_estimators, "Boosting"):
+        for _ in searcher.rounds(self.n_estimators, "Boosting", self.verbose):
             if not booster.advance():
                 break
             stages.append(booster.model)
         self._stages = stages[1:] or stages
         model = stages[-1]
         self.n_estimators_ = len(stages) - 1
-        fitted = model.probabilities(xor_columns(rows.packed, model.parities), len(rows.labels))
-        self.eta_ = float(np.average(fitted.argmax(axis=1) != rows.labels, weights=rows.counts))
+        fitted = model.probabilities(
+            xor_columns(training.X.packed, model.parities), len(training.labels)
+        )
+        self.eta_ = float(
+            np.average(fitted.argmax(axis=1) != training.labels, weights=training.X.counts)
+        )
         self.noise_floor_ = model.eta if isinstance(model, Sum) else None
         if isinstance(model, Sum):
-            self.terms_ = _ranked(self._sum_terms(model, rows))
-            self.formula_ = self._sum_formula(model, rows)
+            self.terms_ = _ranked(self._sum_terms(model, training))
+            self.formula_ = self._sum_formula(model, training)
         else:
             self.terms_ = _ranked(self._program_terms(model))
             self.formula_ = self._program_formula(model)
         self.feature_importances_ = column_importances(self.terms_, self.n_features_in_)
-        self.support_ = np.unique(bit_columns[_bits_in([model])])
+        self.support_ = np.unique(training.X.column_of[_bits_in([model])])
 
-        if learner.timed_out:
-            warn_out_of_time(self.max_time)
+        searcher.warn_if_cut_short()
         if not self.terms_:
-            warnings.warn(learner.explain_nothing("parity"), NothingFoundWarning, stacklevel=4)
+            warnings.warn(explain_nothing("parity", searcher), NothingFoundWarning, stacklevel=4)
 
     def _term(
-        self, bits: Bits, importance: float, coef: float | None = None, label: Any = None
+        self, bits: BitSet, importance: float, coef: float | None = None, label: Any = None
     ) -> ParityTerm:
         ordered = sorted(bits)
         columns = tuple(np.unique(self.encoder_.bit_columns_[ordered]).tolist())
         formula = xor_formula(self.encoder_, ordered)
         return ParityTerm(formula, importance, coef, label, columns, tuple(ordered))
 
-    def _sum_terms(self, model: Sum, rows: Rows) -> list[ParityTerm]:
-        shares = rows.counts[None] / rows.counts.sum()
-        values = xor_columns(rows.packed, model.parities)
+    def _sum_terms(self, model: Sum, training: TrainingSet) -> list[ParityTerm]:
+        shares = training.X.counts[None] / training.X.counts.sum()
+        values = xor_columns(training.X.packed, model.parities)
         means = signed_sums(values, np.zeros_like(model.classes), shares)
         spreads = np.abs(model.coefs) * np.sqrt(np.maximum(1 - means**2, 0))
         labels = self.classes_[model.classes].tolist()
         return list(map(self._term, model.parities, spreads.tolist(), model.coefs.tolist(), labels))
 
-    def _sum_formula(self, model: Sum, rows: Rows) -> str:
+    def _sum_formula(self, model: Sum, training: TrainingSet) -> str:
         lines = []
-        for k in rows.scored_classes:
+        for k in training.scored_classes:
             label = self.classes_[k]
-            intercept = model.intercepts[k] - (model.intercepts[0] if rows.n_classes == 2 else 0)
+            intercept = model.intercepts[k] - (
+                model.intercepts[0] if training.n_classes == 2 else 0
+            )
             intercept = round(intercept, 6) + 0.0  # Adding 0 drops the sign of -0.
             terms = [
                 f"{term.coef:+.3g} [{term.formula}]" for term in self.terms_ if term.label == label
@@ -210,7 +212,7 @@ class BoostedParityClassifier(BitClassifier):
         return "\n".join(lines)
 
     def _program_terms(self, model: Program) -> list[ParityTerm]:
-        gains: dict[Bits, float] = defaultdict(float)
+        gains: dict[BitSet, float] = defaultdict(float)
         for layer in model.layers:
             for bits, gain in zip(layer.parities, layer.gains.tolist(), strict=True):
                 gains[bits] += gain
@@ -232,16 +234,11 @@ class BoostedParityClassifier(BitClassifier):
             names = earlier[::-1]
         return "\n".join(lines[::-1]) or names[0]
 
-    def _run(self, X: Any, stages: Sequence[Sum | Program]) -> Iterator[Reals]:
-        bits = _bits_in(stages)
-        packed, n_rows = self.encoder_.transform_packed(X, bits)
-        places = {bit: place for place, bit in enumerate(bits)}
-        for stage in stages:
-            parities = [[places[bit] for bit in parity] for parity in stage.parities]
-            yield stage.probabilities(xor_columns(packed, parities), n_rows)
+    def _bits_in_use(self) -> NDArray[np.intp]:
+        return _bits_in(self._stages[-1:])
 
-    def _probabilities(self, X: Any) -> NDArray[np.float64]:
-        return next(self._run(X, self._stages[-1:]))
+    def _predict_bits(self, packed: Packed, n_rows: int) -> Reals:
+        return _run(self._stages[-1], self._bits_in_use(), packed, n_rows)
 
     def staged_predict_proba(self, X: Any) -> Iterator[NDArray[np.float64]]:
         """Estimate the probability of each label after each round.
@@ -257,7 +254,10 @@ class BoostedParityClassifier(BitClassifier):
             The last is that of `predict_proba`, even if there was no round.
         """
         check_is_fitted(self)
-        yield from self._run(X, self._stages)
+        bits = _bits_in(self._stages)
+        packed, n_rows = self.encoder_.transform_packed(X, bits)
+        for stage in self._stages:
+            yield _run(stage, bits, packed, n_rows)
 
     def staged_predict(self, X: Any) -> Iterator[NDArray]:
         """Predict the likeliest label after each round.
@@ -276,8 +276,22 @@ class BoostedParityClassifier(BitClassifier):
             yield self.classes_[probabilities.argmax(axis=1)]
 
 
-def _bits_in(stages: Sequence[Sum | Program]) -> list[int]:
-    return sorted({bit for stage in stages for parity in stage.parities for bit in parity})
+def explain_nothing(sought: str, searcher: Searcher) -> str:
+    """Say that a fit found nothing, and what might help."""
+    remedy = "r" if searcher.complete else "max_time (the search was not complete)"
+    return (
+        f"No {sought} of up to r={searcher.settings.r} bits is significant, so the model predicts "
+        f"the prior. Raise {remedy}, alpha or the number of rows."
+    )
+
+
+def _run(stage: Sum | Program, bits: NDArray[np.intp], packed: Packed, n_rows: int) -> Reals:
+    parities = [np.searchsorted(bits, list(parity)) for parity in stage.parities]
+    return stage.probabilities(xor_columns(packed, parities), n_rows)
+
+
+def _bits_in(stages: Sequence[Sum | Program]) -> NDArray[np.intp]:
+    return np.array(sorted(set().union(*(p for stage in stages for p in stage.parities))), np.intp)
 
 
 def _ranked(terms: list[ParityTerm]) -> list[ParityTerm]:

@@ -14,19 +14,21 @@ from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
     NothingFoundWarning,
-    Training,
-    WeakLearner,
+    Packed,
+    Reals,
+    Searcher,
+    TrainingSet,
     as_mask,
     column_importances,
-    distinct_rows,
     join_conditions,
     known_eta,
     smoothed,
-    warn_out_of_time,
+    take_at_face_value,
 )
+from sklearn_noisy.learners.boosting import explain_nothing
 from sklearn_noisy.learners.dnf._cover import Cover
 from sklearn_noisy.learners.dnf._terms import Term, TermSearch
-from sklearn_noisy.search import Clock
+from sklearn_noisy.search import Clock, Settings
 
 
 class Conjunction(NamedTuple):
@@ -138,18 +140,18 @@ class DNFClassifier(BitClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_bits(self, training: Training, clock: Clock, rng: np.random.Generator) -> None:
+    def _fit_bits(self, training: TrainingSet, clock: Clock, rng: np.random.Generator) -> None:
         positive = self._positive_class()
-        rows = distinct_rows(training)
-        learner = WeakLearner(self.r, self.n_jobs, self.verbose, clock, rng)
+        searcher = Searcher(Settings(self.r, n_jobs=self.n_jobs), clock, rng)
+        training = take_at_face_value(training.merged(), searcher, self.alpha)
         eta = known_eta(self.eta) or 0.0
-        search = TermSearch(rows, rows.labels == positive, self.r, eta, self.alpha)
-        terms = Cover(search, learner, int(self.max_terms)).run()
+        search = TermSearch(training.X, training.labels == positive, self.r, eta, self.alpha)
+        terms = Cover(search, searcher, int(self.max_terms), self.verbose).run()
 
-        covered = ~as_mask(search.ground(terms, pool=False).free, len(rows.labels))
-        counts = rows.class_counts(covered, 2)
+        covered = ~as_mask(search.uncovered(terms, pool=False).rows, training.X.n_rows)
+        counts = training.class_counts(covered, 2, training.X.weights)
         prior = counts.sum(axis=0)
-        problem = learner.explain_nothing("AND")
+        problem = explain_nothing("AND", searcher)
         if terms and smoothed(counts, prior).argmax(axis=1).tolist() != [1 - positive, positive]:
             terms, counts = [], np.array([prior, [0, 0]])
             problem = (
@@ -167,8 +169,7 @@ class DNFClassifier(BitClassifier):
         self.feature_importances_ = column_importances(self.terms_, self.n_features_in_)
         self.support_ = np.unique(np.array([c for t in self.terms_ for c in t.columns], np.intp))
 
-        if learner.timed_out:
-            warn_out_of_time(self.max_time)
+        searcher.warn_if_cut_short()
         if not terms:
             warnings.warn(problem, NothingFoundWarning, stacklevel=4)
 
@@ -187,7 +188,7 @@ class DNFClassifier(BitClassifier):
         counts = search.count(search.masks(terms))
         alone = np.zeros(len(terms))
         for i, term in enumerate(terms):
-            free = search.ground(terms[:i] + terms[i + 1 :], pool=False).free
+            free = search.uncovered(terms[:i] + terms[i + 1 :], pool=False).rows
             alone[i] = 1 + search.count(search.masks([term]) & free)[0, 1]
         described = []
         for term, (negatives, positives), share in zip(
@@ -220,9 +221,10 @@ class DNFClassifier(BitClassifier):
                 conditions.append(encoder.describe(column, [demands.get(bit, -1) for bit in own]))
         return join_conditions("AND", conditions)
 
-    def _probabilities(self, X: Any) -> NDArray[np.float64]:
-        bits = [bit for term in self.terms_ for bit in term.bits]
-        packed, n_rows = self.encoder_.transform_packed(X, bits)
+    def _bits_in_use(self) -> NDArray[np.intp]:
+        return np.array([bit for term in self.terms_ for bit in term.bits], np.intp)
+
+    def _predict_bits(self, packed: Packed, n_rows: int) -> Reals:
         holds = np.zeros(packed.shape[1], np.uint64)
         for term in self.terms_:
             own, packed = np.split(packed, [len(term.bits)])

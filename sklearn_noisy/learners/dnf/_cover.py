@@ -8,7 +8,8 @@ from sklearn_noisy.learners._core import (
     LAST_RESORT,
     QUICK,
     THOROUGH,
-    WeakLearner,
+    Contrast,
+    Searcher,
     as_mask,
 )
 from sklearn_noisy.learners.dnf._terms import Term, TermSearch
@@ -22,8 +23,11 @@ _OVERSHOOT = 2  # Early terms often become redundant, so covering may run past m
 class Cover:
     """The state of one fit."""
 
-    def __init__(self, search: TermSearch, learner: WeakLearner, max_terms: int) -> None:
-        self.search, self.learner, self.max_terms = search, learner, max_terms
+    def __init__(
+        self, search: TermSearch, searcher: Searcher, max_terms: int, verbose: int
+    ) -> None:
+        self.search, self.searcher, self.max_terms = search, searcher, max_terms
+        self.verbose = verbose
         self.heavy: list[tuple[int, ...]] = []  # from the latest full search
 
     def run(self) -> list[Term]:
@@ -31,7 +35,9 @@ class Cover:
         best: list[Term] = []
         for _ in range(_MAX_PASSES):
             terms = list(best)
-            for _ in self.learner.rounds(_OVERSHOOT * self.max_terms - len(terms), "Covering"):
+            for _ in self.searcher.rounds(
+                _OVERSHOOT * self.max_terms - len(terms), "Covering", self.verbose
+            ):
                 if (term := self._next_term(terms)) is None:
                     break
                 terms.append(term)
@@ -43,24 +49,30 @@ class Cover:
             if self.search.value(terms) <= self.search.value(best):
                 break
             best = terms
-            if terms == covering or self.learner.out_of_time():
+            if terms == covering or self.searcher.out_of_time():
                 break
         return best
 
     def _next_term(self, terms: list[Term]) -> Term | None:
         """Find heavy parities where only uncovered rows have weight, and grow a term from them."""
-        search, ground = self.search, self.search.ground(terms, pool=False)
-        weights = search.rows.counts * as_mask(ground.free, len(search.positive))
+        search, uncovered = self.search, self.search.uncovered(terms, pool=False)
+        weights = search.X.counts * as_mask(uncovered.rows, len(search.positive))
 
-        def heavy(share: float, r: int, alpha: float) -> list[tuple[int, ...]]:
-            found = self.learner.search(
-                search.rows.packed, search.positive, weights, share, top=_TOP, alpha=alpha, r=r
+        def heavy(fraction: float, r: int, alpha: float) -> list[tuple[int, ...]]:
+            found = self.searcher.search(
+                search.X.packed,
+                [Contrast(search.positive, weights)],
+                self.searcher.allowance(fraction),
+                top=_TOP,
+                alpha=alpha,
+                r=min(r, search.r),
+                resolution=4,
             )
             return [parity.bits for parity in found]
 
         def grow(parities: list[tuple[int, ...]]) -> Term | None:
-            seeds = [cell for bits in parities for cell in search.cells(bits, weights, ground)]
-            return search.best([frozenset(), *seeds], ground)
+            seeds = [cell for bits in parities for cell in search.cells(bits, weights, uncovered)]
+            return search.best([frozenset(), *seeds], uncovered)
 
         if term := grow(self.heavy + heavy(QUICK, 2, math.inf)):
             return term
@@ -70,7 +82,7 @@ class Cover:
     def _revise(self, terms: list[Term]) -> list[Term]:
         """Drop, rework or split one term at a time, until no such change helps."""
         queue, value = list(terms), self.search.value(terms)
-        while queue and not self.learner.out_of_time():
+        while queue and not self.searcher.out_of_time():
             term = queue.pop(0)
             others = _without(terms, term)
             options = [
@@ -88,7 +100,7 @@ class Cover:
 
     def _reworked(self, term: Term, others: list[Term]) -> list[Term]:
         seeds = [term, *(term - {literal} for literal in term)]
-        better = self.search.best(seeds, self.search.ground(others, pool=True))
+        better = self.search.best(seeds, self.search.uncovered(others, pool=True))
         return [*others, better] if better else others
 
     def _split(
@@ -100,12 +112,12 @@ class Cover:
         negatives. With `keep`, the parts lie inside the term.
         """
         search, terms = self.search, list(others)
-        counts = search.count(search.masks([term]) & search.ground(others, pool=False).free)[0]
+        counts = search.count(search.masks([term]) & search.uncovered(others, pool=False).rows)[0]
         impurity = aim * (counts[0] + 1) / (counts.sum() + 2)
         imagined = 100 * counts.sum() * np.array([impurity, 1 - impurity])
         while len(terms) < _OVERSHOOT * self.max_terms:
-            ground = search.ground(terms, pool=False)._replace(pooled=imagined)
-            if (part := search.best([keep or frozenset()], ground, keep)) is None:
+            uncovered = search.uncovered(terms, pool=False)._replace(pooled=imagined)
+            if (part := search.best([keep or frozenset()], uncovered, keep)) is None:
                 break
             terms.append(part)
         for part in terms[len(others) :]:

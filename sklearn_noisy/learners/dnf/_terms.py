@@ -8,9 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy._bits import pack_columns, unpack_columns
+from sklearn_noisy._bits import pack_columns
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.learners._core import Packed, Reals, Rows
+from sklearn_noisy.learners._core import (
+    EncodedTable,
+    Packed,
+    Reals,
+    group_rows,
+)
 from sklearn_noisy.search import popcount
 
 Term = frozenset[int]  # of literals: twice a bit's index, plus the value that it must have
@@ -20,10 +25,10 @@ _CELLS = 4  # tried from each parity
 _STEPS = 256  # for the mean of weights that are not whole
 
 
-class Ground(NamedTuple):
+class Uncovered(NamedTuple):
     """What a new term is judged on. Counts are pairs: negatives, then positives."""
 
-    free: Packed  # the rows that no other term covers
+    rows: Packed  # the rows that no other term covers
     counts: Reals  # on those rows
     pooled: Reals  # of covered rows that share one rate with the term's own
 
@@ -32,16 +37,16 @@ class TermSearch:
     """Counts and judges ANDs of at most `r` literals. Values are log likelihoods less prices."""
 
     def __init__(
-        self, rows: Rows, positive: NDArray[np.bool_], r: int, eta: float, alpha: float
+        self, X: EncodedTable, positive: NDArray[np.bool_], r: int, eta: float, alpha: float
     ) -> None:
-        self.rows, self.positive, self.eta = rows, positive, eta
-        self.r = min(int(r), len(rows.packed))
+        self.X, self.positive, self.eta = X, positive, eta
+        self.r = min(int(r), len(X.packed))
         self.every_row = pack_columns(np.ones((len(positive), 1), bool))[0]
-        self.planes, self.worths = _weight_planes(rows.counts, positive)
+        self.planes, self.worths = _weight_planes(X.counts, positive)
         self.totals = self.count(self.every_row[None])[0]
         # As for parities: all ANDs of all sizes together spend alpha once.
         sizes = np.arange(1, self.r + 1)
-        choices = np.cumsum(np.log(2 * (len(rows.packed) - sizes + 1) / sizes))
+        choices = np.cumsum(np.log(2 * (len(X.packed) - sizes + 1) / sizes))
         self.prices = [math.inf, *(choices + np.log(sizes * (sizes + 1) / alpha)).tolist()]
 
     def masks(self, terms: Sequence[Term]) -> Packed:
@@ -49,7 +54,7 @@ class TermSearch:
         masks = np.tile(self.every_row, (len(terms), 1))
         for mask, term in zip(masks, terms, strict=True):
             for literal in term:
-                column = self.rows.packed[literal // 2]
+                column = self.X.packed[literal // 2]
                 mask &= column if literal % 2 else ~column
         return masks
 
@@ -57,11 +62,11 @@ class TermSearch:
         """Return the negatives and positives in each mask."""
         return _count_overlaps(masks, self.every_row[None], self.planes, self.worths)[:, 0]
 
-    def ground(self, others: Sequence[Term], pool: bool) -> Ground:
-        """Set the ground for a term beside these, with their rate of positives or its own."""
-        free = self.every_row & ~np.bitwise_or.reduce(self.masks(others))
-        counts = self.count(free[None])[0]
-        return Ground(free, counts, pool * (self.totals - counts))
+    def uncovered(self, others: Sequence[Term], pool: bool) -> Uncovered:
+        """Return what a term beside these is judged on, with their rate of positives or its own."""
+        rows = self.every_row & ~np.bitwise_or.reduce(self.masks(others))
+        counts = self.count(rows[None])[0]
+        return Uncovered(rows, counts, pool * (self.totals - counts))
 
     def fit(self, counts: Reals) -> Reals:
         """Return the log likelihood of counts at their own rate, which noise keeps from 0 and 1."""
@@ -71,40 +76,41 @@ class TermSearch:
 
     def value(self, terms: Sequence[Term]) -> float:
         """Judge a whole formula."""
-        _, free, covered = self.ground(terms, pool=True)
-        return float(self.fit(free) + self.fit(covered)) - sum(self.prices[len(t)] for t in terms)
+        _, rows, covered = self.uncovered(terms, pool=True)
+        return float(self.fit(rows) + self.fit(covered)) - sum(self.prices[len(t)] for t in terms)
 
-    def gains(self, counts: Reals, ground: Ground) -> Reals:
+    def gains(self, counts: Reals, uncovered: Uncovered) -> Reals:
         """Return what covering these counts gains, or -inf unless they are rich in positives."""
-        before = self.fit(ground.pooled) + self.fit(ground.counts)
-        after = self.fit(ground.pooled + counts) + self.fit(ground.counts - counts)
-        enriched = counts[..., 1] * ground.counts[0] > counts[..., 0] * ground.counts[1]
+        before = self.fit(uncovered.pooled) + self.fit(uncovered.counts)
+        after = self.fit(uncovered.pooled + counts) + self.fit(uncovered.counts - counts)
+        enriched = counts[..., 1] * uncovered.counts[0] > counts[..., 0] * uncovered.counts[1]
         return np.where(enriched, after - before, -np.inf)
 
-    def cells(self, bits: Sequence[int], weights: Reals, ground: Ground) -> list[Term]:
+    def cells(self, bits: Sequence[int], weights: Reals, uncovered: Uncovered) -> list[Term]:
         """Return the most promising ways to fix the bits of a parity."""
-        cell = np.zeros(len(weights), np.intp)
-        for column in unpack_columns(self.rows.packed[list(bits)], len(weights)).T[::-1]:
-            cell = 2 * cell + column
-        counts: NDArray = np.bincount(2 * cell + self.positive, weights, 2 << len(bits))
-        return [
-            frozenset(2 * bit + (best >> place & 1) for place, bit in enumerate(bits))
-            for best in _largest(self.gains(counts.reshape(-1, 2), ground), _CELLS)
-        ]
+        packed = self.X.packed[list(bits)]
+        cells = group_rows(packed, self.X.n_rows)
+        counts: NDArray = np.bincount(2 * cells.of_row + self.positive, weights, 2 * cells.n_cells)
+        best = _largest(self.gains(counts.reshape(-1, 2), uncovered), _CELLS)
+        return list(map(frozenset, (2 * np.array(bits) + cells.patterns(packed)[best]).tolist()))
 
-    def best(self, seeds: Iterable[Term], ground: Ground, keep: Term | None = None) -> Term | None:
+    def best(
+        self, seeds: Iterable[Term], uncovered: Uncovered, keep: Term | None = None
+    ) -> Term | None:
         """Return the best term that is worth its price and covers mostly positives, if any.
 
         It is grown from a seed, and then from itself less one literal while that helps. With
         `keep`, only terms that add literals to that one are allowed.
         """
         value, best = 0.0, None
-        while (found := self._grow(set(seeds), ground, keep))[0] > value + 1e-9:
+        while (found := self._grow(set(seeds), uncovered, keep))[0] > value + 1e-9:
             value, best = found
             seeds = [best - {literal} for literal in best - (keep or frozenset())]
         return best
 
-    def _grow(self, seeds: set[Term], ground: Ground, keep: Term | None) -> tuple[float, Term]:
+    def _grow(
+        self, seeds: set[Term], uncovered: Uncovered, keep: Term | None
+    ) -> tuple[float, Term]:
         best: tuple[float, Term] = (0.0, frozenset())
         children: set[Term] = set()
         longest = max(map(len, seeds))
@@ -112,28 +118,28 @@ class TermSearch:
             if size > longest and not children:
                 break
             terms = sorted(children | {seed for seed in seeds if len(seed) == size}, key=sorted)
-            masks = self.masks(terms) & ground.free
+            masks = self.masks(terms) & uncovered.rows
             counts = self.count(masks)
-            gains = self.gains(counts, ground)
+            gains = self.gains(counts, uncovered)
             values = np.where(counts[:, 1] > counts[:, 0], gains - self.prices[size], -np.inf)
             for i in _largest(values, 1):
                 if values[i] > best[0] and terms[i] != keep:
                     best = float(values[i]), terms[i]
             if size < self.r:
                 # A longer term can at most shed all negatives.
-                hopes = self.gains(counts * [0, 1], ground) - self.prices[size + 1]
-                beam = _largest(np.where(hopes > best[0], np.maximum(gains, 0), -np.inf), _BEAM)
-                children = self._children([terms[i] for i in beam], masks[beam], ground)
+                bounds = self.gains(counts * [0, 1], uncovered) - self.prices[size + 1]
+                beam = _largest(np.where(bounds > best[0], np.maximum(gains, 0), -np.inf), _BEAM)
+                children = self._children([terms[i] for i in beam], masks[beam], uncovered)
         return best
 
-    def _children(self, terms: list[Term], masks: Packed, ground: Ground) -> set[Term]:
+    def _children(self, terms: list[Term], masks: Packed, uncovered: Uncovered) -> set[Term]:
         """Return the best terms with one more literal."""
         if not terms:
             return set()
         whole = self.count(masks)[:, None]
-        ones = _count_overlaps(masks, self.rows.packed, self.planes, self.worths)
+        ones = _count_overlaps(masks, self.X.packed, self.planes, self.worths)
         counts = np.stack([whole - ones, ones], axis=2).reshape(len(terms), -1, 2)
-        gains = self.gains(counts, ground)
+        gains = self.gains(counts, uncovered)
         gains[counts[..., 0] >= whole[..., 0]] = -np.inf  # A literal must shed some negatives.
         chosen = (divmod(place, gains.shape[1]) for place in _largest(gains.ravel(), 2 * _BEAM))
         return {terms[parent] | {literal} for parent, literal in chosen}

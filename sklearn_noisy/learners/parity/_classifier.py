@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions
+from sklearn_noisy._structure import ColumnFunction
 from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
     NothingFoundWarning,
-    Training,
-    deciding_bits,
+    Packed,
+    Reals,
+    TrainingSet,
     known_eta,
     parity_values,
+    truth_table_bits,
     warn_out_of_time,
     xor_formula,
 )
@@ -140,7 +143,7 @@ class SparseParityClassifier(BitClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_bits(self, training: Training, clock: Clock, rng: np.random.Generator) -> None:
+    def _fit_bits(self, training: TrainingSet, clock: Clock, rng: np.random.Generator) -> None:
         sample = binary_sample(training)
         settings = Settings(
             self.r,
@@ -155,15 +158,12 @@ class SparseParityClassifier(BitClassifier):
         found, self.search_ = search_parities(
             sample, settings, effort_budget(self.max_time), clock, rng
         )
-        bits, log_p_value = (
-            found[0] if found else (_truth_table_parity(training, sample.kept, self.r), 0.0)
-        )
+        bits, log_p_value = found[0] if found else (_truth_table_parity(training, self.r), 0.0)
         self.parity_bits_ = np.array(bits, dtype=np.intp)
         self.p_value_ = math.exp(log_p_value)
 
         counts = fit_counts(training, self.parity_bits_)
         self.eta_, negated = training_error(counts)
-        counts *= sample.margins.n_effective / counts.sum()
         self.table_ = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
         self.formula_ = signed_formula(training, self.parity_bits_, negated)
         self.support_ = np.unique(self.encoder_.bit_columns_[self.parity_bits_])
@@ -189,9 +189,14 @@ class SparseParityClassifier(BitClassifier):
             f"{self.search_} Raise {' or '.join(name for name in may_help if may_help[name])}."
         )
 
-    def _probabilities(self, X: Any) -> NDArray[np.float64]:
-        values = parity_values(*self.encoder_.transform_packed(X, self.parity_bits_))
-        return self.table_.take(values, axis=0)
+    def _bits_in_use(self) -> NDArray[np.intp]:
+        return self.parity_bits_
+
+    def _predict_bits(self, packed: Packed, n_rows: int) -> Reals:
+        return self.table_.take(parity_values(packed, n_rows), axis=0)
+
+    def _structure(self) -> ColumnFunction:
+        return super()._structure()._replace(is_parity=True)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -199,35 +204,34 @@ class SparseParityClassifier(BitClassifier):
         return tags
 
 
-def binary_sample(training: Training) -> Sample:
+def binary_sample(training: TrainingSet) -> Sample:
     """Prepare a two-class training set for the search."""
     if len(training.classes) > 2:
         raise ValueError(
             f"Only binary classification is supported. y has {len(training.classes)} classes; "
             "NoisyJuntaClassifier and BoostedParityClassifier take more."
         )
-    return Sample(training.packed, training.labels == 1, training.weights)
+    return Sample(training.X.packed, training.labels == 1, training.X.counts)
 
 
-def fit_counts(training: Training, bits: NDArray[np.intp]) -> NDArray[np.float64]:
+def fit_counts(training: TrainingSet, bits: NDArray[np.intp]) -> NDArray[np.float64]:
     """Return the weight of the rows by the parity's value and by class."""
-    values = parity_values(training.packed[bits], len(training.labels))
-    cells = 2 * values + training.labels
-    return np.bincount(cells, training.weights, minlength=4).reshape(2, 2).astype(float)
+    values = parity_values(training.X.packed[bits], training.X.n_rows)
+    return training.class_counts(values, 2, training.X.weights)
 
 
-def signed_formula(training: Training, bits: NDArray[np.intp], negated: bool) -> str:
+def signed_formula(training: TrainingSet, bits: NDArray[np.intp], negated: bool) -> str:
     """Write a parity, or its negation. The empty parity is a constant."""
     if not len(bits):
         return str(negated).upper()
-    formula = xor_formula(training.encoder, bits)
+    formula = xor_formula(training.X.encoder, bits)
     if not negated:
         return formula
     return f"NOT {formula}" if formula.isidentifier() else f"NOT ({formula})"
 
 
-def _truth_table_parity(training: Training, inputs: NDArray, r: int | None) -> tuple[int, ...]:
-    """Return the parity that fits a complete truth table of these bits exactly, if there is one."""
-    bits = deciding_bits(training.packed, inputs, training.labels, training.weights)
+def _truth_table_parity(training: TrainingSet, r: int | None) -> tuple[int, ...]:
+    """Return the parity that fits a complete truth table exactly, if there is one."""
+    bits = truth_table_bits(training)
     is_exact = np.count_nonzero(fit_counts(training, bits)) == 2
     return tuple(bits.tolist()) if is_exact and (r is None or len(bits) <= r) else ()

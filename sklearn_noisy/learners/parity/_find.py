@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn_noisy._bits import pack_columns
 from sklearn_noisy._sklearn_private import Interval, validate_params
 from sklearn_noisy.learners._core import (
-    Training,
+    TrainingSet,
     encode_training_set,
     known_eta,
     new_generator,
@@ -24,10 +24,10 @@ from sklearn_noisy.learners.parity._classifier import (
     signed_formula,
 )
 from sklearn_noisy.search import (
+    Clock,
     SearchReport,
     Settings,
     effort_budget,
-    running_clock,
     search_parities,
     training_error,
 )
@@ -155,10 +155,10 @@ def find_parities(
         n_jobs=n_jobs,
         verbose=verbose,
     )
-    with running_clock(max_time) as clock:
-        training = encode_training_set(X, y, sample_weight)
-        sample, rng = binary_sample(training), new_generator(random_state)
-        found, report = search_parities(sample, settings, effort_budget(max_time), clock, rng)
+    clock = Clock(max_time)
+    training = encode_training_set(X, y, sample_weight)
+    sample, rng = binary_sample(training), new_generator(random_state)
+    found, report = search_parities(sample, settings, effort_budget(max_time), clock, rng)
     if report.timed_out:
         warn_out_of_time(max_time, str(report))
     ranking = ParityRanking()
@@ -169,7 +169,7 @@ def find_parities(
         error, negated = training_error(counts)
         ranking.append(
             RankedParity(
-                support=tuple(np.unique(training.encoder.bit_columns_[bits]).tolist()),
+                support=tuple(np.unique(training.X.column_of[bits]).tolist()),
                 formula=signed_formula(training, bits, negated),
                 error=error,
                 p_value=math.exp(min(0.0, parity.log_p_value)),
@@ -179,14 +179,14 @@ def find_parities(
     return ranking
 
 
-def _count_each(training: Training, parities: list[tuple[int, ...]]) -> Iterator[NDArray]:
+def _count_each(training: TrainingSet, parities: list[tuple[int, ...]]) -> Iterator[NDArray]:
     """Yield the `fit_counts` of each parity, by popcount where rows have no weights."""
-    if training.weights is not None:
+    if (training.X.weights != 1).any():
         yield from (fit_counts(training, np.array(bits)) for bits in parities)
         return
     members = pack_columns(training.labels[:, None] == np.arange(2))
     totals = np.bincount(training.labels)
     for bits in parities:
-        values = np.bitwise_xor.reduce(training.packed[list(bits)])
+        values = np.bitwise_xor.reduce(training.X.packed[list(bits)])
         ones = np.bitwise_count(values & members).sum(axis=1, dtype=np.float64)
         yield np.array([totals - ones, ones])
