@@ -1,17 +1,21 @@
 """Packed bits: their layout, vector lanes, popcounts and transposes."""
 
+from sklearn_noisy._bits._gf2 import bit, eliminate, first_equal_rows
 from sklearn_noisy._bits._lanes import (
     LANES,
+    Words,
     entry_point,
     inlined,
     load,
     lowest_bit,
     minimum,
+    padded,
     popcount,
     store,
     subroutine,
     to_real,
     total,
+    whole_lanes,
     zeros,
 )
 from sklearn_noisy._bits._packing import (
@@ -21,18 +25,6 @@ from sklearn_noisy._bits._packing import (
     unpack_columns,
     unpack_sparse,
 )
-from sklearn_noisy._bits._words import (
-    Words,
-    bit,
-    first_equal_rows,
-    list_subsets,
-    new_tile,
-    nth_subset,
-    padded,
-    pick_next,
-    scramble,
-    transpose,
-    transpose_into,
-    uniform,
-    whole_lanes,
-)
+from sklearn_noisy._bits._random import pick_next, scramble, uniform
+from sklearn_noisy._bits._subsets import list_subsets, nth_subset
+from sklearn_noisy._bits._transpose import new_tile, transpose, transpose_into

@@ -5,10 +5,12 @@ portable vector type directly. It becomes AVX-512, AVX2 or NEON code, whichever 
 Lanes take the usual operators, with other lanes or with a scalar; a comparison gives a bit mask.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
@@ -19,10 +21,12 @@ from numba.extending import (
     register_model,
     type_callable,
 )
+from numpy.typing import NDArray
 
 from sklearn_noisy._jit import kernel
 
 LANES = 16
+Words = NDArray[np.int64]
 
 # The search's kernels allocate nothing, so they can do without reference counting.
 entry_point = kernel(_nrt=False)
@@ -33,6 +37,17 @@ intrinsic: Any = extending.intrinsic  # Its signature hides that numba fills the
 _WORDS = ir.VectorType(ir.IntType(64), LANES)
 _REALS = ir.VectorType(ir.DoubleType(), LANES)
 _INDICES = ir.VectorType(ir.IntType(32), LANES)
+
+
+def whole_lanes(count: int) -> int:
+    """Round up to a multiple of the number of lanes."""
+    return -(-count // LANES) * LANES
+
+
+def padded(shape: int | tuple[int, ...]) -> Words:
+    """Return zeros with room behind them, so that lanes can be read from any position."""
+    size = math.prod(shape) if isinstance(shape, tuple) else shape
+    return np.zeros(size + LANES, np.int64)[:size].reshape(shape)
 
 
 class _Lanes(types.Type):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from naive_search import KINDS, distinct_columns, draw_bits, sample_of
 
-from sklearn_noisy._bits import _words as _bits
+from sklearn_noisy import _bits
 from sklearn_noisy._bits._packing import pack_columns
 from sklearn_noisy.search.kernels._elimination import equivalents, survey_columns
 

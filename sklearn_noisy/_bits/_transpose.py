@@ -1,0 +1,48 @@
+"""Transposing a bit matrix, and picking rows on the way."""
+
+import numpy as np
+
+from sklearn_noisy._bits._lanes import LANES, Words, entry_point, load, padded, store
+from sklearn_noisy._bits._packing import count_words
+
+
+def new_tile() -> Words:
+    """Return the scratch space that `transpose_into` needs."""
+    return np.zeros((64, LANES), np.int64)
+
+
+def transpose(matrix: Words, picks: Words, n_columns: int) -> Words:
+    """Pack the picked rows of a bit matrix by column. A pick of -1 gives a row of zeros."""
+    out = padded((n_columns, count_words(len(picks))))
+    transpose_into(matrix, picks, out, new_tile())
+    return out
+
+
+@entry_point
+def transpose_into(matrix: Words, picks: Words, out: Words, tile: Words) -> None:
+    """Set bit ``i % 64`` of ``out[j, i // 64]`` to bit j of row ``picks[i]``."""
+    for first_word in range(0, (len(out) + 63) // 64, LANES):
+        width = min(LANES, matrix.shape[1] - first_word)
+        for word in range(out.shape[1]):
+            for i in range(64):
+                row = picks[64 * word + i] if 64 * word + i < len(picks) else -1
+                if width == LANES and row >= 0:  # Few instructions let many cache misses overlap.
+                    store(tile, i * LANES, load(matrix, row * matrix.shape[1] + first_word))
+                    continue
+                for k in range(width):
+                    tile[i, k] = matrix[row, first_word + k] if row >= 0 else 0
+            # Swapping the off-diagonal quarters of ever smaller squares transposes each lane.
+            half, mask = 32, 0xFFFFFFFF
+            while half:
+                for square in range(0, 64, 2 * half):
+                    for i in range(square, square + half):
+                        upper, lower = load(tile, i * LANES), load(tile, (i + half) * LANES)
+                        swap = ((upper >> half) ^ lower) & mask
+                        store(tile, i * LANES, upper ^ (swap << half))
+                        store(tile, (i + half) * LANES, lower ^ swap)
+                half >>= 1
+                mask ^= mask << half
+            for k in range(width):
+                first = 64 * (first_word + k)
+                for i in range(min(64, len(out) - first)):
+                    out[np.uint64(first + i), word] = tile[i, k]
