@@ -8,12 +8,14 @@ from sklearn_noisy._bits._lanes import (
     inlined,
     load,
     lowest_bit,
+    max_magnitude,
     minimum,
     padded,
     popcount,
     store,
     subroutine,
     to_real,
+    to_single,
     total,
     whole_lanes,
     zeros,
@@ -25,6 +27,17 @@ from sklearn_noisy._bits._packing import (
     unpack_columns,
     unpack_sparse,
 )
+from sklearn_noisy._bits._popcount import (
+    HalfWords,
+    aligned,
+    count_ones,
+    count_overlaps,
+    count_panel,
+    interleave,
+)
 from sklearn_noisy._bits._random import pick_next, scramble, uniform
+from sklearn_noisy._bits._segments import Segments, quantize, segment_by_group, segment_by_weight
 from sklearn_noisy._bits._subsets import list_subsets, nth_subset
-from sklearn_noisy._bits._transpose import new_tile, transpose, transpose_into
+from sklearn_noisy._bits._tile import PANEL, TILE_ROWS
+from sklearn_noisy._bits._transpose import new_tile, take_rows, transpose, transpose_into
+from sklearn_noisy._bits._walsh import walsh_hadamard

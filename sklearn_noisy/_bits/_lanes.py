@@ -1,8 +1,9 @@
-"""Sixteen 64-bit numbers as one value inside a kernel.
+"""Sixteen numbers as one value inside a kernel.
 
 The hot loops of the search are too short for the automatic vectoriser, so they use LLVM's
 portable vector type directly. It becomes AVX-512, AVX2 or NEON code, whichever the machine has.
 Lanes take the usual operators, with other lanes or with a scalar; a comparison gives a bit mask.
+With ``NUMBA_BOUNDSCHECK=1``, lanes that reach outside their array raise an `IndexError`.
 """
 
 import math
@@ -34,9 +35,7 @@ subroutine = register_jitable(_nrt=False, error_model="numpy")
 inlined = register_jitable(_nrt=False, error_model="numpy", forceinline=True)
 intrinsic: Any = extending.intrinsic  # Its signature hides that numba fills the first argument.
 
-_WORDS = ir.VectorType(ir.IntType(64), LANES)
-_REALS = ir.VectorType(ir.DoubleType(), LANES)
-_INDICES = ir.VectorType(ir.IntType(32), LANES)
+_END_OF_PADDING = 0x5AFE_5AFE_5AFE_5AFE  # By this mark the bounds check knows a padded array.
 
 
 def whole_lanes(count: int) -> int:
@@ -47,37 +46,73 @@ def whole_lanes(count: int) -> int:
 def padded(shape: int | tuple[int, ...]) -> Words:
     """Return zeros with room behind them, so that lanes can be read from any position."""
     size = math.prod(shape) if isinstance(shape, tuple) else shape
-    return np.zeros(size + LANES, np.int64)[:size].reshape(shape)
+    words = np.zeros(size + LANES + 1, np.int64)
+    words[-1] = _END_OF_PADDING
+    return words[:size].reshape(shape)
 
 
 class _Lanes(types.Type):
     def __init__(self, dtype: types.Number) -> None:
-        self.dtype = dtype
+        self.dtype, self.is_real = dtype, isinstance(dtype, types.Float)
         super().__init__(f"lanes({dtype})")
 
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: _Lanes) -> None:
-        super().__init__(manager, lanes, _WORDS if lanes.dtype == types.int64 else _REALS)
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, LANES))
 
 
-_words, _reals = _Lanes(types.int64), _Lanes(types.float64)
+_words = _Lanes(types.int64)
 
 
-def _spread(context: Any, builder: Any, value: Any, given: Any, wanted: _Lanes) -> Any:
-    if given == wanted:
-        return value
-    value = context.cast(builder, value, given, wanted.dtype)
-    first = builder.insert_element(context.get_value_type(wanted)(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INDICES(None))
+def broadcast(builder: Any, value: Any, count: int = LANES) -> Any:
+    """Emit a vector that holds `value` in every lane."""
+    first = builder.insert_element(
+        ir.VectorType(value.type, count)(None), value, cgutils.int32_t(0)
+    )
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, count)(None))
 
 
-def _define(symbol: Callable[..., Any], on_words: str | None, on_reals: str | None) -> None:
+def call_llvm(builder: Any, name: str, *values: Any, result: Any = None) -> Any:
+    """Emit a call of an LLVM intrinsic on integers, or on vectors of them."""
+    given = values[0].type
+    suffix = f"v{given.count}{given.element}" if isinstance(given, ir.VectorType) else given
+    signature = ir.FunctionType(result or given, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, values)
+
+
+def address(
+    context: Any, builder: Any, array_type: Any, array: Any, offset: Any, count: int
+) -> Any:
+    """Emit a pointer to `count` items at a flat offset of a C-ordered array."""
+    fields = context.make_array(array_type)(context, builder, array)
+    if context.enable_boundscheck:
+        _check_bounds(context, builder, fields, offset, count)
+    vector = ir.VectorType(context.get_data_type(array_type.dtype), count)
+    return builder.bitcast(builder.gep(fields.data, [offset]), vector.as_pointer())
+
+
+def _check_bounds(context: Any, builder: Any, array: Any, offset: Any, count: int) -> None:
+    def refuse_if(condition: Any) -> None:
+        with cgutils.if_unlikely(builder, condition):
+            context.call_conv.return_user_exc(builder, IndexError, ("lanes are out of bounds",))
+
+    word = offset.type
+    refuse_if(builder.icmp_unsigned(">", offset, array.nitems))  # Negative offsets are huge.
+    with builder.if_then(builder.icmp_signed(">", builder.add(offset, word(count)), array.nitems)):
+        mark = builder.gep(array.data, [builder.add(array.nitems, word(LANES))])
+        mark = builder.load(builder.bitcast(mark, word.as_pointer()), align=1)
+        refuse_if(builder.icmp_unsigned("!=", mark, word(_END_OF_PADDING)))
+
+
+def _define(symbol: Callable[..., Any], on_integers: str, on_reals: str | None = None) -> None:
     """Give an operator its LLVM instruction, or its comparison sign, for each kind of lanes."""
     compares = symbol in (operator.lt, operator.gt)
 
-    def lanes_of(operands: Any) -> _Lanes | None:
+    def lanes_of(operands: Any) -> Any:
         return next((operand for operand in operands if isinstance(operand, _Lanes)), None)
 
     def result_type(left, right):  # type: ignore[no-untyped-def]
@@ -86,15 +121,17 @@ def _define(symbol: Callable[..., Any], on_words: str | None, on_reals: str | No
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = lanes_of(signature.args)
-        assert lanes is not None
         left, right = (
-            _spread(context, builder, value, given, lanes)
+            value
+            if given == lanes
+            else broadcast(builder, context.cast(builder, value, given, lanes.dtype))
             for value, given in zip(values, signature.args, strict=True)
         )
-        name = on_words if lanes == _words else on_reals
+        name = on_reals if lanes.is_real else on_integers
         if not compares:
-            return getattr(builder, str(name))(left, right)
-        compare = builder.icmp_signed if lanes == _words else builder.fcmp_ordered
+            flags = ["contract"] if lanes.dtype == types.float32 else []  # fused multiply-add
+            return getattr(builder, str(name))(left, right, flags=flags)
+        compare = builder.fcmp_ordered if lanes.is_real else builder.icmp_signed
         mask = builder.bitcast(compare(name, left, right), ir.IntType(LANES))
         return builder.zext(mask, ir.IntType(64))
 
@@ -103,11 +140,11 @@ def _define(symbol: Callable[..., Any], on_words: str | None, on_reals: str | No
         lower_builtin(symbol, *operands)(lower)
 
 
-_define(operator.xor, "xor", None)
-_define(operator.and_, "and_", None)
-_define(operator.or_, "or_", None)
-_define(operator.lshift, "shl", None)
-_define(operator.rshift, "lshr", None)
+_define(operator.xor, "xor")
+_define(operator.and_, "and_")
+_define(operator.or_, "or_")
+_define(operator.lshift, "shl")
+_define(operator.rshift, "lshr")
 _define(operator.add, "add", "fadd")
 _define(operator.sub, "sub", "fsub")
 _define(operator.mul, "mul", "fmul")
@@ -115,63 +152,63 @@ _define(operator.lt, "<", "<")
 _define(operator.gt, ">", ">")
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    signature = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
-
-
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [offset]), _WORDS.as_pointer())
-
-
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
-    """Read lanes at a flat offset of a C-ordered int64 array, which must reach that far."""
+    """Read lanes at a flat offset of a C-ordered array, which must reach that far."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=8)
+        return builder.load(address(context, builder, array, *values, LANES), align=4)
 
-    return _words(array, types.int64), lower
+    return _Lanes(array.dtype)(array, types.int64), lower
 
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
-    """Write lanes at a flat offset of a C-ordered int64 array, which must reach that far."""
+    """Write lanes at a flat offset of a C-ordered array, which must reach that far."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, *values[:2]), align=8)
+        builder.store(values[2], address(context, builder, array, *values[:2], LANES), align=4)
 
-    return types.void(array, types.int64, _words), lower
+    return types.void(array, types.int64, _Lanes(array.dtype)), lower
 
 
 @intrinsic
 def zeros(_: Any) -> Any:
-    """Return lanes that are all 0."""
-    return _words(), lambda *_: _WORDS(None)
+    """Return 64-bit lanes that are all 0."""
+    return _words(), lambda context, *_: context.get_value_type(_words)(None)
 
 
 @intrinsic
 def popcount(_: Any, words: Any) -> Any:
     """Count the set bits of a word, or of each lane."""
-    result, suffix = (_words, f"v{LANES}i64") if words == _words else (types.int64, "i64")
-    return result(result), lambda _, builder, __, values: _call(
-        builder, f"llvm.ctpop.{suffix}", values[0].type, *values
-    )
+    result = words if isinstance(words, _Lanes) else types.int64
+    return result(result), lambda _, builder, __, values: call_llvm(builder, "ctpop", *values)
 
 
 @intrinsic
 def minimum(_: Any, left: Any, right: Any) -> Any:
-    """Return the smaller number in each lane, of numbers from 0 to ``2**31 - 1``."""
-    halves = ir.VectorType(ir.IntType(32), 2 * LANES)  # AVX2 has no minimum of whole words.
+    """Return the smaller number in each 64-bit lane, of numbers from 0 to ``2**31 - 1``."""
+    halves = ir.VectorType(cgutils.int32_t, 2 * LANES)  # AVX2 has no minimum of whole words.
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = (builder.bitcast(value, halves) for value in values)
-        return builder.bitcast(
-            _call(builder, f"llvm.smin.v{2 * LANES}i32", halves, *operands), _WORDS
-        )
+        return builder.bitcast(call_llvm(builder, "smin", *operands), values[0].type)
 
     return _words(_words, _words), lower
+
+
+@intrinsic
+def max_magnitude(_: Any, so_far: Any, lanes: Any, mask: Any) -> Any:
+    """Raise the integer lanes `so_far` to ``abs(lanes)`` where the bit of `mask` is set."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        old, new, bits = values
+        raised = call_llvm(builder, "smax", old, call_llvm(builder, "abs", new, cgutils.false_bit))
+        bits = builder.trunc(bits, ir.IntType(LANES))
+        flags = builder.bitcast(bits, ir.VectorType(cgutils.bool_t, LANES))
+        return builder.select(flags, raised, old)
+
+    return lanes(lanes, lanes, types.int64), lower
 
 
 @intrinsic
@@ -184,19 +221,32 @@ def lowest_bit(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def total(_: Any, lanes: Any) -> Any:
-    """Add the lanes up."""
-    return types.int64(_words), lambda _, builder, __, values: _call(
-        builder, f"llvm.vector.reduce.add.v{LANES}i64", ir.IntType(64), *values
+    """Add 64-bit lanes up."""
+    return types.int64(_words), lambda _, builder, __, values: call_llvm(
+        builder, "vector.reduce.add", *values, result=ir.IntType(64)
+    )
+
+
+@intrinsic
+def to_single(_: Any, lanes: Any) -> Any:
+    """Convert integer lanes to single precision."""
+    result = _Lanes(types.float32)
+    return result(lanes), lambda context, builder, _, values: builder.sitofp(
+        values[0], context.get_value_type(result)
     )
 
 
 @intrinsic
 def to_real(_: Any, words: Any) -> Any:
     """Convert the low 32 bits of a word, or of each lane, to floating point."""
-    given, result = (_words, _reals) if words == _words else (types.int64, types.float64)
+    given, result = (
+        (_words, _Lanes(types.float64)) if words == _words else (types.int64, types.float64)
+    )
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        low = builder.trunc(values[0], _INDICES if given == _words else ir.IntType(32))
+        low = builder.trunc(
+            values[0], ir.VectorType(ir.IntType(32), LANES) if given == _words else ir.IntType(32)
+        )
         return builder.sitofp(low, context.get_value_type(result))
 
     return result(given), lower

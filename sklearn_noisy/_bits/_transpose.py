@@ -1,6 +1,7 @@
 """Transposing a bit matrix, and picking rows on the way."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sklearn_noisy._bits._lanes import LANES, Words, entry_point, load, padded, store
 from sklearn_noisy._bits._packing import count_words
@@ -9,6 +10,13 @@ from sklearn_noisy._bits._packing import count_words
 def new_tile() -> Words:
     """Return the scratch space that `transpose_into` needs."""
     return np.zeros((64, LANES), np.int64)
+
+
+def take_rows(packed: NDArray, rows: Words) -> NDArray:
+    """Return packed columns with only these table rows, in this order. -1 gives a row of zeros."""
+    words = np.require(packed, requirements="CW").view(np.int64)
+    by_row = transpose(words, np.arange(len(words)), int(rows.max(initial=0)) + 1)
+    return transpose(by_row, rows, len(words)).view(packed.dtype)
 
 
 def transpose(matrix: Words, picks: Words, n_columns: int) -> Words:

@@ -1,0 +1,101 @@
+"""Row weights at the price of popcounts: sort the rows by weight, and multiply once a run."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_noisy._bits._lanes import Words
+
+_DIGIT_BITS = (1, 2, 4, 6)  # Weights are split into digits of whichever width is cheapest.
+_SEGMENT_COST = 50  # in rows: the padding of a segment, and its multiplication
+_LLOYD_STEPS = 8
+
+
+class Segments(NamedTuple):
+    """An order of the rows in which each run, a *segment*, has one vector of weights.
+
+    A segment starts on a word. A row may stand in several, and then has the sum of their weights.
+    """
+
+    rows: Words  # the table row at each place, or -1 for padding
+    bounds: Words  # (n_segments, 2): where each starts and stops, in half-words of 32 rows
+    weights: NDArray  # (n_segments, n_outputs)
+
+
+def segment_by_group(groups: NDArray[np.integer], weights: NDArray) -> Segments:
+    """Give the rows of group g the weights ``weights[g]``, and leave out those of group -1."""
+    rows = np.flatnonzero(groups >= 0)
+    return _lay_out(rows, groups[rows], weights)
+
+
+def segment_by_weight(counts: Words, labels: NDArray, n_classes: int) -> Segments:
+    """Count row i ``counts[i]`` times, exactly, in the output ``labels[i]``. Weights are float64.
+
+    Rows are grouped by weight where weights are few, and otherwise by each digit of it.
+    """
+    values, level = np.ones(1, np.int64), counts - 1
+    if counts.max() > 1:
+        values, level = np.unique(counts, return_inverse=True)
+    frequencies = np.bincount(level + 1, minlength=len(values) + 1)[1:]
+
+    def split(digit_bits: int) -> Words:
+        shifts = np.arange(0, int(values[-1]).bit_length(), digit_bits)[:, None]
+        return (values >> shifts & (1 << digit_bits) - 1) << shifts
+
+    def cost(parts: Words) -> int:
+        n_rows = int(np.count_nonzero(parts, axis=0) @ frequencies)
+        return n_rows + _SEGMENT_COST * n_classes * len(np.unique(parts[parts > 0]))
+
+    parts = values[None]
+    if len(values) > 2:
+        parts = min(parts, *map(split, _DIGIT_BITS), key=cost)
+    worths, part = np.unique(parts, return_inverse=True)
+    digit, rows = np.nonzero((parts > 0)[:, level] & (counts > 0))
+    groups = labels[rows] * len(worths) + part.reshape(parts.shape)[digit, level[rows]]
+    return _lay_out(rows, groups, np.kron(np.eye(n_classes), worths[:, None]))
+
+
+def _lay_out(rows: NDArray, groups: NDArray, weights: NDArray) -> Segments:
+    sizes = np.bincount(groups, minlength=len(weights))
+    n_words = -(-sizes // 64)
+    starts = np.cumsum(n_words) - n_words
+    # Numpy sorts narrow integers by radix.
+    order = np.argsort(groups.astype(np.min_scalar_type(len(weights))), kind="stable")
+    places = np.arange(len(rows)) + np.repeat(64 * starts - (np.cumsum(sizes) - sizes), sizes)
+    laid_out = np.full(64 * n_words.sum(), -1)
+    laid_out[places] = rows[order]
+    bounds = np.column_stack([2 * starts, 2 * starts - (-sizes // 32)])
+    return Segments(laid_out, bounds[sizes > 0], np.ascontiguousarray(weights[sizes > 0]))
+
+
+def quantize(values: NDArray[np.floating], n_levels: int) -> tuple[Words, NDArray[np.float64]]:
+    """Round to at most `n_levels` levels, with a small squared error and the same total.
+
+    Return the level of each value, and the levels in ascending order.
+    """
+    ordered = np.sort(values).astype(np.float64)
+    cuts = _first_cuts(np.diff(ordered), n_levels)
+    for _ in range(_LLOYD_STEPS):  # Lloyd's method: move each cut to midway between two means.
+        means = _means_between(ordered, cuts)
+        moved = np.unique(np.searchsorted(ordered, means[:-1] / 2 + means[1:] / 2, side="right"))
+        if len(moved) < len(cuts) or (moved == cuts).all() or moved[-1] == len(ordered):
+            break
+        cuts = moved
+    return np.searchsorted(ordered[cuts], values, side="right"), _means_between(ordered, cuts)
+
+
+def _first_cuts(gaps: NDArray[np.float64], n_levels: int) -> Words:
+    """Space levels by the cube root of the values' density, which is best for many of them."""
+    if np.count_nonzero(gaps) < n_levels:
+        return np.flatnonzero(gaps) + 1
+    spans = np.cbrt(gaps) ** 2
+    while spans.max() > 1.01 * (one_level := spans.sum() / n_levels):
+        spans = np.minimum(spans, one_level)  # However wide, a gap needs only one cut.
+    return np.unique(np.searchsorted(np.cumsum(spans), one_level * np.arange(1, n_levels))) + 1
+
+
+def _means_between(ordered: NDArray[np.float64], cuts: Words) -> NDArray[np.float64]:
+    starts, stops = np.append(0, cuts), np.append(cuts, len(ordered))
+    means = np.add.reduceat(ordered, starts) / (stops - starts)
+    return np.clip(means, ordered[starts], ordered[stops - 1])  # Equal values stay as they are.
