@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_noisy._bits import unpack_columns
 from sklearn_noisy._sklearn_private import Interval
+from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitLearner,
@@ -57,6 +58,8 @@ class ParityFeatures(TransformerMixin, BitLearner):
     alpha : float, default=0.01
         The significance level. Once no further parity reaches it, the remaining columns are filled
         with those least likely to overfit: parities of the columns already found, then single bits.
+    encoder : BitEncoder, default=None
+        How columns become bits. By default, ``BitEncoder()``.
     max_time : float, default=60.0
         Seconds for the whole fit, as in `NoisyJuntaClassifier`.
     n_jobs : int, default=None
@@ -113,6 +116,7 @@ class ParityFeatures(TransformerMixin, BitLearner):
         eta: float | str = "auto",
         delta: float = 0.01,
         alpha: float = 0.01,
+        encoder: BitEncoder | None = None,
         max_time: float = 60.0,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -123,6 +127,7 @@ class ParityFeatures(TransformerMixin, BitLearner):
         self.eta = eta
         self.delta = delta
         self.alpha = alpha
+        self.encoder = encoder
         self.max_time = max_time
         self.n_jobs = n_jobs
         self.random_state = random_state

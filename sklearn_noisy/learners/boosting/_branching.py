@@ -86,6 +86,7 @@ class BranchingBooster:
             if not (self.model.layers and self.searcher.out_of_time()):
                 parities[node] = self._best_split(self.X.counts * (self.nodes == node), familiar)
         if not any(parities):
+            self.searcher.out_of_time()
             return False
 
         tree = Layer(parities, np.arange(2 * len(parities)).reshape(-1, 2), np.empty(0))

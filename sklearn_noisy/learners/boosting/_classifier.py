@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions
+from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
@@ -67,6 +68,8 @@ class BoostedParityClassifier(BitClassifier):
         The most rounds. A round adds several terms to the sum, or one layer to the program.
     alpha : float, default=0.05
         The significance level, corrected for all parities tried, at which a column is first used.
+    encoder : BitEncoder, default=None
+        How columns become bits. By default, cuts and levels follow the labels.
     max_time : float, default=60.0
         Seconds for the whole fit. Each search gets a fixed share of it as effort, so a larger value
         searches wide tables more deeply, and a seed gives the same result everywhere. If the clock
@@ -134,6 +137,7 @@ class BoostedParityClassifier(BitClassifier):
         booster: str = "additive",
         n_estimators: int = 100,
         alpha: float = 0.05,
+        encoder: BitEncoder | None = None,
         max_time: float = 60.0,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -144,6 +148,7 @@ class BoostedParityClassifier(BitClassifier):
         self.booster = booster
         self.n_estimators = n_estimators
         self.alpha = alpha
+        self.encoder = encoder
         self.max_time = max_time
         self.n_jobs = n_jobs
         self.random_state = random_state

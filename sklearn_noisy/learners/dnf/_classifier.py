@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from sklearn_noisy._sklearn_private import Interval
+from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
@@ -63,6 +64,8 @@ class DNFClassifier(BitClassifier):
         a much shorter or longer formula.
     alpha : float, default=0.05
         The significance level of an AND, corrected for all ANDs of up to `r` bits.
+    encoder : BitEncoder, default=None
+        How columns become bits. By default, cuts and levels follow the labels.
     max_time : float, default=60.0
         Seconds for the whole fit. Each search gets a fixed share of it as effort, so a larger value
         searches wide tables more deeply, and a seed gives the same result everywhere. If the clock
@@ -125,6 +128,7 @@ class DNFClassifier(BitClassifier):
         eta: float | str = "auto",
         pos_label: Any = None,
         alpha: float = 0.05,
+        encoder: BitEncoder | None = None,
         max_time: float = 60.0,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -135,6 +139,7 @@ class DNFClassifier(BitClassifier):
         self.eta = eta
         self.pos_label = pos_label
         self.alpha = alpha
+        self.encoder = encoder
         self.max_time = max_time
         self.n_jobs = n_jobs
         self.random_state = random_state

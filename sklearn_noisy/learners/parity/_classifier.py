@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions
 from sklearn_noisy._structure import ColumnFunction
+from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
@@ -22,6 +23,7 @@ from sklearn_noisy.learners._core import (
     parity_values,
     truth_table_bits,
     warn_out_of_time,
+    warn_truth_table,
     xor_formula,
 )
 from sklearn_noisy.search import (
@@ -65,6 +67,8 @@ class SparseParityClassifier(BitClassifier):
         within `eta`, and improves it by single adds, drops and swaps.
     algorithm : {"auto", "scan", "transform", "collisions", "elimination"}, default="auto"
         A cost model chooses unless one method is named. "transform" takes at most 24 bits.
+    encoder : BitEncoder, default=None
+        How columns become bits. By default, ``BitEncoder()``.
     max_time : float, default=60.0
         Seconds. The search plans on a third of this on one core of a recent machine, so that a seed
         gives the same result everywhere. If the clock runs out first, it returns the best so far
@@ -127,6 +131,7 @@ class SparseParityClassifier(BitClassifier):
         alpha: float = 0.01,
         stop: str = "best",
         algorithm: str = "auto",
+        encoder: BitEncoder | None = None,
         max_time: float = 60.0,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -138,6 +143,7 @@ class SparseParityClassifier(BitClassifier):
         self.alpha = alpha
         self.stop = stop
         self.algorithm = algorithm
+        self.encoder = encoder
         self.max_time = max_time
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -170,6 +176,8 @@ class SparseParityClassifier(BitClassifier):
 
         if self.search_.timed_out:
             warn_out_of_time(self.max_time, str(self.search_))
+        if bits and not found:
+            warn_truth_table(self.alpha)
         if not bits:
             warnings.warn(
                 self._explain_nothing_found(sample.n_columns), NothingFoundWarning, stacklevel=4

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sklearn_noisy._bits import pack_columns
 from sklearn_noisy._sklearn_private import Interval, validate_params
+from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import (
     TrainingSet,
     encode_training_set,
@@ -92,6 +93,7 @@ def find_parities(
     delta: float = 0.01,
     algorithm: str = "auto",
     sample_weight: ArrayLike | None = None,
+    encoder: BitEncoder | None = None,
     max_time: float = 60.0,
     n_jobs: int | None = None,
     random_state: Any = None,
@@ -122,6 +124,8 @@ def find_parities(
         A cost model chooses unless one method is named.
     sample_weight : array-like of shape (n_samples,), default=None
         Whole numbers are row counts. Other weights are scale-free.
+    encoder : BitEncoder, default=None
+        How columns become bits. By default, ``BitEncoder()``.
     max_time : float, default=60.0
         Seconds, as in `SparseParityClassifier`.
     n_jobs : int, default=None
@@ -156,7 +160,7 @@ def find_parities(
         verbose=verbose,
     )
     clock = Clock(max_time)
-    training = encode_training_set(X, y, sample_weight)
+    training = encode_training_set(X, y, sample_weight, encoder)
     sample, rng = binary_sample(training), new_generator(random_state)
     found, report = search_parities(sample, settings, effort_budget(max_time), clock, rng)
     if report.timed_out:

@@ -1,15 +1,17 @@
 import itertools
 import re
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from scipy import optimize, special
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
 from sklearn_noisy import BoostedParityClassifier
 from sklearn_noisy._bits._packing import pack_columns, unpack_columns
 from sklearn_noisy.datasets import make_sparse_parity
-from sklearn_noisy.learners._core import encode_training_set
+from sklearn_noisy.learners._core import _searcher, encode_training_set
 from sklearn_noisy.learners.boosting._additive_loss import (
     Labels,
     Sum,
@@ -202,3 +204,12 @@ def test_small_truth_tables_are_fitted_exactly(model):
     X = np.array(list(itertools.product([0, 1], repeat=3)))
     for y in X.sum(axis=1) % 2, X.min(axis=1), X.sum(axis=1) > 1:
         assert model.fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_noisy.NothingFoundWarning")
+def test_no_further_class_is_searched_once_time_is_up(model, monkeypatch):
+    search = Mock(wraps=_searcher.search_parities)
+    monkeypatch.setattr(_searcher, "search_parities", search)
+    with pytest.warns(ConvergenceWarning):
+        model.set_params(max_time=1e-9).fit(bits(400, 20), np.arange(400) % 100)
+    assert search.call_count <= 1
