@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sklearn_noisy.encoding import BitEncoder, FixedPointEncoder
-from sklearn_noisy.learners import NothingFoundWarning
+from sklearn_noisy.learners import NothingFoundWarning, TruthTableWarning
 from sklearn_noisy.learners.boosting import BoostedParityClassifier
 from sklearn_noisy.learners.dnf import DNFClassifier
 from sklearn_noisy.learners.junta import NoisyJuntaClassifier
@@ -47,6 +47,7 @@ __all__ = [
     "SearchEstimate",
     "SearchReport",
     "SparseParityClassifier",
+    "TruthTableWarning",
     "estimate_search",
     "find_parities",
     "noisy_channel",

@@ -104,8 +104,30 @@ def read_columns(X: Any) -> list[NDArray]:
 
 def categorical_columns(X: Any) -> list[int]:
     """Return the places of the columns whose type declares them to be categories."""
-    groups = _places_by_type(X).items() if is_frame(X) else ()
-    return sorted(int(place) for dtype, some in groups if _is_categorical(dtype) for place in some)
+    return sorted(declared_categories(X))
+
+
+def column_types(X: Any) -> list[str]:
+    """Name each column's type as numpy does, whether or not cells are missing; else "object"."""
+    if not is_frame(X):
+        cells = X if sparse.issparse(X) else np.asarray(X)
+        return [cells.dtype.name if cells.dtype.kind not in "SUT" else "object"] * cells.shape[1]
+    names = np.full(X.shape[1], "object", object)
+    for dtype, places in _places_by_type(X).items():
+        if _is_numeric(dtype):
+            names[places] = str(getattr(dtype, "subtype", dtype)).lower().partition("[")[0]
+    return [{"boolean": "bool", "double": "float64", "float": "float32"}.get(n, n) for n in names]
+
+
+def declared_categories(X: Any) -> dict[int, list[Any]]:
+    """Return the place of each categorical column, with any categories that its type lists."""
+    declared = {}
+    for dtype, places in _places_by_type(X).items() if is_frame(X) else ():
+        if _is_categorical(dtype):
+            types = X.dtypes.iloc[places] if is_pandas_dataframe(X) else [dtype] * len(places)
+            for place, own in zip(places.tolist(), types, strict=True):
+                declared[place] = list(getattr(own, "categories", ()))
+    return declared
 
 
 def check_numbers(X: Any, estimator: Any = None) -> Any:

@@ -40,6 +40,9 @@ def test_frames_are_read_alike(library):
     frame = FRAMES[library]
     assert _tables.column_names(frame) == list(COLUMNS)
     assert _tables.categorical_columns(frame) == [6]
+    types = _tables.column_types(frame)
+    assert [types[place] for place in (0, 3, 5, 6)] == ["bool", "bool", "object", "object"]
+    assert types[2].startswith("int")
     cells = cells_of(frame).T
     assert np.where(pd.isna(cells), None, cells).tolist() == list(COLUMNS.values())
     part = _tables.take_rows(_tables.take_columns(frame, np.array([1, 4])), np.array([2, 0]))
