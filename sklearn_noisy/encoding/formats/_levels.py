@@ -1,34 +1,58 @@
-"""Numeric columns as whole-number codes, and codes as bits."""
+"""How each column of a row is stored: values as whole-number codes, and codes as bits."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from sklearn_noisy._jit import kernel
+from sklearn_noisy.encoding.formats import _layout, _records
+from sklearn_noisy.encoding.formats._cells import has_text, is_missing, name_column
+from sklearn_noisy.encoding.formats._codecs import (
+    FLOAT_KINDS,
+    INTEGER_KINDS,
+    Codec,
+    EvenCodec,
+    FloatCodec,
+    IntegerCodec,
+    TableCodec,
+)
+from sklearn_noisy.encoding.formats._records import EVEN_KINDS, MAX_WIDTH
 
-MAX_WIDTH = 32
-# The most cells that the columns of a sparse matrix whose code 0 is not the value 0 may fill.
-MAX_FILLED_CELLS = 2**27
-_CHUNK_CELLS = 2**16
+# Cells that are converted at once, so that their codes stay in the cache.
+_CHUNK_CELLS = 2**15
+_ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """Column c has ``2**widths[c]`` even levels from ``low[c]`` to ``high[c]``, high bit first.
+    """The value of each of the ``2**widths[c]`` codes of column c, whose kind is one of these.
 
-    A value is stored as its nearest level. With a ``threshold``, every column is instead one bit
-    that tells whether the value is above it, and no value is out of range.
+    - ``"even"``: evenly spaced levels from ``low[c]`` to ``high[c]``. If ``missing[c]``, the top
+      level is a missing cell, and the others span the range.
+    - ``"gray"``: the same levels, numbered so that neighbours differ in one bit.
+    - ``"table"``: the values ``tables[c]``. A code past their end is a missing cell.
+    - ``"uneven"``: such a table, to whose nearest value any number in its range is rounded.
+    - The name of a native integer or float type: that type's own bits.
+
+    With a ``threshold``, every column is one bit that tells whether the value is above it.
     """
 
     low: np.ndarray
     high: np.ndarray
     widths: np.ndarray
     threshold: float | None = None
+    kinds: np.ndarray = field(default_factory=lambda: np.array("even"))
+    missing: np.ndarray = field(default_factory=lambda: np.array(False))
+    tables: Mapping[int, np.ndarray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in "kinds", "missing":  # One value stands for all columns.
+            object.__setattr__(self, name, np.full(len(self.widths), getattr(self, name)))
 
     @cached_property
     def n_bits(self) -> int:
@@ -36,12 +60,16 @@ class Levels:
 
     @cached_property
     def tops(self) -> np.ndarray:
-        """The highest code of each column."""
-        return 2**self.widths - 1
+        """The highest code of each column, unsigned if int64 cannot hold one of them."""
+        tops = ~np.uint64(0) >> (64 - self.widths).astype(np.uint64)
+        return tops if self.widths.max() == 64 else tops.astype(np.int64)
 
     @cached_property
     def steps(self) -> np.ndarray:
-        return (self.high - self.low) / self.tops
+        """The distance between levels, or NaN where they are not evenly spaced."""
+        even, steps = self.is_resizable, np.where(np.isin(self.kinds, INTEGER_KINDS), 1.0, np.nan)
+        steps[even] = (self.high[even] - self.low[even]) / (self.tops - self.missing)[even]
+        return steps
 
     @cached_property
     def bit_columns(self) -> np.ndarray:
@@ -54,11 +82,131 @@ class Levels:
 
     @cached_property
     def dtype(self) -> type:
-        """uint8 if all levels are 0 or 1, int64 if all are whole, float64 otherwise."""
-        if not self.low.any() and np.all(self.high == 1) and self.n_bits == len(self.widths):
-            return np.uint8
-        marks = np.concatenate([self.low, self.steps, self.high])
-        return np.int64 if np.all((marks % 1 == 0) & (np.abs(marks) <= 2**53)) else np.float64
+        """The type of decoded values: object if they hold text, or 64-bit integers and floats."""
+        dtype = np.result_type(*(codec.dtype for codec, _ in self._codecs))
+        is_rounded = dtype.kind == "f" and np.isin(self.kinds, ("int64", "uint64")).any()
+        return np.object_ if is_rounded else dtype.type
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether `low`, `high`, `widths` and `threshold` say it all."""
+        return bool(np.all(self.kinds == "even") and not self.missing.any())
+
+    @cached_property
+    def is_bits(self) -> bool:
+        """Whether the values are the bits themselves."""
+        return self.is_plain and self.dtype is np.uint8
+
+    @cached_property
+    def is_resizable(self) -> np.ndarray:
+        """Which columns have even levels, and so could take another width."""
+        return np.isin(self.kinds, EVEN_KINDS)
+
+    @cached_property
+    def is_affine(self) -> np.ndarray:
+        """Which columns are their `origin` plus the `bit_values` of their ones."""
+        return np.isin(self.kinds, ("even", *INTEGER_KINDS)) & ~self.missing
+
+    @cached_property
+    def origin(self) -> np.ndarray:
+        """The value of each column's code 0."""
+        return self.values(np.arange(len(self.widths)), 0)
+
+    @cached_property
+    def bit_values(self) -> np.ndarray:
+        """What each bit adds to an affine column; NaN for the bits of other columns."""
+        columns = self.bit_columns
+        values = np.where(self.is_affine, self.steps, np.nan)[columns] * 2.0**self.bit_places
+        is_sign = np.char.startswith(self.kinds, "int")[columns] & (np.diff(columns, prepend=-1) > 0)
+        return np.where(is_sign, -values, values)
+
+    @cached_property
+    def can_be_nonfinite(self) -> np.ndarray:
+        """Which columns have a code for a missing cell or for infinity."""
+        result = self.missing | np.isin(self.kinds, FLOAT_KINDS)
+        for column, values in self.tables.items():
+            result[column] = len(values) <= self.tops[column] or is_missing(values).any()
+        return result
+
+    def to_bits(self, cells: Any, names: Any = None) -> tuple[Any, int]:
+        """Encode what `read_cells` returns, and count the values outside what can be stored."""
+        if sparse.issparse(cells):
+            return self._sparse_to_bits(cells, names)
+        if self.is_bits and self.threshold is None and cells.dtype.kind in "biu" and cells.size:
+            if np.bitwise_or.reduce(cells, axis=None) in (0, 1):
+                return cells.astype(np.uint8, order="C"), 0
+        bits, n_outside = np.empty((len(cells), self.n_bits), np.uint8), 0
+        for part in self._batches(len(cells)):
+            codes, count = self.to_codes(cells[part], names)
+            _layout.write_bits(codes, self.widths, bits[part])
+            n_outside += count
+        return bits, n_outside
+
+    def from_bits(self, bits: Any) -> Any:
+        """Decode a uint8 array or CSR matrix of bits."""
+        if self.is_bits:
+            return bits
+        if sparse.issparse(bits):
+            codes = bits @ self.spread(np.uint64(1) << self.bit_places.astype(np.uint64))
+            rows, columns, codes_at = _layout.sparse_entries(codes, self.origin != 0)
+            values = self._decode_at(columns, codes_at, self._sparse_dtype)
+            return _layout.to_csr(values, rows, columns, codes.shape)
+        values = np.empty((len(bits), len(self.widths)), self.dtype)
+        for part in self._batches(len(bits)):
+            codes = _layout.read_codes(np.require(bits[part], np.uint8, ["C", "W"]), self.widths)
+            values[part] = self.from_codes(codes)
+        return values
+
+    def to_codes(self, cells: np.ndarray, names: Any = None) -> tuple[np.ndarray, int]:
+        """Encode dense cells as uint64 codes, and count the values outside what can be stored."""
+        self._check_storable(cells, np.arange(len(self.widths)), names)
+        if len(self._codecs) == 1:
+            codes, is_outside = self._codecs[0][0].encode(cells, _ALL)
+            return np.ascontiguousarray(codes), np.count_nonzero(is_outside)
+        codes, n_outside = np.empty(cells.shape, np.uint64), 0
+        for codec, columns in self._codecs:
+            codes[:, columns], is_outside = codec.encode(cells[:, columns], _ALL)
+            n_outside += np.count_nonzero(is_outside)
+        return codes, n_outside
+
+    def from_codes(self, codes: np.ndarray) -> np.ndarray:
+        """Decode a dense table of uint64 codes."""
+        if len(self._codecs) == 1:
+            return self._codecs[0][0].decode(codes, _ALL).astype(self.dtype, copy=False)
+        values: np.ndarray = np.empty(codes.shape, self.dtype)
+        for codec, columns in self._codecs:
+            values[:, columns] = codec.decode(codes[:, columns], _ALL).astype(codec.dtype)
+        return values
+
+    def values(self, columns: ArrayLike, codes: ArrayLike) -> np.ndarray:
+        """The value of each pair of column and code as a float, which is NaN for text."""
+        at, numbers = np.broadcast_arrays(columns, np.asarray(codes, np.uint64))
+        return self._decode_at(at.ravel(), numbers.ravel(), np.float64).reshape(at.shape)
+
+    def code_values(self, column: int) -> np.ndarray:
+        """The value of every code of one column, which must be narrow enough to list them."""
+        codes = np.arange(2 ** int(self.widths[column]), dtype=np.uint64)
+        codec, _, which = next(self._by_codec(np.full(len(codes), column)))
+        return codec.decode(codes[None], which)[0]
+
+    def nonfinite(self, bits: Any) -> np.ndarray:
+        """Tell which cells of these rows are missing or infinite."""
+        values = self.from_bits(bits.toarray() if sparse.issparse(bits) else bits)
+        return is_missing(values) | (values == np.inf) | (values == -np.inf)
+
+    def spread(self, by_bit: np.ndarray) -> sparse.csr_array:
+        """The (n_bits, n_columns) matrix that adds up each column's bits with these weights."""
+        layout = by_bit, self.bit_columns, np.arange(self.n_bits + 1)
+        return sparse.csr_array(layout, shape=(self.n_bits, len(self.widths)))
+
+    def with_widths(self, widths: ArrayLike) -> Self:
+        """The same ranges in other numbers of bits. Only resizable columns may change."""
+        new = np.full(len(self.widths), widths, np.int64)
+        is_valid = self.is_resizable & (new > self.missing) & (new <= MAX_WIDTH)
+        if (faults := (new != self.widths) & ~(is_valid & (self.threshold is None))).any():
+            column = faults.argmax()
+            raise ValueError(f"Column {column} cannot be stored in {new[column]} bits.")
+        return replace(self, widths=new)
 
     def bit_names(self, column_names: Any) -> np.ndarray:
         """Name a column's only bit as the column, and others as in ``age_bit7``."""
@@ -68,158 +216,102 @@ class Levels:
         ]
         return np.array(names, dtype=object)
 
-    def to_bits(self, X: Any) -> tuple[Any, int]:
-        """Encode a finite array or CSR matrix, and count the values that had to saturate."""
-        if sparse.issparse(X):
-            return self._sparse_to_bits(X)
-        bits, done, n_outside = np.empty((len(X), self.n_bits), np.uint8), 0, 0
-        for cells in read_chunks(X):
-            n_outside += _write_bits(cells, self._rules, self.widths, bits[done:])
-            done += len(cells)
-        return bits, n_outside
+    def describe(self, column: int) -> str:
+        """Say in a few words how a column is stored."""
+        return _records.describe(_records.write_column(self, column))
 
-    def from_bits(self, bits: Any) -> Any:
-        """Decode a uint8 array or CSR matrix of bits."""
-        if self.dtype is np.uint8:
-            return bits
-        if sparse.issparse(bits):
-            codes = bits @ self.spread(2.0**self.bit_places)
-            rows, columns, cells = _entries(codes, self.low != 0)
-            values = _find_levels(cells, columns.astype(int), self._scales, self.tops)
-            return _to_csr(values.astype(self.dtype), rows, columns, codes.shape)
-        table: np.ndarray = np.empty((len(bits), len(self.widths)), self.dtype)
-        for part in gen_batches(len(bits), 1 + _CHUNK_CELLS // self.n_bits):
-            some = np.require(bits[part], np.uint8, ["C", "W"])
-            table[part] = _read_levels(some, self._scales, self.widths)
-        return table
+    def to_records(self) -> list[dict[str, Any]]:
+        """One dictionary a column, which JSON can hold."""
+        return [_records.write_column(self, column) for column in range(len(self.widths))]
 
-    def spread(self, by_bit: np.ndarray) -> sparse.csr_array:
-        """The (n_bits, n_columns) matrix that adds up each column's bits with these weights."""
-        layout = by_bit, self.bit_columns, np.arange(self.n_bits + 1)
-        return sparse.csr_array(layout, shape=(self.n_bits, len(self.widths)))
+    @classmethod
+    def from_records(cls, records: Any, threshold: float | None = None) -> Self:
+        """Read what `to_records` wrote. Anything else raises a ValueError."""
+        return cls(threshold=threshold, **_records.read_columns(records, threshold))
 
     @cached_property
-    def _scales(self) -> np.ndarray:
-        return np.array([self.low, self.steps, self.high], dtype=float)
+    def _codecs(self) -> list[tuple[Codec, np.ndarray]]:
+        """Each codec, and the columns that it serves."""
+        codecs: list[tuple[Codec, np.ndarray]] = [
+            (TableCodec(values, self.kinds[column] == "table"), np.array([column]))
+            for column, values in self.tables.items()
+        ]
+        if len(even := np.flatnonzero(self.is_resizable)):
+            last, is_gray = self.tops - self.missing, self.kinds == "gray"
+            fields = self.low, self.high, self.steps, last, is_gray, self.missing
+            codecs.append((EvenCodec(*(each[even] for each in fields), self.threshold), even))  # type: ignore[call-arg]
+        others = ~self.is_resizable
+        for kind, missing in set(zip(self.kinds[others], self.missing[others], strict=True)):
+            columns = np.flatnonzero((self.kinds == kind) & (self.missing == missing))
+            if kind in INTEGER_KINDS:
+                codecs.append((IntegerCodec(str(kind), bool(missing)), columns))
+            elif kind in FLOAT_KINDS:
+                codecs.append((FloatCodec(str(kind)), columns))
+        return codecs
 
     @cached_property
-    def _rules(self) -> np.ndarray:
-        """By column: the value up to which the code is 0, codes per unit, and the range."""
-        if self.threshold is not None:
-            return np.outer([self.threshold, 1, -np.inf, np.inf], np.ones(len(self.widths)))
-        slack = 1e-7 * np.maximum(np.abs(self.low), np.abs(self.high))  # Of float32 input.
-        slack = np.where(self.steps > 0, np.minimum(slack, self.steps / 2), slack)
-        cuts = np.where(self.steps > 0, self.low + self.steps / 2, np.inf)
-        scales = 1 / np.where(self.steps > 0, self.steps, 1)
-        return np.stack([cuts, scales, self.low - slack, self.high + slack])
+    def _codec_places(self) -> np.ndarray:
+        """For each column, the number of its codec and its place among that codec's columns."""
+        places = np.empty((2, len(self.widths)), np.intp)
+        for number, (_, columns) in enumerate(self._codecs):
+            places[0, columns], places[1, columns] = number, np.arange(len(columns))
+        return places
 
-    def _sparse_to_bits(self, X: Any) -> tuple[sparse.csr_array, int]:
-        cuts, _, lowest, highest = self._rules
-        rows, columns, cells = _entries(X, (cuts < 0) | (lowest > 0) | (highest < 0))
-        n_outside = np.count_nonzero((cells < lowest[columns]) | (cells > highest[columns]))
-        codes = _find_codes(cells.astype(float), columns.astype(int), self._rules, self.tops)
-        last_bits = self.widths.cumsum() - 1
-        set_rows, set_bits = [], []
-        for place in range(self.widths.max()):
-            is_set = np.flatnonzero(codes >> place & 1)
-            set_rows.append(rows[is_set])
-            set_bits.append(last_bits[columns[is_set]] - place)
-        rows, bits = np.concatenate(set_rows), np.concatenate(set_bits)
-        shape = X.shape[0], self.n_bits
-        return _to_csr(np.ones(len(bits), np.uint8), rows, bits, shape), int(n_outside)
+    @property
+    def _sparse_dtype(self) -> type:
+        return np.float64 if self.dtype in (np.object_, np.float16) else self.dtype
 
+    def _by_codec(self, columns: np.ndarray) -> Iterator[tuple[Codec, Any, np.ndarray]]:
+        """Part a list of columns: a codec, its entries in the list, and their places in it."""
+        if len(self._codecs) == 1:
+            for part in gen_batches(len(columns), _CHUNK_CELLS) if len(columns) else ():
+                yield self._codecs[0][0], part, columns[part]
+            return
+        numbers, places = self._codec_places[:, columns]
+        order = numbers.argsort(kind="stable")
+        for entries in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+            if len(entries):
+                yield self._codecs[numbers[entries[0]]][0], entries, places[entries]
 
-def read_chunks(X: np.ndarray) -> Iterator[np.ndarray]:
-    """Rows in cache-sized pieces of one of two array types, so that kernels compile only twice."""
-    dtype = np.uint8 if X.dtype in (np.uint8, np.bool_) else np.float64
-    for part in gen_batches(len(X), 1 + _CHUNK_CELLS // X.shape[1]):
-        yield np.require(X[part], dtype, ["C", "W"])
+    def _decode_at(self, columns: np.ndarray, codes: np.ndarray, dtype: type) -> np.ndarray:
+        values: np.ndarray = np.empty(len(columns), dtype)
+        for codec, entries, which in self._by_codec(columns):
+            decoded = codec.decode(codes[None, entries], which)
+            if decoded.dtype == object:
+                decoded = np.where(has_text(decoded), np.nan, decoded)
+            values[entries] = decoded[0]
+        return values
 
+    def _encode_at(self, columns: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        codes, is_outside = np.empty(len(columns), np.uint64), np.empty(len(columns), bool)
+        for codec, entries, which in self._by_codec(columns):
+            codes[entries], is_outside[entries] = codec.encode(cells[None, entries], which)
+        return codes, is_outside
 
-def _entries(matrix: Any, is_filled: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows, columns and values of the stored cells, and of all cells in the filled columns."""
-    matrix, filled = sparse.csr_array(matrix, copy=True), np.flatnonzero(is_filled)
-    if matrix.shape[0] * len(filled) > MAX_FILLED_CELLS:
-        raise ValueError(
-            f"In {len(filled)} columns of this sparse matrix, 0 is not the lowest level, so their "
-            f"bits are not sparse and would fill over {MAX_FILLED_CELLS} cells. Pass fewer rows, "
-            "or make the columns non-negative."
-        )
-    matrix.sum_duplicates()
-    stored, block = matrix.tocoo(), matrix[:, filled].toarray()
-    is_kept, (rows, places) = ~is_filled[stored.col], np.indices(block.shape).reshape(2, -1)
-    return (
-        np.concatenate([stored.row[is_kept], rows]),
-        np.concatenate([stored.col[is_kept], filled[places]]),
-        np.concatenate([stored.data[is_kept], block.ravel()]),
-    )
+    def _sparse_to_bits(self, cells: Any, names: Any) -> tuple[sparse.csr_array, int]:
+        n_rows, n_columns = cells.shape
+        zero_codes, is_zero_outside = self._encode_at(np.arange(n_columns), np.zeros(n_columns))
+        rows, columns, values = _layout.sparse_entries(cells, (zero_codes > 0) | is_zero_outside)
+        self._check_storable(values[None], columns, names)
+        codes, is_outside = self._encode_at(columns, values)
+        return _layout.sparse_bits(rows, columns, codes, self.widths, n_rows), int(is_outside.sum())
 
+    def _check_storable(self, cells: np.ndarray, columns: np.ndarray, names: Any) -> None:
+        """Refuse cells that have no nearest level to stand in for them."""
+        if cells.dtype.kind in "biu" or (cells.dtype.kind == "f" and np.isfinite(cells).all()):
+            return
+        takes_text = [c for c, values in self.tables.items() if values.dtype == object]
+        is_infinite = ((cells == np.inf) | (cells == -np.inf)).any(axis=0)
+        for what, is_held, has_code in [
+            ("text", has_text(cells), np.isin(columns, takes_text)),
+            ("missing cells (NaN)", is_missing(cells).any(axis=0), self.can_be_nonfinite[columns]),
+            ("infinity", is_infinite, np.isin(self.kinds, FLOAT_KINDS)[columns]),
+        ]:
+            if (faults := is_held & ~has_code).any():
+                raise ValueError(
+                    f"{name_column(columns[faults.argmax()], names)} holds {what}, for which its "
+                    "storage has no code. Replace those cells, or fit a storage that has one."
+                )
 
-def _to_csr(data: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: tuple) -> Any:
-    # Unlike csr_array, csr_matrix narrows its indices to the 32 bits that many estimators need.
-    return sparse.csr_array(sparse.csr_matrix((data, (rows, columns)), shape=shape))
-
-
-@kernel(inline="always")
-def _code(value: float, rules: np.ndarray, column: int, top: int) -> int:
-    return int(min(max(np.ceil((value - rules[0, column]) * rules[1, column]), 0.0), top))
-
-
-@kernel
-def _find_codes(
-    cells: np.ndarray, columns: np.ndarray, rules: np.ndarray, tops: np.ndarray
-) -> np.ndarray:
-    codes = np.empty(len(cells), np.int64)
-    for at, column in enumerate(columns):
-        codes[at] = _code(cells[at], rules, column, tops[column])
-    return codes
-
-
-@kernel
-def _write_bits(cells: np.ndarray, rules: np.ndarray, widths: np.ndarray, bits: np.ndarray) -> int:
-    n_outside = 0
-    for row in range(len(cells)):
-        for column in range(len(widths)):
-            value = cells[row, column]
-            n_outside += (value < rules[2, column]) | (value > rules[3, column])
-        if bits.shape[1] == len(widths):  # One bit a column: a loop that vectorises.
-            for column in range(len(widths)):
-                bits[row, column] = cells[row, column] > rules[0, column]
-            continue
-        at = np.uint64(0)
-        for column, width in enumerate(widths):
-            code = _code(cells[row, column], rules, column, (1 << width) - 1)
-            for place in range(width - 1, -1, -1):
-                bits[row, at] = code >> place & 1
-                at += np.uint64(1)
-    return n_outside
-
-
-@kernel(inline="always")
-def _level(code: int, scales: np.ndarray, column: int, top: int) -> float:
-    """The value that a code stands for. The top one is ``high`` itself, free of rounding."""
-    return scales[2, column] if code == top else scales[0, column] + scales[1, column] * code
-
-
-@kernel
-def _find_levels(
-    codes: np.ndarray, columns: np.ndarray, scales: np.ndarray, tops: np.ndarray
-) -> np.ndarray:
-    values = np.empty(len(codes))
-    for at, column in enumerate(columns):
-        values[at] = _level(codes[at], scales, column, tops[column])
-    return values
-
-
-@kernel
-def _read_levels(bits: np.ndarray, scales: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    values = np.empty((len(bits), len(widths)))
-    for row in range(len(bits)):
-        at = np.uint64(0)
-        for column, width in enumerate(widths):
-            code = 0
-            for _ in range(width):
-                code = 2 * code + bits[row, at]
-                at += np.uint64(1)
-            values[row, column] = _level(code, scales, column, (1 << width) - 1)
-    return values
+    def _batches(self, n_rows: int) -> Iterator[slice]:
+        return gen_batches(n_rows, 1 + _CHUNK_CELLS // len(self.widths)) if n_rows else iter(())

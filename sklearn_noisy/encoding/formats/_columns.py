@@ -1,0 +1,105 @@
+"""What the columns of a table hold, as far as choosing their levels goes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import gen_batches
+
+from sklearn_noisy._jit import kernel
+from sklearn_noisy.encoding.formats._cells import is_missing
+from sklearn_noisy.encoding.formats._records import as_table
+
+_CHUNK_CELLS = 2**16
+# Enough rows to place the quartiles of a column to within a few percent of its rows.
+_SAMPLE_ROWS = 512
+
+
+class Extent(NamedTuple):
+    """One entry a column. A column of missing cells alone lies at 0."""
+
+    low: np.ndarray
+    high: np.ndarray
+    is_two_valued: np.ndarray
+    is_whole: np.ndarray
+    has_missing: np.ndarray
+
+
+def measure(numbers: Any) -> Extent:
+    """Go through all cells of a numeric array or CSR matrix."""
+    n_rows, n_columns = numbers.shape
+    low, high = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
+    has_third, has_fraction, has_missing = np.zeros((3, n_columns), bool)
+    if sparse.issparse(numbers):
+        numbers = sparse.csr_array(numbers, dtype=float, copy=True)
+        numbers.sum_duplicates()
+        unfilled = np.flatnonzero(np.bincount(numbers.indices, minlength=n_columns) < n_rows)
+        at, data = np.append(numbers.indices, unfilled), np.append(numbers.data, 0.0 * unfilled)
+        np.fmin.at(low, at, data)
+        np.fmax.at(high, at, data)
+        has_third[at[(data > low[at]) & (data < high[at])]] = True
+        has_fraction[at[data > np.floor(data)]] = has_missing[at[np.isnan(data)]] = True
+    else:
+        dtype = np.uint8 if numbers.dtype in (np.uint8, np.bool_) else np.float64
+        for part in gen_batches(n_rows, 1 + _CHUNK_CELLS // n_columns):
+            cells = np.require(numbers[part], dtype, ["C", "W"])  # So the kernel compiles twice.
+            _update_extent(cells, low, high, has_third, has_fraction, has_missing)
+    low, high = np.where(low > high, 0, [low, high])
+    return Extent(low, high, ~has_third, ~has_fraction, has_missing)
+
+
+@kernel
+def _update_extent(
+    cells: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    has_third: np.ndarray,
+    has_fraction: np.ndarray,
+    has_missing: np.ndarray,
+) -> None:
+    for row in range(len(cells)):
+        for c in range(len(low)):
+            value = float(cells[row, c])
+            is_new = (value != low[c]) & (value != high[c]) & (value == value)
+            has_third[c] |= is_new & (low[c] < high[c])
+            has_fraction[c] |= value > np.floor(value)
+            has_missing[c] |= value != value
+            low[c] = value if value < low[c] else low[c]
+            high[c] = value if value > high[c] else high[c]
+
+
+class Bulk(NamedTuple):
+    """Where most rows of some columns lie, from a sample of the rows."""
+
+    n_distinct: np.ndarray
+    n_present: np.ndarray
+    spread: np.ndarray
+    """The interquartile range of the distinct values, which no one frequent value can shrink."""
+
+
+def sample_bulk(numbers: Any, columns: np.ndarray) -> Bulk:
+    """Look at some rows of these columns."""
+    n_rows, bulk = numbers.shape[0], np.empty((3, len(columns)))
+    rows = np.random.default_rng(0).choice(n_rows, min(n_rows, _SAMPLE_ROWS), replace=False)
+    sample = numbers[rows].tocsc() if sparse.issparse(numbers) else numbers[rows]
+    for part in gen_batches(len(columns), 1 + _CHUNK_CELLS // len(rows)) if len(columns) else ():
+        cells = sample[:, columns[part]]
+        cells = np.array((cells.toarray() if sparse.issparse(cells) else cells).T, float, order="C")
+        cells.sort()
+        ranks = np.cumsum(np.diff(cells, prepend=-np.inf) > 0, axis=1)
+        lower, upper = (
+            cells[np.arange(len(cells)), (ranks >= share * ranks[:, -1:]).argmax(axis=1)]
+            for share in (0.25, 0.75)
+        )
+        bulk[:, part] = ranks[:, -1], (cells == cells).sum(axis=1), upper - lower
+    return Bulk(*bulk)
+
+
+def list_values(column: np.ndarray, declared: Any = ()) -> np.ndarray:
+    """A column's distinct values in order, and last its own mark of a missing cell, if any."""
+    blanks = is_missing(column)
+    present = column[~blanks] if column.dtype == object else np.unique(column[~blanks])
+    values = {*present.tolist(), *declared}
+    plain = [value.item() if isinstance(value, np.generic) else value for value in values]
+    plain.sort(key=lambda value: (isinstance(value, str), value))
+    return as_table(plain + [None if cell is None else np.nan for cell in column[blanks][:1]])

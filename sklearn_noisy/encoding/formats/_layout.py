@@ -1,0 +1,81 @@
+"""Codes as rows of bits, dense or sparse. A column's bits lie together, the highest first."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_noisy._jit import kernel
+
+# The most cells that the columns of a sparse matrix whose code 0 is not the value 0 may fill.
+MAX_FILLED_CELLS = 2**27
+
+
+@kernel
+def write_bits(codes: np.ndarray, widths: np.ndarray, bits: np.ndarray) -> None:
+    for row in range(len(codes)):
+        if bits.shape[1] == len(widths):  # One bit a column: a loop that vectorises.
+            for column in range(len(widths)):
+                bits[row, column] = codes[row, column]
+            continue
+        at = np.uint64(0)
+        for column, width in enumerate(widths):
+            code = np.int64(codes[row, column])
+            for place in range(width - 1, -1, -1):
+                bits[row, at] = code >> place & 1
+                at += np.uint64(1)
+
+
+@kernel
+def read_codes(bits: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    codes = np.empty((len(bits), len(widths)), np.uint64)
+    for row in range(len(bits)):
+        if bits.shape[1] == len(widths):
+            for column in range(len(widths)):
+                codes[row, column] = bits[row, column]
+            continue
+        at = np.uint64(0)
+        for column, width in enumerate(widths):
+            code = np.uint64(0)
+            for _ in range(width):
+                code += code + bits[row, at]
+                at += np.uint64(1)
+            codes[row, column] = code
+    return codes
+
+
+def sparse_entries(matrix: Any, is_filled: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows, columns and values of the stored cells, and of all cells in the filled columns."""
+    matrix, filled = sparse.csr_array(matrix, copy=True), np.flatnonzero(is_filled)
+    if matrix.shape[0] * len(filled) > MAX_FILLED_CELLS:
+        raise ValueError(
+            f"In {len(filled)} columns of this sparse matrix, 0 is not the lowest level, so their "
+            f"bits are not sparse and would fill over {MAX_FILLED_CELLS} cells. Pass fewer rows, "
+            "or make the columns non-negative."
+        )
+    matrix.sum_duplicates()
+    stored, block = matrix.tocoo(), matrix[:, filled].toarray()
+    is_kept, (rows, places) = ~is_filled[stored.col], np.indices(block.shape).reshape(2, -1)
+    return (
+        np.concatenate([stored.row[is_kept], rows]),
+        np.concatenate([stored.col[is_kept], filled[places]]),
+        np.concatenate([stored.data[is_kept], block.ravel()]),
+    )
+
+
+def sparse_bits(
+    rows: np.ndarray, columns: np.ndarray, codes: np.ndarray, widths: np.ndarray, n_rows: int
+) -> sparse.csr_array:
+    """The bits of a table whose codes are 0 but for the given ones."""
+    last_bits, set_rows, set_bits = widths.cumsum() - 1, [], []
+    for place in range(widths.max()):
+        is_set = np.flatnonzero(codes >> place & 1)
+        set_rows.append(rows[is_set])
+        set_bits.append(last_bits[columns[is_set]] - place)
+    rows, bits = np.concatenate(set_rows), np.concatenate(set_bits)
+    return to_csr(np.ones(len(bits), np.uint8), rows, bits, (n_rows, last_bits[-1] + 1))
+
+
+def to_csr(data: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: tuple) -> Any:
+    # Unlike csr_array, csr_matrix narrows its indices to the 32 bits that many estimators need.
+    return sparse.csr_array(sparse.csr_matrix((data, (rows, columns)), shape=shape))
