@@ -132,7 +132,7 @@ def declared_categories(X: Any) -> dict[int, list[Any]]:
 
 def check_numbers(X: Any, estimator: Any = None) -> Any:
     """Return a table as a finite array or CSR matrix, or say which column is not numbers."""
-    if _is_documents(X):
+    if is_documents(X):
         raise _not_numbers("X", np.array(["text"]))
     if np.ma.is_masked(X):
         X = X.astype(float).filled(np.nan)
@@ -280,7 +280,7 @@ def _not_numbers(place: str, cells: NDArray) -> ValueError:
     return ValueError(f"{place} contains infinity, where finite numbers are needed.")
 
 
-def _is_documents(X: Any) -> bool:
+def is_documents(X: Any) -> bool:
     """Tell whether X is one string a row, as a text pipeline takes."""
     is_column = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
     return is_column and isinstance(next(iter(X), None), str)

@@ -341,7 +341,7 @@ def test_signs_are_bits():
     model = lm.LogisticRegression().fit(signs := 2.0 * X - 1, y)
     expected = naive.enumerated(lambda bits: model.predict(2.0 * bits - 1), X, 0.1)
     assert_allclose(noise_loss_report(model, signs, 0.1).samples, expected, rtol=1e-9)
-    assert_allclose(noise_loss_report(model, signs[:1], 0.1).samples, expected[:1], rtol=1e-9)
+    assert_allclose(noise_loss_report(model, signs[:6], 0.1).samples, expected[:6], rtol=1e-9)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
@@ -424,7 +424,9 @@ def test_a_column_of_ones_follows_the_evidence():
     y = bits.sum(axis=1) > 1
     for X in (bits, 2 * bits - 1):
         model = lm.LogisticRegression().fit(X, y)
-        assert_allclose(expected_noise_loss(model, X[[6]], 0.1), 0.172)
+        assert_allclose(expected_noise_loss(model, X[[6] * 6], 0.1), 0.172)
+        with pytest.raises(ValueError, match="Column 0 of X holds only 1"):
+            expected_noise_loss(model, X[[6]], 0.1)
     model = lm.LogisticRegression().fit(bits, y)
     for ones in (np.ones((1, 3), bool), sparse.csr_array(np.ones((1, 3)))):
         assert_allclose(expected_noise_loss(model, ones, 0.1), 0.028)
@@ -433,10 +435,10 @@ def test_a_column_of_ones_follows_the_evidence():
 @pytest.mark.parametrize(
     ("cells", "fault"),
     [
-        (pd.Categorical(["y", "n"]), "holds text"),
-        (["y", "n"], "holds text"),
-        (pd.array([1, pd.NA], dtype=object), "has missing cells"),
-        (pd.array([1, None], dtype="Int8"), "has missing cells"),
+        (pd.Categorical(["y", "n"]), "is not binary"),
+        (["y", "n"], "is not binary"),
+        (pd.array([1, pd.NA], dtype=object), "is not binary"),
+        (pd.array([1, None], dtype="Int8"), "is not binary"),
         (pd.to_datetime(["2020-01-01", "2020-01-02"]), "cannot be stored.*Dates"),
     ],
 )
@@ -528,9 +530,9 @@ def test_errors_name_their_cause():
         ((model, X, (0.1, 0.2)), "wrong length.*FlipRates"),
         ((model, X, "a lot"), "eps must be a number"),
         ((model, X[:, :3], 0.1), "3 features"),
-        ((model, np.where(X, np.nan, 0), 0.1), "missing cells"),
-        ((model, np.ma.masked_equal(X, 1), 0.1), "missing cells"),
-        ((model, np.where(X, "y", "n"), 0.1), "holds text"),
+        ((model, np.where(X, np.nan, 0), 0.1), "not binary"),
+        ((model, np.ma.masked_equal(X, 1), 0.1), "not binary"),
+        ((model, np.where(X, "y", "n"), 0.1), "is not binary"),
         ((model, ["a text", "another"], 0.1), "holds text"),
         ((model, X * 3, 0.1), "not binary.*storage="),
         ((naive.linear_classifier([1, np.nan, 0, 1], 0), X, 0.1), "non-finite weights"),

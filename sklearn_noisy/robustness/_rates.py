@@ -6,6 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from sklearn_noisy._tables import series_labels
+from sklearn_noisy.encoding.formats import Levels
+
 
 class FlipRates(NamedTuple):
     """Separate rates for the two directions of a flip. It goes wherever ``eps`` does.
@@ -29,8 +32,25 @@ class FlipRates(NamedTuple):
 
 
 def storage_rates(eps: Any, storage: Any, name: str = "eps") -> np.ndarray:
-    """The rates of the bits of a fitted ``FixedPointEncoder``."""
-    return check_rates(eps, storage.bit_columns_, getattr(storage, "feature_names_in_", None), name)
+    """The rates of the bits of a fitted encoder."""
+    return level_rates(eps, storage.levels_, getattr(storage, "feature_names_in_", None), name)
+
+
+def level_rates(eps: Any, levels: Levels, feature_names: Any, name: str = "eps") -> np.ndarray:
+    """The rates of stored bits. A Series names the columns or, if it is as long, the bits."""
+
+    def in_order(rates: Any) -> Any:
+        labels = series_labels(rates) or ()
+        if (
+            feature_names is not None
+            and len(labels) == levels.n_bits
+            and set(feature_names) - set(labels)
+        ):
+            return _by_name(rates, name, levels.bit_names(feature_names))
+        return _by_name(rates, name, feature_names)
+
+    ordered = FlipRates(*map(in_order, eps)) if isinstance(eps, FlipRates) else in_order(eps)
+    return check_rates(ordered, levels.bit_columns, None, name)
 
 
 def check_rates(
@@ -56,16 +76,22 @@ def check_rate_values(eps: Any, name: str = "eps") -> None:
 
 
 def _by_name(rates: Any, name: str, feature_names: Any) -> Any:
-    """Put a pandas Series that is indexed by the column names into their order."""
-    if feature_names is None or not hasattr(rates, "reindex"):
+    """Put a pandas Series whose labels are names into the order of the columns."""
+    labels = series_labels(rates)
+    if labels is None or feature_names is None:
         return rates
-    labels, names = set(rates.index), list(feature_names)
-    missing = [each for each in names if each not in labels]
+    places = {label: place for place, label in enumerate(labels)}
+    missing = [each for each in feature_names if each not in places]
+    if not missing and len(places) < len(labels):
+        raise ValueError(f"{name} is indexed by column names, but has one of them twice.")
     if not missing:
-        return rates.loc[names]
-    if len(missing) < len(names) == len(rates):  # A longer one may hold a rate a stored bit.
-        raise ValueError(f"{name} is indexed by column names, but has no rate for {missing[0]!r}.")
-    return rates
+        return np.asarray(rates)[[places[each] for each in feature_names]]
+    if labels == list(range(len(labels))):  # A Series that was given no index.
+        return rates
+    raise ValueError(
+        f"{name} is indexed by names, but has no rate for {missing[0]!r}. To give the rates by "
+        "position, pass an array."
+    )
 
 
 def _directions(eps: Any, name: str, feature_names: Any = None) -> list[np.ndarray]:

@@ -11,54 +11,81 @@ from sklearn.naive_bayes import BernoulliNB
 from sklearn.preprocessing import Binarizer
 from sklearn.utils import get_tags
 
-from sklearn_noisy._tables import check_numbers, first_row
-from sklearn_noisy.encoding.formats import FixedPointEncoder
+from sklearn_noisy._sklearn_private import StrOptions
+from sklearn_noisy._tables import column_names, declared_categories, first_row
+from sklearn_noisy.encoding.formats import (
+    NATIVE_WIDTHS,
+    FixedPointEncoder,
+    Levels,
+    NativeEncoder,
+    StorageEncoder,
+    fitted_version,
+    name_column,
+    read_cells,
+)
+from sklearn_noisy.robustness._rounding import design_storage
 from sklearn_noisy.robustness.readers import StoredModel, unwrap
 
+STORAGE_CONSTRAINT = [StorageEncoder, FrozenEstimator, StrOptions({"native", *NATIVE_WIDTHS}), None]
+
 _N_PROBES = 32
+# Fewer rows span too little of a column's range to stand in for the training rows.
+_ROWS_FOR_LEVELS = 30
+# In this many rows, a table that mixes 0/1 and -1/+1 columns nearly always shows both 0 and -1.
+_ROWS_FOR_CODING = 6
 
 
-def fit_storage(model: Any, X: Any, storage: Any, n_bits: int) -> FixedPointEncoder:
-    """The given encoder, fitted if it is not yet, or else the one that suits the model."""
+def fit_storage(model: Any, X: Any, storage: Any, n_bits: int | str) -> StorageEncoder:
+    """The storage of a fitted model's training rows: as given, or else designed for the model."""
+    if storage is not None:
+        encoder = _as_encoder(storage)
+        return fitted_version(encoder) or clone(encoder).fit(X)
+    if (threshold := _binarizes_at(model)) is not None:
+        return FixedPointEncoder(threshold=threshold).fit(X)
+    return design_storage(model, X, n_bits)
+
+
+def find_storage(model: Any, X: Any, storage: Any) -> StorageEncoder:
+    """The storage of rows that are being scored, without a guess at what they do not show."""
+    storage = own_storage(model) if storage is None else storage
     if storage is None:
-        return FixedPointEncoder(n_bits, threshold=_binarizes_at(model)).fit(X)
-    encoder = storage.estimator if isinstance(storage, FrozenEstimator) else storage
-    if not isinstance(encoder, FixedPointEncoder):
-        raise TypeError(f"storage must be a FixedPointEncoder; got {storage!r}.")
-    return encoder if hasattr(encoder, "levels_") else clone(encoder).fit(X)
+        template: StorageEncoder = FixedPointEncoder(2, threshold=_binarizes_at(model))
+    elif (fitted := fitted_version(template := _as_encoder(storage))) is not None:
+        return fitted
+    encoder = clone(template).fit(X)
+    is_open = _depends_on_rows(encoder, X)
+    place = name_column(is_open.argmax(), column_names(X))
+    if is_open.any() and storage is None:
+        raise ValueError(
+            f"{place} is not binary, so the loss depends on how it is stored. Pass "
+            'storage=FixedPointEncoder().fit(X_train), or storage="native".'
+        )
+    if is_open.any() and (n_rows := read_cells(X).shape[0]) < _ROWS_FOR_LEVELS:
+        raise ValueError(
+            f"storage is not fitted, and {n_rows} rows do not show which values it has to hold "
+            f"({place}). Fit it on the training rows: storage={template!r}.fit(X_train)."
+        )
+    check_coding(model, X, encoder)
+    return encoder
 
 
-def own_storage(model: Any) -> FixedPointEncoder | None:
+def own_storage(model: Any) -> StorageEncoder | None:
     """The encoder that a fitted meta-estimator has learned, if the model is one."""
     return getattr(getattr(model, "best_estimator_", model), "storage_", None)
 
 
-def find_storage(model: Any, X: Any, storage: Any) -> FixedPointEncoder:
-    """As ``fit_storage``, but without a guess at how numbers other than bits are stored."""
-    check_numbers(X)
-    storage = own_storage(model) if storage is None else storage
-    encoder = fit_storage(model, X, storage, n_bits=2)
-    if storage is None and encoder.threshold is None:
-        if not (is_plain := _holds_bits(encoder)).all():
-            raise ValueError(
-                f"X is not binary (see column {is_plain.argmin()}), so the loss depends on how it "
-                "is stored. Pass storage=FixedPointEncoder(n_bits), best fitted on the training "
-                "rows."
-            )
-        check_coding(model, X, encoder)
-    return encoder
-
-
-def check_coding(model: Any, X: Any, encoder: FixedPointEncoder) -> None:
+def check_coding(model: Any, X: Any, encoder: StorageEncoder) -> None:
     """Refuse to guess whether a 1 flips to 0 or to -1, if a fitted model tells those apart."""
-    if encoder.threshold is not None or not _holds_bits(encoder).all():
+    levels = encoder.levels_
+    if levels.threshold is not None or not _holds_bits(levels).all() or _has_range(encoder).all():
         return
-    cells, levels = check_numbers(X), encoder.levels_
+    cells = read_cells(X)
     if sparse.issparse(cells) or cells.dtype.kind in "bu":
         return
     lowest = cells.min(axis=0)
     is_open = lowest == 1
-    if not is_open.any() or len(np.unique(lowest[~is_open])) == 1:
+    is_settled = len(cells) >= _ROWS_FOR_CODING and len(np.unique(lowest[~is_open])) == 1
+    if is_settled or not is_open.any():
         return
     transformers, final = unwrap(model)
     if get_tags((*transformers, final)[0]).input_tags.positive_only:
@@ -76,14 +103,40 @@ def check_coding(model: Any, X: Any, encoder: FixedPointEncoder) -> None:
     except ValueError:  # The model knows only one of the two, as a OneHotEncoder does.
         pass
     raise ValueError(
-        f"Column {is_open.argmax()} of X holds only 1, and these rows do not show whether that "
-        "flips to 0 or to -1. Pass storage=FixedPointEncoder().fit(X_train), or 0/1 rows as bool."
+        f"{name_column(is_open.argmax(), column_names(X))} holds only 1, and these rows do not "
+        "show whether that flips to 0 or to -1. Pass storage=FixedPointEncoder().fit(X_train), or "
+        "0/1 rows as bool."
     )
 
 
-def _holds_bits(encoder: FixedPointEncoder) -> np.ndarray:
+def _as_encoder(storage: Any) -> StorageEncoder:
+    if isinstance(storage, str):
+        return NativeEncoder(None if storage == "native" else storage)
+    encoder = storage.estimator if isinstance(storage, FrozenEstimator) else storage
+    if not isinstance(encoder, StorageEncoder):
+        raise TypeError(f"storage must be a FixedPointEncoder or a NativeEncoder; got {storage!r}.")
+    return encoder
+
+
+def _depends_on_rows(encoder: StorageEncoder, X: Any) -> np.ndarray:
+    """Which columns other rows of the same table could have given other levels."""
+    levels = encoder.levels_
+    is_fixed = _holds_bits(levels) | np.isin(levels.kinds, list(NATIVE_WIDTHS))
+    is_fixed[list(declared_categories(X))] = True
+    return ~(is_fixed | _has_range(encoder) | (levels.threshold is not None))
+
+
+def _has_range(encoder: StorageEncoder) -> np.ndarray:
+    """Which columns have the range that the user gave."""
+    ends = encoder.get_params().get("value_range")
+    low, high = (np.nan, np.nan) if ends is None else ends
+    return (encoder.low_ == np.asarray(low)) & (encoder.high_ == np.asarray(high))
+
+
+def _holds_bits(levels: Levels) -> np.ndarray:
     """Which columns are 0/1 or -1/+1."""
-    return (encoder.widths_ == 1) & (encoder.high_ == 1) & np.isin(encoder.low_, (0, -1))
+    is_flag = (levels.widths == 1) & (levels.high == 1) & np.isin(levels.low, (0, -1))
+    return is_flag & levels.is_affine
 
 
 def _binarizes_at(model: Any) -> float | None:

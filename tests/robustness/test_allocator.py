@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import estimator_checks
 
-from sklearn_noisy import NoiseAwareLinearModel
+from sklearn_noisy import FixedPointEncoder, NoiseAwareLinearModel
 from sklearn_noisy.metrics import expected_noise_loss
 from sklearn_noisy.robustness import FlipRates, RedundancyAllocator, noisy_channel, residual_rate
 
@@ -41,7 +41,7 @@ def test_estimator_checks(estimator, check):
     ],
 )
 def test_names_and_set_output(check):
-    check("RedundancyAllocator", RedundancyAllocator(budget=4, n_bits=2))
+    check("RedundancyAllocator", RedundancyAllocator(budget=4, storage=FixedPointEncoder(2)))
 
 
 def make_bits(n_bits=10, n_rows=150, n_classes=2):
@@ -56,7 +56,7 @@ def test_small_problems_reach_the_optimum_and_never_lose_to_greedy():
     for seed in range(30):
         rng = np.random.default_rng(seed)
         n_bits, n_pairs, eps = rng.integers(2, 5), rng.integers(1, 6), rng.uniform(0.02, 0.4)
-        X, weights = rng.integers(2, size=(6, n_bits)), rng.normal(size=n_bits)
+        X, weights = rng.integers(2, size=(6, n_bits)) > 0, rng.normal(size=n_bits)
         model = naive.linear_classifier(weights, rng.normal(-weights.sum() / 2, 0.3))
 
         @cache
@@ -244,7 +244,7 @@ def test_moved_columns_are_not_decoded():
     X = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 2, 3]})
     allocator = RedundancyAllocator().set_output(transform="pandas").fit(X, [0, 0, 1, 1])
     coded = allocator.transform(X)
-    with pytest.raises(ValueError, match="where transform writes 'a_copy0'"):
+    with pytest.raises(ValueError, match="where 'a_copy0' belongs"):
         allocator.inverse_transform(coded.iloc[:, ::-1])
     assert_array_equal(allocator.inverse_transform(pd.DataFrame(coded.to_numpy())), X)
 

@@ -203,7 +203,7 @@ def test_refusals():
     ]:
         with pytest.raises(ValueError, match=message):
             NoiseAwareLinearModel(**options).fit(X, y)
-    with pytest.raises(ValueError, match="missing cells"):
+    with pytest.raises(ValueError, match="contains NaN"):
         NoiseAwareLinearModel().fit(np.where(X, np.nan, 0), y)
     with pytest.raises(ValueError, match="the limit is 4096"):
         NoiseAwareLinearModel(lm.Ridge(), train_eps=0.1).fit(sparse.eye_array(40, 5000), y)

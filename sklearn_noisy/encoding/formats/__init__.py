@@ -1,7 +1,13 @@
 """How values are stored as bits."""
 
-from sklearn_noisy.encoding.formats._cells import check_bits, dense_column, name_column, read_cells
-from sklearn_noisy.encoding.formats._choice import quantiles, with_tables
+from sklearn_noisy.encoding.formats._cells import (
+    check_bits,
+    dense_column,
+    is_missing,
+    name_column,
+    read_cells,
+)
+from sklearn_noisy.encoding.formats._choice import MIN_REPEATS, quantiles, with_tables
 from sklearn_noisy.encoding.formats._codecs import FLOAT_KINDS, NATIVE_WIDTHS
 from sklearn_noisy.encoding.formats._columns import list_values
 from sklearn_noisy.encoding.formats._encoder import (

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from sklearn_noisy._tables import NUMERIC_KINDS, column_groups, column_names, is_frame
+from sklearn_noisy._tables import NUMERIC_KINDS, column_groups, column_names, is_documents, is_frame
 
 # Up to here a float64 holds every whole number.
 MAX_EXACT_INTEGER = 2**53
@@ -26,7 +26,7 @@ def read_cells(X: Any, estimator: Any = None) -> Any:
         X = np.array(X, dtype=object)  # numpy would write the numbers beside text as text.
     if isinstance(X, np.ndarray) and X.dtype.name == "bfloat16":
         X = X.astype(np.float32)
-    if not sparse.issparse(X) and np.ndim(X) == 1 and isinstance(next(iter(X), None), str):
+    if is_documents(X):
         raise ValueError(
             "X holds text, one document a row, which has no stored bits. Encode it first, and "
             "pass the part of the model that takes the encoded columns."
@@ -106,7 +106,7 @@ def _plain(cells: Any, place: str) -> Any:
     kinds = set(map(type, cells.flat))
     for kind in kinds:
         if kind.__name__ == "NAType":  # pandas' NA refuses to be compared.
-            cells[np.vectorize(type, [object])(cells) == kind] = None
+            cells[np.vectorize(isinstance, excluded={1})(cells, kind)] = None
         elif not issubclass(kind, str | Real | np.bool_ | None) and kind.__name__ != "Decimal":
             raise TypeError(
                 f"{place} cannot be stored: each argument must be a string or a number, not "

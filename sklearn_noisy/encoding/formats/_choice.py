@@ -15,7 +15,7 @@ USUAL_WIDTH = 8
 # than the first number. It is then widened until they have the second, as a bell curve has.
 _SQUEEZED_LEVELS, _AMPLE_LEVELS = 8, 32
 # A column is taken for a set of codes if it has so few values, and each comes so often on average.
-_FEW_VALUES, _REPEATS = 16, 4
+_FEW_VALUES, MIN_REPEATS = 16, 4
 
 
 def threshold_levels(extent: Extent, threshold: float) -> Levels:
@@ -55,7 +55,7 @@ def needed_widths(spans: np.ndarray, bulk: Bulk) -> np.ndarray:
 
 def code_tables(numbers: Any, columns: np.ndarray, bulk: Bulk) -> dict[int, np.ndarray]:
     """The values of those columns that repeat a few."""
-    is_few = bulk.n_distinct <= np.minimum(_FEW_VALUES, bulk.n_present / _REPEATS)
+    is_few = bulk.n_distinct <= np.minimum(_FEW_VALUES, bulk.n_present / MIN_REPEATS)
     tables = {int(column): list_values(dense_column(numbers, column)) for column in columns[is_few]}
     return {column: values for column, values in tables.items() if len(values) <= _FEW_VALUES}
 
@@ -73,17 +73,17 @@ def with_grids(levels: Levels, tables: dict[int, np.ndarray]) -> tuple[Levels, d
 
     Unlike a table, even levels keep a linear model linear in the bits.
     """
-    high, widths, others = levels.high.copy(), levels.widths.copy(), {}
+    high, widths, others = levels.high.copy(), levels.widths.copy(), dict(tables)
     for column, values in tables.items():
         step = np.diff(values).min()
+        if not values[-1] - values[0] < step * (2**USUAL_WIDTH - 1):  # Also if one is missing.
+            continue
         codes = np.rint((values - values[0]) / step)
-        width = np.frexp(codes[-1])[1]
-        end = values[0] + step * (2.0**width - 1)
-        step = (end - values[0]) / (2.0**width - 1)
-        if width <= USUAL_WIDTH and np.array_equal(values[0] + step * codes, values):
+        width = int(codes[-1]).bit_length()
+        end = values[0] + step * (2**width - 1)
+        if np.array_equal(values[0] + (end - values[0]) / (2**width - 1) * codes, values):
             high[column], widths[column] = end, width
-        else:
-            others[column] = values
+            del others[column]
     return replace(levels, high=high, widths=widths), others
 
 

@@ -152,7 +152,9 @@ class FixedPointEncoder(StorageEncoder):
         bulk, n_bits = sample_bulk(numbers, columns), self._given_widths()
         n_bits[columns] = _choice.needed_widths((extent.high - extent.low)[columns], bulk)
         levels = _choice.even_levels(extent, n_bits.clip(max=MAX_WIDTH), names)
-        few = _choice.code_tables(numbers, columns, bulk) if isinstance(self.categorical, str) else {}
+        few = (
+            _choice.code_tables(numbers, columns, bulk) if isinstance(self.categorical, str) else {}
+        )
         uneven = {
             int(column): _choice.quantiles(dense_column(numbers, column), USUAL_WIDTH)
             for column in np.flatnonzero(n_bits > MAX_WIDTH)

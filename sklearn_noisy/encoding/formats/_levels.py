@@ -117,7 +117,9 @@ class Levels:
         """What each bit adds to an affine column; NaN for the bits of other columns."""
         columns = self.bit_columns
         values = np.where(self.is_affine, self.steps, np.nan)[columns] * 2.0**self.bit_places
-        is_sign = np.char.startswith(self.kinds, "int")[columns] & (np.diff(columns, prepend=-1) > 0)
+        is_sign = np.char.startswith(self.kinds, "int")[columns] & (
+            np.diff(columns, prepend=-1) > 0
+        )
         return np.where(is_sign, -values, values)
 
     @cached_property
@@ -132,9 +134,9 @@ class Levels:
         """Encode what `read_cells` returns, and count the values outside what can be stored."""
         if sparse.issparse(cells):
             return self._sparse_to_bits(cells, names)
-        if self.is_bits and self.threshold is None and cells.dtype.kind in "biu" and cells.size:
-            if np.bitwise_or.reduce(cells, axis=None) in (0, 1):
-                return cells.astype(np.uint8, order="C"), 0
+        may_be_bits = self.is_bits and self.threshold is None and cells.dtype.kind in "biu"
+        if may_be_bits and np.bitwise_or.reduce(cells, axis=None) in (0, 1):
+            return cells.astype(np.uint8, order="C"), 0
         bits, n_outside = np.empty((len(cells), self.n_bits), np.uint8), 0
         for part in self._batches(len(cells)):
             codes, count = self.to_codes(cells[part], names)
@@ -181,7 +183,7 @@ class Levels:
     def values(self, columns: ArrayLike, codes: ArrayLike) -> np.ndarray:
         """The value of each pair of column and code as a float, which is NaN for text."""
         at, numbers = np.broadcast_arrays(columns, np.asarray(codes, np.uint64))
-        return self._decode_at(at.ravel(), numbers.ravel(), np.float64).reshape(at.shape)
+        return self._decode_at(at.flatten(), numbers.flatten(), np.float64).reshape(at.shape)
 
     def code_values(self, column: int) -> np.ndarray:
         """The value of every code of one column, which must be narrow enough to list them."""

@@ -56,7 +56,7 @@ class NativeEncoder(StorageEncoder):
     Examples
     --------
     >>> import numpy as np
-    >>> from sklearn_noisy import NativeEncoder
+    >>> from sklearn_noisy.encoding import NativeEncoder
     >>> NativeEncoder().fit_transform(np.array([[3], [-3]], np.int8))
     array([[0, 0, 0, 0, 0, 0, 1, 1],
            [1, 1, 1, 1, 1, 1, 0, 1]], dtype=uint8)
@@ -85,7 +85,8 @@ class NativeEncoder(StorageEncoder):
         if (faults := ~is_flag & ~np.isin(kinds, list(NATIVE_WIDTHS))).any():
             raise ValueError(
                 f"{name_column(faults.argmax(), column_names(X))} has the type "
-                f"{str(kinds[faults.argmax()])!r}. Native types are bool, {', '.join(NATIVE_WIDTHS)}."
+                f"{str(kinds[faults.argmax()])!r}. The native types are bool, "
+                f"{', '.join(NATIVE_WIDTHS)}."
             )
 
         fields = [

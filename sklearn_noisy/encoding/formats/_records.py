@@ -2,15 +2,12 @@
 
 import math
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sklearn_noisy.encoding.formats._cells import MAX_EXACT_INTEGER, is_missing
 from sklearn_noisy.encoding.formats._codecs import INTEGER_KINDS, NATIVE_WIDTHS, native_range
-
-if TYPE_CHECKING:
-    from sklearn_noisy.encoding.formats._levels import Levels
 
 # The most bits of a column that is not native.
 MAX_WIDTH = 32
@@ -20,7 +17,8 @@ TABLE_KINDS = "table", "uneven"
 Record = dict[str, Any]
 
 
-def write_column(levels: "Levels", column: int) -> Record:
+def write_column(levels: Any, column: int) -> Record:
+    """The record of one column of a `Levels`."""
     kind = str(levels.kinds[column])
     record = {"kind": kind, "width": int(levels.widths[column])}
     if kind in TABLE_KINDS:

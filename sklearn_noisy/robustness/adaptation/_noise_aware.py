@@ -7,13 +7,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from sklearn_noisy._sklearn_private import Interval, fit_context
-from sklearn_noisy._tables import check_numbers
-from sklearn_noisy.encoding.formats import saturate
+from sklearn_noisy._structure import Delegation, Structured
+from sklearn_noisy._tables import as_frame_like, categorical_columns, take_rows
+from sklearn_noisy.encoding.formats import read_cells, saturate
 from sklearn_noisy.robustness._base import StoredInputEstimator
 from sklearn_noisy.robustness._problem import check_weights, draw_seed
 from sklearn_noisy.robustness._rates import storage_rates
@@ -27,7 +29,7 @@ def _wrapped_has(name: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "estimator_", self._template()), name)
 
 
-class NoiseAwareLinearModel(StoredInputEstimator):
+class NoiseAwareLinearModel(StoredInputEstimator, Structured):
     """A classifier or regressor, as the model that it wraps, whose stored features may flip.
 
     By default the model is fitted as usual, predicts exactly as it would alone, and reports its
@@ -44,8 +46,8 @@ class NoiseAwareLinearModel(StoredInputEstimator):
         rate, one for each feature or stored bit, or one of those for each direction.
     adapt : bool, default=False
         Minimise the expected training loss under `eps`. Least squares and naive Bayes have closed
-        forms, and logistic regression an objective of its own. Any other model is fitted on 16
-        noisy copies of each row.
+        forms, and logistic regression an objective of its own. Any other model is fitted on up to
+        16 noisy copies of each row.
     train_eps : float, array-like or FlipRates, default=0.0
         The flip rate, below 0.5, that the training rows have already suffered. It needs least
         squares, logistic regression or naive Bayes, alone or behind scalers.
@@ -55,11 +57,14 @@ class NoiseAwareLinearModel(StoredInputEstimator):
     loss : {"auto", "change", "absolute", "squared"}, default="auto"
         What the expected noise loss measures. By default, the chance that the class changes, or
         the absolute change in a regressor's output.
-    n_bits : int, default=8
-        The most bits that one numeric column is stored in.
-    storage : FixedPointEncoder, default=None
-        How the columns are stored, if not as ``FixedPointEncoder(n_bits)`` would. A fitted
-        encoder is used as it is, also by clones. A frozen model that has learned one brings it.
+    n_bits : int or "auto", default="auto"
+        The most bits that one column of numbers is stored in. ``"auto"`` is 8, or as many as it
+        takes for rounding to change under 1% of the model's predictions. A number at which over
+        5% change is refused.
+    storage : FixedPointEncoder, NativeEncoder or str, default=None
+        How the columns are stored, if not as `n_bits` has it. ``"native"`` means the bits of each
+        column's own type. A fitted encoder is used as it is, also by clones. A frozen model that
+        has learned one brings it.
     random_state : int, RandomState instance or None, default=0
         The seed for noisy copies and for losses that have to be sampled.
 
@@ -67,8 +72,10 @@ class NoiseAwareLinearModel(StoredInputEstimator):
     ----------
     estimator_ : estimator
         The fitted model, with the adapted or corrected parameters.
-    storage_ : FixedPointEncoder
+    storage_ : FixedPointEncoder or NativeEncoder
         How the columns are stored.
+    rounding_loss_ : float
+        The loss between the outputs on the training rows as given and as stored, with no flips.
     enl_ : float
         The expected noise loss on the training rows.
     classes_ : ndarray of shape (n_classes,)
@@ -111,7 +118,7 @@ class NoiseAwareLinearModel(StoredInputEstimator):
         train_eps: Any = 0.0,
         train_eta: float = 0.0,
         loss: str = "auto",
-        n_bits: int = 8,
+        n_bits: int | str = "auto",
         storage: Any = None,
         random_state: Any = 0,
     ) -> None:
@@ -132,7 +139,7 @@ class NoiseAwareLinearModel(StoredInputEstimator):
         Parameters
         ----------
         X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
-            Bits or numbers, none missing.
+            The rows, as the wrapped model takes them.
         y : array-like of shape (n_samples,), default=None
             The targets. A frozen model needs none.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -146,26 +153,19 @@ class NoiseAwareLinearModel(StoredInputEstimator):
         X = self._check_rows(X, reset=True)
         weights = check_weights(sample_weight, X)
         used = slice(None) if weights.all() else np.flatnonzero(weights)
-        X_used = X if weights.all() else _safe_indexing(X, used)
+        X_used, weights = X if weights.all() else take_rows(X, used), weights[used]
+        self._fit_estimator(X, y, sample_weight)
         rates = self._fit_storage(X_used)
         train_rates = storage_rates(self.train_eps, self.storage_, "train_eps")
         extra_rates = net_rates(rates * self.adapt, train_rates)
-        is_refitted = self.train_eta or extra_rates.any()
-        if is_refitted and has_frozen_final(self._template()):
-            raise ValueError(
-                "adapt, train_eps and train_eta change the model, so it cannot be frozen. Pass it "
-                "without FrozenEstimator."
-            )
-        if self.train_eta and not is_classifier(self):
-            raise ValueError("train_eta is a rate of flipped labels, which needs a classifier.")
-
-        self._fit_estimator(X, y, sample_weight)
-        if is_refitted:
+        if self.train_eta or extra_rates.any():
+            self._check_refit()
             model = StoredModel(self.estimator_, self.storage_.levels_, X)
-            bits, targets = saturate(model.levels, check_numbers(X_used)), np.asarray(y)[used]
-            training = Training(model, bits, targets, weights[used], extra_rates, self.train_eta)
+            bits, targets = saturate(model.levels, read_cells(X_used)), np.asarray(y)[used]
+            training = Training(model, bits, targets, weights, extra_rates, self.train_eta)
             refit(training, np.random.default_rng(draw_seed(self.random_state)))
-        self.enl_ = self._problem(X_used, sample_weight=weights[used]).mean(rates)
+        self._set_rounding_loss(X_used, weights)
+        self.enl_ = self._problem(X_used, sample_weight=weights).mean(rates)
         return self
 
     def expected_noise_loss(self, X: Any, sample_weight: Any = None) -> float:
@@ -303,9 +303,20 @@ class NoiseAwareLinearModel(StoredInputEstimator):
             tags.classifier_tags.multi_label = tags.target_tags.multi_output = False
         return tags
 
+    def _structure(self) -> Delegation:
+        return Delegation(self.estimator_, self.storage_)
+
+    def _check_refit(self) -> None:
+        if has_frozen_final(self._template()):
+            raise ValueError(
+                "adapt, train_eps and train_eta change the model, so it cannot be frozen. Pass it "
+                "without FrozenEstimator."
+            )
+        if self.train_eta and not is_classifier(self):
+            raise ValueError("train_eta is a rate of flipped labels, which needs a classifier.")
+
     def _delegate(self, name: str, X: Any) -> np.ndarray:
-        X = self._check_rows(X, reset=False)
-        if hasattr(X, "select_dtypes"):  # Linear models trip over pandas' categorical numbers.
-            kinds = X.select_dtypes("category").dtypes
-            X = X.astype({column: kind.categories.dtype for column, kind in kinds.items()})
-        return getattr(self.estimator_, name)(X)
+        table = self._check_rows(X, reset=False)
+        if isinstance(self.estimator_, LogisticRegression) and categorical_columns(X):
+            table = as_frame_like(X, read_cells(X))  # Its scores would come as objects.
+        return getattr(self.estimator_, name)(table)

@@ -82,7 +82,7 @@ class Training:
 def refit(training: Training, rng: np.random.Generator) -> None:
     """Set the parameters of the model's final estimator, in place."""
     transformers, final = training.model.chain
-    if only_scales(transformers):
+    if only_scales(transformers) and training.model.levels.is_plain:
         if isinstance(final, _LEAST_SQUARES) and not getattr(final, "positive", False):
             return _refit_least_squares(final, training)
         if isinstance(final, linear_model.LogisticRegression):
@@ -96,7 +96,7 @@ def refit(training: Training, rng: np.random.Generator) -> None:
         if isinstance(final, naive_bayes.BernoulliNB) and _reads_stored_bits(final, training):
             counter = clone(final).set_params(binarize=None)
             return _refit_counts(final, counter, training, levels.low, levels.high)
-        if isinstance(final, naive_bayes.CategoricalNB) and levels.dtype is np.uint8:
+        if isinstance(final, naive_bayes.CategoricalNB) and levels.is_bits:
             return _refit_categorical(final, training)
     if training.eta or np.any(training.rates < 0):
         raise ValueError(
@@ -109,7 +109,7 @@ def refit(training: Training, rng: np.random.Generator) -> None:
 def _reads_stored_bits(model: Any, training: Training) -> bool:
     levels = training.model.levels
     if model.binarize is None:
-        return levels.dtype is np.uint8
+        return levels.is_bits
     return bool(np.all((levels.low <= model.binarize) & (levels.high > model.binarize)))
 
 

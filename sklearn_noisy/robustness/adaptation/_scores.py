@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import assert_all_finite, check_consistent_length, column_or_1d
 
-from sklearn_noisy.encoding.formats import FixedPointEncoder
+from sklearn_noisy.encoding.formats import StorageEncoder
 from sklearn_noisy.loss import SQUARED, Query
 from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness._rates import storage_rates
 
 
 def noisy_score(
-    model: Any, X: Any, y: Any, eps: Any, storage: FixedPointEncoder, **options: Any
+    model: Any, X: Any, y: Any, eps: Any, storage: StorageEncoder, **options: Any
 ) -> float:
     """The expected accuracy of a classifier, or the expected R^2 of a regressor."""
     if y is None:
@@ -30,12 +30,12 @@ def noisy_score(
         labels = np.where(is_known, labels, labels[is_known.argmax()])
         problem = Problem(model, X, storage, targets=labels, **options)
         misses = problem.evaluate(rates, mean_only=True).samples
-        return float(problem.shares @ (is_known * (1 - misses)))
+        return float(problem.row_weights @ (is_known * (1 - misses)))
 
     problem = Problem(model, X, storage, SQUARED, targets=y, **options)
-    shares, y = problem.shares, y.reshape(len(y), -1).astype(float)
-    errors = np.array([shares @ part(Query(rates, shares)).samples for part in problem.parts])
-    variances = shares @ (y - shares @ y) ** 2 * (np.ptp(y, axis=0) > 0)
+    weights, y = problem.row_weights, y.reshape(len(y), -1).astype(float)
+    errors = np.array([weights @ part(Query(rates, weights)).samples for part in problem.parts])
+    variances = weights @ (y - weights @ y) ** 2 * (np.ptp(y, axis=0) > 0)
     # As in r2_score, a constant target gives 1 if it is met and 0 if not.
     missed = np.divide(errors, variances, out=np.sign(errors), where=variances > 0)
     return float(1 - missed.mean())

@@ -12,11 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions, check_feature_names_in, fit_context
-from sklearn_noisy._tables import as_frame_like, check_numbers, is_frame
+from sklearn_noisy._tables import as_frame_like, check_column_order, is_frame, sparse_like
 from sklearn_noisy.encoding.formats import (
     check_bits,
-    check_column_order,
-    like,
+    read_cells,
     saturate,
 )
 from sklearn_noisy.robustness._base import StoredInputEstimator
@@ -60,7 +59,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         an upper limit.
     loss : {"auto", "change", "absolute", "squared"}, default="auto"
         By default, the chance that the class changes, or the absolute change of a regressor.
-    n_bits : int, default=8
+    n_bits : int or "auto", default="auto"
         The most bits that one numeric column is stored in.
     storage : FixedPointEncoder, default=None
         How the columns are stored, if not as ``FixedPointEncoder(n_bits)`` would. A fitted
@@ -85,6 +84,8 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         last is `loss_`. On a large problem the others are interpolated, to about 1%.
     matching_budget_ : int
         The smallest budget on that curve that does as well as `uniform_loss_`.
+    rounding_loss_ : float
+        The loss between the outputs on the training rows as given and as stored, with no flips.
     estimator_ : estimator
         The fitted model.
     storage_ : FixedPointEncoder
@@ -124,7 +125,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         budget: int | None = None,
         target_loss: float | None = None,
         loss: str = "auto",
-        n_bits: int = 8,
+        n_bits: int | str = "auto",
         storage: Any = None,
         random_state: Any = 0,
         verbose: bool | str = "auto",
@@ -156,9 +157,8 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
             The fitted allocator.
         """
         X = self._check_rows(X, reset=True)
-        rates = self._fit_storage(X)
+        rates = self._fit_model_and_storage(X, y)
         budget = self._check_budget(self.budget, rates.shape[1])
-        self._fit_estimator(X, y)
         problem = self._problem(X)
         pairs, curve = self._search(problem, rates, budget // 2)
         self.budget_ = budget if self.target_loss is None else 2 * int(pairs.sum())
@@ -190,7 +190,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         coded : {ndarray, CSR matrix} of shape (n_samples, copies_.sum())
             Zeros and ones as uint8, sparse if `X` is.
         """
-        bits = saturate(self.storage_.levels_, check_numbers(self._check_rows(X, reset=False)))
+        bits = saturate(self.storage_.levels_, read_cells(self._check_rows(X, reset=False)))
         is_sparse = sparse.issparse(bits)
         n_cells = self.copies_[bits.indices].sum() if is_sparse else len(bits) * self.copies_.sum()
         if n_cells > MAX_TRANSFORM_CELLS:
@@ -199,7 +199,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
                 "Pass fewer rows, or use plan_.encode, which packs them into bytes."
             )
         if is_sparse:
-            return like(X, sparse.csr_array(bits @ self._copy_matrix(np.uint8)))
+            return sparse_like(X, sparse.csr_array(bits @ self._copy_matrix(np.uint8)))
         return bits.repeat(self.copies_, axis=1)
 
     def inverse_transform(self, X: Any) -> Any:
@@ -217,12 +217,13 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         """
         check_is_fitted(self)
         coded = check_bits(X, int(self.copies_.sum()))
-        check_column_order(X, self)
+        if is_frame(X):
+            check_column_order(X, self.get_feature_names_out())
         if sparse.issparse(coded):
             votes = sparse.csr_array(coded @ self._copy_matrix(np.int32).T)
             votes.data = (votes.data > self.copies_[votes.indices] // 2).astype(np.uint8)
             votes.eliminate_zeros()
-            return like(X, self.storage_.levels_.from_bits(votes))
+            return sparse_like(X, self.storage_.levels_.from_bits(votes))
         values = self.plan_.decode(np.packbits(coded, axis=1))
         return as_frame_like(X, values, check_feature_names_in(self)) if is_frame(X) else values
 

@@ -1,24 +1,33 @@
 """A simulated noisy store."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import check_scalar
 
-from sklearn_noisy._tables import as_frame_like, is_frame
-from sklearn_noisy.encoding.formats import check_bits, like
-from sklearn_noisy.loss import FlipSource, Rows, check_noisy_size, chunks, draw_masks, noisy_copies
+from sklearn_noisy._tables import as_frame_like, column_names, is_frame, sparse_like
+from sklearn_noisy.encoding.formats import check_bits
+from sklearn_noisy.loss import BitRows, FlipSource, check_noisy_size, chunks, draw_masks
 from sklearn_noisy.robustness._problem import draw_seed
-from sklearn_noisy.robustness._rates import check_rates
+from sklearn_noisy.robustness._rates import check_rates, level_rates
 from sklearn_noisy.robustness.protection._plan import RepetitionPlan
 
+# Bytes that come without a plan are cut into rows of this length, as long rows are quicker.
 _ROW_BYTES = 256
+_CHUNK_BITS = 2**19
 
 
 def noisy_channel(
-    data: Any, eps: Any, *, plan: RepetitionPlan | None = None, random_state: Any = None
+    data: Any,
+    eps: Any,
+    *,
+    plan: RepetitionPlan | None = None,
+    burst_length: int = 1,
+    random_state: Any = None,
 ) -> Any:
-    """Flip bits at random, each on its own.
+    """Flip bits at random, each on its own or in bursts.
 
     Parameters
     ----------
@@ -31,6 +40,10 @@ def noisy_channel(
     plan : RepetitionPlan, default=None
         The plan that wrote the data. Rates are then given by feature or by stored bit, as to
         :class:`RedundancyAllocator`, and hold for all of that bit's copies.
+    burst_length : int, default=1
+        The number of neighbouring bits that flip together. Bursts start anywhere, so often that
+        each bit still flips at the rate `eps`. Where rates differ, bursts come at the highest, and
+        spare some of the bits that have a lower one.
     random_state : int, RandomState instance or None, default=None
         The seed. It gives the same flips for every kind of table.
 
@@ -45,41 +58,66 @@ def noisy_channel(
     >>> noisy_channel([[0, 0, 0, 0, 1, 1, 1, 1]], FlipRates(0, 0.5), random_state=0)
     array([[0, 0, 0, 0, ...]], dtype=uint8)
     """
+    check_scalar(burst_length, "burst_length", Integral, min_val=1)
     rng = np.random.default_rng(draw_seed(random_state))
     if isinstance(data, bytes | bytearray | memoryview):
         stream = np.frombuffer(data, np.uint8)
-        if plan is None:  # Any rows will do, and long ones are quicker.
+        if plan is None:
             octets = np.pad(stream, (0, -len(stream) % _ROW_BYTES)).reshape(-1, _ROW_BYTES)
             rates = check_rates(eps, np.zeros(1, int)).repeat(8 * _ROW_BYTES, axis=1)
         else:
-            octets, rates = plan.split_rows(stream), _coded_rates(eps, plan)
+            octets, rates = plan.split_rows(stream), _coded_rates(eps, plan, packed=True)
         pieces = []
-        for part in chunks(len(octets), 2**16 // octets.shape[1]):
+        for part in chunks(len(octets), _CHUNK_BITS // 8 // octets.shape[1]):
             bits = np.unpackbits(octets[part], axis=1, count=rates.shape[1])
-            pieces.append(np.packbits(_flip(bits, rates, rng), axis=1).tobytes())
+            pieces.append(np.packbits(_flip(bits, rates, burst_length, rng), axis=1).tobytes())
         return b"".join(pieces)[: len(stream)]
 
     bits = check_bits(data, None if plan is None else plan.row_bits)
     if plan is None:
-        rates = check_rates(eps, np.arange(bits.shape[1]), getattr(data, "columns", None))
+        rates = check_rates(eps, np.arange(bits.shape[1]), column_names(data))
     else:
-        rates = _coded_rates(eps, plan)
+        rates = _coded_rates(eps, plan, packed=False)
     parts = (
-        _flip(bits[part], rates, rng) for part in chunks(bits.shape[0], 2**19 // bits.shape[1])
+        _flip(bits[part], rates, burst_length, rng)
+        for part in chunks(bits.shape[0], _CHUNK_BITS // bits.shape[1])
     )
     if sparse.issparse(bits):
-        check_noisy_size(Rows.from_matrix(bits), rates, 1, "Pass fewer rows, or packed bytes.")
-        return like(data, sparse.vstack(list(parts), format="csr"))
+        check_noisy_size(BitRows.from_matrix(bits), rates, 1, "Pass fewer rows, or packed bytes.")
+        return sparse_like(data, sparse.vstack(list(parts), format="csr"))
     noisy = np.concatenate(list(parts))
     return as_frame_like(data, noisy) if is_frame(data) else noisy
 
 
-def _coded_rates(eps: Any, plan: RepetitionPlan) -> np.ndarray:
-    return check_rates(eps, plan.levels.bit_columns, plan.feature_names).repeat(plan.copies, axis=1)
+def _coded_rates(eps: Any, plan: RepetitionPlan, packed: bool) -> np.ndarray:
+    return level_rates(eps, plan.levels, plan.feature_names).repeat(plan.copies, axis=1)
 
 
-def _flip(bits: Any, rates: np.ndarray, rng: np.random.Generator) -> Any:
-    rows = Rows.from_matrix(bits)
+def _flip(bits: Any, rates: np.ndarray, burst_length: int, rng: np.random.Generator) -> Any:
+    if burst_length == 1:
+        masks = draw_masks(FlipSource.from_rates(rates), BitRows.from_matrix(bits), 1, False, rng)
+    else:
+        masks = _draw_bursts(bits, rates, burst_length, rng)
     if sparse.issparse(bits):
-        return noisy_copies(rows, rates, 1, rng)
-    return bits ^ draw_masks(FlipSource.from_rates(rates), rows, 1, False, rng).toarray()
+        return (sparse.csr_array(bits) != masks).astype(np.uint8)
+    return bits ^ masks.toarray()
+
+
+def _draw_bursts(
+    bits: Any, rates: np.ndarray, length: int, rng: np.random.Generator
+) -> sparse.csr_array:
+    """Masks of the bits that lie in a burst. A burst runs on from one row into the next."""
+    size, highest = bits.shape[0] * bits.shape[1], rates.max()
+    # A bit is spared only if no burst starts at it or at one of the length - 1 places before it.
+    n_places, start_rate = size + length - 1, -np.expm1(np.log1p(-highest) / length)
+    starts = np.sort(rng.choice(n_places, rng.binomial(n_places, start_rate), replace=False))
+    stops = np.minimum(starts + 1, size)
+    starts = np.maximum(starts + 1 - length, np.append(0, stops)[:-1])  # Overlaps flip once.
+    lengths = stops - starts
+    places = np.repeat(stops - lengths.cumsum(), lengths) + np.arange(lengths.sum())
+    rows, columns = np.divmod(places, bits.shape[1])
+    if len(places) and rates.min() < highest:
+        states = np.asarray(bits[rows, columns]).ravel()
+        is_kept = rng.random(len(places)) * highest < rates[states, columns]
+        rows, columns = rows[is_kept], columns[is_kept]
+    return sparse.csr_array((np.ones(len(rows), np.uint8), (rows, columns)), shape=bits.shape)

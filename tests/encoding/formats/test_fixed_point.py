@@ -1,6 +1,7 @@
 import naive_loss as naive
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -124,7 +125,7 @@ def test_moved_columns_are_not_decoded():
     encoder = FixedPointEncoder().set_output(transform="pandas")
     bits = encoder.fit_transform(X)
     assert_array_equal(encoder.inverse_transform(bits), X)
-    with pytest.raises(ValueError, match="'count_bit0' where transform writes 'flag'"):
+    with pytest.raises(ValueError, match="'count_bit0' where 'flag' belongs"):
         encoder.inverse_transform(bits.iloc[:, ::-1])
 
 
@@ -139,3 +140,80 @@ def test_huge_integers_that_are_far_apart_come_back_within_half_a_step():
     encoder = FixedPointEncoder().fit(X)
     gaps = encoder.inverse_transform(encoder.transform(X)) - X
     assert np.abs(gaps).max() <= 999e9 / 255 / 2
+
+
+def round_trip(encoder, X):
+    return encoder.inverse_transform(encoder.fit_transform(X))
+
+
+def test_a_width_for_each_column():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    encoder = FixedPointEncoder([2, 12, 5]).fit(X)
+    assert_array_equal(encoder.widths_, [2, 12, 5])
+    resized = FixedPointEncoder().fit(X).with_widths([2, 12, 5])
+    assert_array_equal(resized.transform(X), encoder.transform(X))
+    with pytest.raises(ValueError, match="one for each of the 3 columns"):
+        FixedPointEncoder([2, 12]).fit(X)
+
+
+@pytest.mark.parametrize("n_bits", [3, 32])
+def test_neighbouring_gray_levels_differ_in_one_bit(n_bits):
+    codes = np.random.default_rng(0).integers(2**n_bits - 1, size=(100, 1))
+    encoder = FixedPointEncoder(n_bits, value_range=(0, 2**n_bits - 1), gray=True).fit(codes)
+    assert_array_equal((encoder.transform(codes) ^ encoder.transform(codes + 1)).sum(axis=1), 1)
+    assert_array_equal(round_trip(encoder, codes), codes)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(("outlier", "kind"), [(60, "even"), (99999, "even"), (3e38, "uneven")])
+def test_an_outlier_does_not_blur_the_other_values(outlier, kind, container):
+    X = np.append(np.random.default_rng(0).normal(50, 5, 2000), outlier)[:, None]
+    back = sparse.csr_array(round_trip(encoder := FixedPointEncoder(), container(X))).toarray()
+    assert encoder.kinds_[0] == kind
+    assert (encoder.widths_[0] > 8) == (outlier == 99999)
+    assert np.abs(back - X)[:-1].mean() < 0.06
+    assert back[-1, 0] == pytest.approx(outlier, 1e-2)
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_a_few_repeated_values_are_kept_exactly(container):
+    X = np.resize([[101, 0.25, 0], [205, 0.5, 0.1], [990, 1.5, 0.7]], (30, 3))
+    back = round_trip(encoder := FixedPointEncoder(), container(X))
+    assert_array_equal(sparse.csr_array(back).toarray(), X)
+    assert encoder.kinds_.tolist() == ["table", "even", "table"]
+    assert encoder.levels_.code_values(0).tolist() == [101, 205, 990, 205]
+    with pytest.warns(UserWarning, match="^1 of the values"):
+        encoder.transform(container([[102, 0.5, 0]]))
+
+
+def test_columns_can_be_declared_categorical():
+    X = pd.DataFrame({"a": [1, 2, 9], "b": [1, 2, 9], "c": pd.Categorical([1, 1, 9], [1, 2, 9])})
+    for choice in ["b"], [1], [False, True, False]:
+        assert_array_equal(FixedPointEncoder(categorical=choice).fit(X).widths_, [4, 2, 2])
+    with pytest.raises(ValueError, match="categorical must give columns"):
+        FixedPointEncoder(categorical=["d"]).fit(X)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("library", ["pandas", "polars", "list"])
+def test_a_mixed_table_comes_back_and_no_flip_leaves_its_values(library):
+    rows = [["b", 1, 0.5, True], [None, 4, None, False], ["7", None, 2.0, None], ["b", 2, 1, True]]
+    X = {
+        "pandas": lambda: pd.DataFrame(rows).convert_dtypes(),
+        "polars": lambda: pl.DataFrame(rows, orient="row", strict=False),
+        "list": lambda: rows,
+    }[library]()
+    back = pd.DataFrame(round_trip(encoder := FixedPointEncoder(), X))
+    assert_array_equal(encoder.widths_, [2, 3, 8, 2])
+    assert_array_equal(back.isna(), pd.DataFrame(rows).isna())
+    assert back[0].dropna().tolist() == ["b", "7", "b"]
+    assert_allclose(back.iloc[:, 1:].astype(float), np.array(rows)[:, 1:].astype(float), atol=3e-3)
+    assert set(pd.Series(encoder.levels_.code_values(0)).dropna()) == {"b", "7"}
+
+
+def test_cells_without_a_code_are_refused_by_name():
+    encoder = FixedPointEncoder().fit(pd.DataFrame({"age": [1.5, 2, 3]}))
+    for cell, words in [(np.nan, "missing cells"), (np.inf, "infinity"), ("old", "text")]:
+        with pytest.raises(ValueError, match=f"Column 'age' of X holds {words}"):
+            encoder.transform(pd.DataFrame({"age": [cell]}))
