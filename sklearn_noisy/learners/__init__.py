@@ -1,3 +1,3 @@
 """Estimators that find the columns behind noisy labels."""
 
-from sklearn_noisy.learners._core import NothingFoundWarning, TruthTableWarning
+from sklearn_noisy.learners._core import NothingFoundWarning, TruthTableWarning, encode_table, new_generator

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_noisy import (
     BoostedParityClassifier,
@@ -15,7 +14,6 @@ from sklearn_noisy import (
     SparseParityClassifier,
     find_parities,
 )
-from sklearn_noisy.learners._core._boost_base import WeakLearner
 
 X = np.random.default_rng(0).integers(2, size=(2000, 6))
 y = X[:, 0] ^ X[:, 1]
@@ -99,16 +97,6 @@ def test_too_many_scores_or_output_cells():
 )
 def test_absurd_bounds_cost_nothing(model):
     assert_array_equal(model.fit(X, y).predict(X), y)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn_noisy.NothingFoundWarning")
-@pytest.mark.parametrize("booster", ["additive", "branching"])
-def test_no_further_class_is_searched_once_time_is_up(booster, monkeypatch):
-    searches = []
-    monkeypatch.setattr(WeakLearner, "search", lambda *_, **__: searches.append(1) or [])
-    with pytest.warns(ConvergenceWarning):
-        BoostedParityClassifier(booster=booster, max_time=1e-9).fit(X, np.arange(len(X)) % 100)
-    assert len(searches) == 1
 
 
 def test_unit_weights_leave_a_ranking_unchanged():

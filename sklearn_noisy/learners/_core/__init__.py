@@ -9,16 +9,6 @@ from sklearn_noisy.learners._core._base import (
     known_eta,
     new_generator,
 )
-from sklearn_noisy.learners._core._boost_base import (
-    LAST_RESORT,
-    QUICK,
-    THOROUGH,
-    Bits,
-    Rows,
-    WeakLearner,
-    bits_of_same_columns,
-    distinct_rows,
-)
 from sklearn_noisy.learners._core._cells import (
     BitSet,
     Cells,
@@ -29,8 +19,14 @@ from sklearn_noisy.learners._core._cells import (
     parity_values,
     xor_columns,
 )
-from sklearn_noisy.learners._core._residuals import Census, Scout
-from sklearn_noisy.learners._core._searcher import Contrast, Searcher, warn_out_of_time
+from sklearn_noisy.learners._core._searcher import (
+    LAST_RESORT,
+    QUICK,
+    THOROUGH,
+    Contrast,
+    Searcher,
+    warn_out_of_time,
+)
 from sklearn_noisy.learners._core._statistics import (
     column_importances,
     fisher_log_p,
@@ -39,11 +35,9 @@ from sklearn_noisy.learners._core._statistics import (
 )
 from sklearn_noisy.learners._core._table import EncodedTable, encode_table
 from sklearn_noisy.learners._core._training import TrainingSet, encode_training_set
-from sklearn_noisy.learners._core._training import TrainingSet as Training
 from sklearn_noisy.learners._core._truth_table import (
     TruthTableWarning,
     at_face_value,
-    deciding_bits,
     take_at_face_value,
     truth_table_bits,
     warn_truth_table,

@@ -127,9 +127,9 @@ class BitPredictor(BitLearner, Structured):
         """Return the bits that `_predict_bits` is given."""
         return np.flatnonzero(np.isin(self.encoder_.bit_columns_, self.support_))
 
+    @abstractmethod
     def _predict_bits(self, packed: Packed, n_rows: int) -> Reals:
         """Return each row's class probabilities, or its value, from the bits in use."""
-        raise NotImplementedError
 
     def _predict(self, X: Any) -> Reals:
         check_is_fitted(self)
@@ -147,9 +147,6 @@ class BitPredictor(BitLearner, Structured):
 class BitClassifier(ClassifierMixin, BitPredictor):
     """A `BitPredictor` of class probabilities."""
 
-    def _probabilities(self, X: Any) -> Reals:
-        return self._predict(X)
-
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Estimate the probability of each label, noise included.
 
@@ -163,8 +160,7 @@ class BitClassifier(ClassifierMixin, BitPredictor):
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        check_is_fitted(self)
-        return self._probabilities(X)
+        return self._predict(X)
 
     def predict(self, X: Any) -> NDArray:
         """Predict the likeliest label.

@@ -48,12 +48,6 @@ def group_rows(packed: Packed, n_rows: int) -> Cells:
     return Cells(of_row, len(distinct))
 
 
-def take_packed_rows(packed: Packed, n_rows: int, rows: NDArray[np.intp]) -> Packed:
-    """Return packed columns on some of their rows."""
-    by_row = transpose(packed.view(np.int64), np.arange(len(packed)), n_rows)
-    return transpose(by_row, rows, len(packed)).view(np.uint64)
-
-
 def xor_columns(packed: Packed, parities: Sequence[Collection[int]]) -> Packed:
     """Return one packed column for each parity."""
     values = np.empty((len(parities), packed.shape[1]), np.uint64)

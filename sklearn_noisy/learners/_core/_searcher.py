@@ -22,7 +22,9 @@ from sklearn_noisy.search import (
     search_parities,
 )
 
-_MIN_EFFORT = 5e6
+# Fractions of the budget for one round of a booster's searches.
+QUICK, THOROUGH, LAST_RESORT = 0.005, 0.04, 0.2
+_MIN_EFFORT = 5e6  # nominal nanoseconds: any search may take about what it costs to set up
 
 
 class Contrast(NamedTuple):
@@ -51,7 +53,7 @@ class Searcher:
     @property
     def exhausted(self) -> bool:
         """Whether the budget or the time is used up."""
-        return self.left <= 0 or self.out_of_time()
+        return self.out_of_time() or self.left <= 0
 
     @property
     def complete(self) -> bool:

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
-from sklearn_noisy._bits import first_equal_rows, pack_columns
+from sklearn_noisy._bits import first_equal_rows, pack_columns, take_rows
 from sklearn_noisy._sklearn_private import check_sample_weight
 from sklearn_noisy._weights import row_counts
 from sklearn_noisy.encoding import BitEncoder
-from sklearn_noisy.learners._core._cells import Packed, Reals, group_rows, take_packed_rows
+from sklearn_noisy.learners._core._cells import Packed, Reals, group_rows
 
 
 class EncodedTable:
@@ -82,7 +82,7 @@ class EncodedTable:
         keys = inputs * len(values) + codes
         _, firsts, members = np.unique(keys, return_index=True, return_inverse=True)
         rows, merged = used[firsts], copy(self)
-        merged.packed = take_packed_rows(self.packed, self.n_rows, rows)
+        merged.packed = take_rows(self.packed, rows)
         merged.sample_weight = np.bincount(members, self.sample_weight[used]).astype(float)
         merged.counts = np.bincount(members, self.counts[used]).astype(float)
         merged.starts = np.flatnonzero(np.diff(inputs[firsts], prepend=-1))

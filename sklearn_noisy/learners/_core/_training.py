@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sklearn_noisy.encoding import BitEncoder
-from sklearn_noisy.learners._core._cells import Packed, Reals, parity_values
+from sklearn_noisy.learners._core._cells import Reals, parity_values
 from sklearn_noisy.learners._core._labels import encode_labels
 from sklearn_noisy.learners._core._searcher import Contrast
 from sklearn_noisy.learners._core._table import EncodedTable, encode_table
@@ -68,22 +68,6 @@ class TrainingSet:
         for subset in subsets:
             hashes += hashes + parity_values(X.packed[X.usable[subset]], X.n_rows)
         return hashes
-
-    # What the learners that have not moved yet still read.
-    @property
-    def packed(self) -> Packed:
-        return self.X.packed
-
-    @property
-    def encoder(self) -> BitEncoder:
-        return self.X.encoder
-
-    @property
-    def weights(self) -> Reals:
-        return self.X.sample_weight
-
-    def row_counts(self) -> Reals:
-        return self.X.counts
 
 
 def encode_training_set(

@@ -60,21 +60,13 @@ def take_at_face_value(merged: TrainingSet, searcher: Searcher, alpha: float) ->
 
 def truth_table_bits(training: TrainingSet) -> NDArray[np.intp]:
     """Return the bits that the label depends on, or none unless the rows are a truth table."""
-    return deciding_bits(training.X.packed, training.X.usable, training.labels, training.X.counts)
-
-
-def deciding_bits(
-    packed: NDArray[np.uint64], inputs: NDArray, labels: NDArray[np.intp], weights: NDArray | None
-) -> NDArray[np.intp]:
-    if len(inputs) > math.log2(len(labels)):
-        return np.empty(0, np.intp)
-    cells = group_rows(packed[inputs], len(labels))
-    cell = (cells.patterns(packed[inputs]) @ 2 ** np.arange(len(inputs))[::-1])[cells.of_row]
-    if weights is not None:
-        cell, labels = cell[weights > 0], labels[weights > 0]
-    table = np.full(2 ** len(inputs), -1)
-    table[cell] = labels
-    if table.min() < 0 or (table[cell] != labels).any():
-        return np.empty(0, np.intp)
-    cube = table.reshape((2,) * len(inputs))
+    X, inputs = training.X, training.X.usable
+    if len(inputs) > math.log2(X.n_rows):
+        return inputs[:0]
+    cells = group_rows(X.packed[inputs], X.n_rows)
+    seen = training.class_counts(*cells) > 0
+    if not np.count_nonzero(seen.any(axis=1)) == seen.sum() == 2 ** len(inputs):
+        return inputs[:0]
+    cube = np.empty((2,) * len(inputs), np.intp)
+    cube[tuple(cells.patterns(X.packed[inputs]).T)] = seen.argmax(axis=1)
     return inputs[[np.diff(cube, axis=axis).any() for axis in range(cube.ndim)]]
