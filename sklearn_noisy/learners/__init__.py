@@ -1,3 +1,9 @@
 """Estimators that find the columns behind noisy labels."""
 
-from sklearn_noisy.learners._core import NothingFoundWarning, TruthTableWarning, encode_table, new_generator
+from sklearn_noisy.learners._core import (
+    CONSTRAINTS,
+    NothingFoundWarning,
+    TruthTableWarning,
+    encode_table,
+    new_generator,
+)

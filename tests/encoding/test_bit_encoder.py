@@ -110,7 +110,7 @@ def test_identifiers_cost_one_bit_and_are_not_stored():
 
 def test_unseen_cells():
     encoder = BitEncoder().fit([[0, "a"], [1, "b"], [2, "c"]])
-    assert encoder.transform([[-5, "A"], [0.7, "c"], [9, None], [None, "b"]]).tolist() == [
+    assert encoder.transform([[-5, "z"], [0.7, "c"], [9, None], [None, "b"]]).tolist() == [
         [0, 0, 0, 0, 0, 0],
         [1, 0, 1, 0, 0, 1],
         [1, 1, 0, 0, 0, 0],
@@ -321,10 +321,10 @@ def test_describe_with_free_bits():
         ([[1j]], ValueError, "Complex"),
         (pd.DataFrame({"a": [1j]}), ValueError, "Complex"),
         (column("?", 1), TypeError, "mixes text"),
-        (column({}, 1), TypeError, "column 0 holds dict"),
-        (pd.DataFrame({"a": [0], "b": pd.to_datetime(["2020"])}), TypeError, "1 holds datetime"),
-        (pl.DataFrame({"a": [[1, 2]]}), TypeError, "column 0 holds"),
-        (pl.DataFrame({"a": [{"b": 1, "c": 2}]}), TypeError, "column 0 holds"),
+        (column({}, 1), TypeError, "column 'x0' holds dict"),
+        (pd.DataFrame({"a": [0], "b": pd.to_datetime(["2020"])}), TypeError, "'b' holds datetime"),
+        (pl.DataFrame({"a": [[1, 2]]}), TypeError, "'a' holds"),
+        (pl.DataFrame({"a": [{"b": 1, "c": 2}]}), TypeError, "'a' holds"),
     ],
 )
 def test_bad_tables(X, error, message):

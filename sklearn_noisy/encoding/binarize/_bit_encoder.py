@@ -1,5 +1,6 @@
 """Any table to named bits."""
 
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -17,16 +18,18 @@ from sklearn_noisy._sklearn_private import (
     check_sample_weight,
     fit_context,
 )
+from sklearn_noisy._tables import categorical_columns
 from sklearn_noisy._weights import are_counts
-from sklearn_noisy.encoding.binarize._blocks import Sparse, sparse_blocks
-from sklearn_noisy.encoding.binarize._codebook import apply_codebook, fit_codebook
+from sklearn_noisy.encoding.binarize._blocks import Block, Dense, Sparse, sparse_blocks
+from sklearn_noisy.encoding.binarize._codebook import Encoded, apply_codebook, fit_codebook
 from sklearn_noisy.encoding.binarize._limits import (
     MAX_BITS_PER_COLUMN,
     MAX_CELLS,
     check_packed_size,
 )
-from sklearn_noisy.encoding.binarize._reading import check_table, refuse_decimals
-from sklearn_noisy.encoding.binarize._rules import Rules, choose_rules
+from sklearn_noisy.encoding.binarize._numerals import refuse_numbers_as_text
+from sklearn_noisy.encoding.binarize._reading import Reader, check_table, is_packed
+from sklearn_noisy.encoding.binarize._rules import Kind, Rules, choose_rules
 from sklearn_noisy.encoding.binarize._wording import describe_cells, name_bit
 from sklearn_noisy.encoding.formats import MAX_FILLED_CELLS
 
@@ -37,7 +40,8 @@ class BitEncoder(TransformerMixin, BaseEstimator):
     A two-valued column is one bit. A numeric column with few values gets a step at each, one with
     many is cut at quantiles, and text gets a bit a category. A column with missing cells (NaN,
     None, ``pandas.NA`` or the empty string) gets one more bit, and its other bits are 0 there.
-    The labels are never used, so that significance tests on the bits stay valid.
+    The encoder never sees the labels. A learner adds further bits to its own copy, where the labels
+    call for another cut or level, and pays for that choice in its p-values.
 
     Parameters
     ----------
@@ -47,12 +51,26 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         `max_bits` categories keeps the commonest.
     n_cuts : int, default=3
         The number of cuts, up to `max_bits`, in a numeric column with more values than that: the
-        median, then the quartiles, then the octiles, and so on.
+        median, then the quartiles, then the octiles, and so on. Dosages, which cluster at 0, 1 and
+        2, are cut between the clusters.
+    categorical : list of str or int, default=None
+        The names or positions of columns to take as categories, whatever they hold. Without this
+        or a categorical dtype, text that looks like amounts, such as ``"12.5%"``, is refused.
+    refine : bool, default=True
+        Whether a learner may add bits. If not, it uses just those that `fit` chooses.
 
     Attributes
     ----------
     bit_columns_ : ndarray of shape (n_bits,)
-        The input column of each bit. It is non-decreasing, and every column appears.
+        The input column of each bit. Every column appears, in order, before any bits that a
+        learner has added.
+    bit_levels_ : ndarray of shape (n_bits,)
+        A cell's level is the largest of these among its set bits, or else 0. Steps and categories
+        count from 1, the bit for missing cells has -1, and one that steps imply has 0.
+    missing_bits_ : ndarray of shape (n_features_in_,)
+        Each column's bit for missing cells, or -1.
+    text_columns_ : ndarray
+        The indices of the columns that were read as categories.
     n_features_in_ : int
         The number of columns seen at fit.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -76,11 +94,41 @@ class BitEncoder(TransformerMixin, BaseEstimator):
     _parameter_constraints: ClassVar[dict] = {
         "max_bits": [Interval(Integral, 1, MAX_BITS_PER_COLUMN, closed="both")],
         "n_cuts": [Interval(Integral, 1, None, closed="left")],
+        "categorical": ["array-like", None],
+        "refine": ["boolean"],
     }
 
-    def __init__(self, max_bits: int = 8, *, n_cuts: int = 3) -> None:
+    def __init__(
+        self,
+        max_bits: int = 8,
+        *,
+        n_cuts: int = 3,
+        categorical: Sequence[str | int] | None = None,
+        refine: bool = True,
+    ) -> None:
         self.max_bits = max_bits
         self.n_cuts = n_cuts
+        self.categorical = categorical
+        self.refine = refine
+
+    @property
+    def bit_columns_(self) -> NDArray[np.intp]:
+        return self._codebook.rules.column
+
+    @property
+    def bit_levels_(self) -> NDArray[np.intp]:
+        return self._codebook.rules.levels()
+
+    @property
+    def missing_bits_(self) -> NDArray[np.intp]:
+        rules, bits = self._codebook.rules, np.full(self.n_features_in_, -1)
+        own = np.flatnonzero(rules.kind == Kind.MISSING)
+        bits[rules.column[own]] = own
+        return bits
+
+    @property
+    def text_columns_(self) -> NDArray[np.intp]:
+        return np.array(sorted(self._codebook.texts), np.intp)
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Choose the bits of each column.
@@ -156,14 +204,13 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         n_rows : int
             The number of rows.
         """
-        table = self._check_table(X, reset=True)
-        n_rows = table.shape[0]
+        reader = self._reader(X, reset=True)
+        n_rows, n_columns = reader.table.shape
         weights = None if sample_weight is None else _whole_weights(sample_weight, n_rows)
-        self._check_size(table, weights)
-        codebook, packed = fit_codebook(table, weights, self.max_bits, self.n_cuts)
-        if codebook.categories:
-            refuse_decimals(table, list(codebook.categories), self._column_name)
-        self._codebook, self.bit_columns_ = codebook, codebook.rules.column
+        self._check_size(reader.table, weights)
+        self._codebook, packed = fit_codebook(
+            self._checked_blocks(reader), n_columns, weights, self.max_bits, self.n_cuts
+        )
         return packed, n_rows
 
     def transform_packed(
@@ -185,15 +232,33 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         n_rows : int
             The number of rows.
         """
+        encoded = self.read_bits(X, bits)
+        return encoded.packed, encoded.n_rows
+
+    def read_bits(self, X: Any, bits: ArrayLike | None = None) -> Encoded:
+        """Encode as :meth:`transform_packed` does, and mark the cells without a known value.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            A table with the columns seen at fit.
+        bits : array-like of int, default=None
+            The bits to compute, in any order. By default, all.
+
+        Returns
+        -------
+        encoded : named tuple
+            The bits as `packed`, and `n_rows`. In the same layout, `missing` and `unseen` mark the
+            rows on which a bit's cell is missing, or is a text that was not there at fit.
+        """
         check_is_fitted(self, "bit_columns_")
-        table = self._check_table(X, reset=False)
-        codebook, order = self._codebook, None
+        reader, codebook = self._reader(X), self._codebook
         if bits is not None:
-            distinct, order = np.unique(np.asarray(bits, np.intp), return_inverse=True)
-            codebook = codebook._replace(rules=self._rules_of(distinct))
-        check_packed_size(table.shape[0], len(self.bit_columns_ if order is None else order))
-        packed = apply_codebook(codebook, table, self.max_bits, self._column_name)
-        return packed if order is None else packed[order], table.shape[0]
+            codebook = codebook._replace(rules=self._rules_of(bits))
+        n_rows, columns = reader.table.shape[0], codebook.rules.column
+        check_packed_size(n_rows, len(columns))
+        blocks = reader.blocks(np.flatnonzero(np.bincount(columns)))
+        return apply_codebook(codebook, blocks, n_rows, self._column_name)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
         """Name all bits, as in ``flag``, ``vote=y``, ``snp>=1``, ``age>41.5``.
@@ -245,14 +310,14 @@ class BitEncoder(TransformerMixin, BaseEstimator):
             A condition on the column.
         """
         check_is_fitted(self, "bit_columns_")
-        rules = self._rules_of(range(*np.searchsorted(self.bit_columns_, [column, column + 1])))
+        rules = self._rules_of(np.flatnonzero(self.bit_columns_ == column))
         pattern = np.asarray(bit_values, np.intp)
         if pattern.shape != rules.column.shape or not len(pattern):
             raise ValueError(
                 f"Column {column} has {len(rules.column)} bits, but bit_values={bit_values!r}."
             )
         name = self._column_name(column)
-        return describe_cells(name, rules, self._codebook.categories.get(column), pattern)
+        return describe_cells(name, rules, self._codebook.categories(column), pattern)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -261,8 +326,50 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def _check_table(self, X: Any, reset: bool) -> Any:
-        return validate_data(self, check_table(X, self), reset=reset, skip_check_array=True)
+    def _reader(self, X: Any, reset: bool = False) -> Reader:
+        table = check_table(X, self)
+        if is_packed(table):
+            self._check_packed_columns(table, reset)
+        else:
+            validate_data(self, table, reset=reset, skip_check_array=True)
+        if reset:
+            self._categorical = self._find_categorical()
+        return Reader(table, self._categorical, self.max_bits + 1, self._column_name)
+
+    def _check_packed_columns(self, table: Any, reset: bool) -> None:
+        """Do what `validate_data` would, if it knew where such a table keeps its names."""
+        names = table.feature_names
+        if reset:
+            validate_data(self, np.empty((0, table.shape[1])), skip_check_array=True)
+            if names is not None:
+                self.feature_names_in_ = np.asarray(names, object)
+        elif table.shape[1] != self.n_features_in_ or not (
+            names is None or np.array_equal(names, getattr(self, "feature_names_in_", names))
+        ):
+            raise ValueError(
+                f"X must have the {self.n_features_in_} columns seen at fit, in the same order."
+            )
+
+    def _find_categorical(self) -> NDArray[np.intp]:
+        if self.categorical is None:
+            return np.empty(0, np.intp)
+        places: dict[Any, int] = {self._column_name(j): j for j in range(self.n_features_in_)}
+        places |= {j: j for j in range(self.n_features_in_)}
+        for column in self.categorical:
+            if isinstance(column, bool | np.bool_) or column not in places:
+                raise ValueError(f"categorical lists {column!r}, which is not a column of X.")
+        return np.array([places[column] for column in self.categorical], np.intp)
+
+    def _checked_blocks(self, reader: Reader) -> Iterator[Block]:
+        """Read all columns, and refuse amounts that are held as text."""
+        declared = None
+        for block in reader.blocks(np.arange(self.n_features_in_)):
+            if isinstance(block, Dense) and block.categories:
+                if declared is None:
+                    declared = {*categorical_columns(reader.table), *self._categorical}
+                if block.columns[0] not in declared:
+                    refuse_numbers_as_text(block.categories, self._column_name(block.columns[0]))
+            yield block
 
     def _check_size(self, table: Any, weights: NDArray | None) -> None:
         """Refuse too many bits before any are packed. Only sparse cells grow by being packed."""
@@ -303,7 +410,7 @@ class BitEncoder(TransformerMixin, BaseEstimator):
     def _name_rules(self, rules: Rules, column_names: list[str]) -> list[str]:
         fields = rules.column.tolist(), rules.kind.tolist(), rules.value.tolist()
         return [
-            name_bit(name, kind, value, self._codebook.categories.get(column))
+            name_bit(name, kind, value, self._codebook.categories(column))
             for name, column, kind, value in zip(column_names, *fields, strict=True)
         ]
 

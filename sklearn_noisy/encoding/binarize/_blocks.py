@@ -42,7 +42,7 @@ class Planes(NamedTuple):
         return packed
 
 
-class Bits(NamedTuple):
+class Flags(NamedTuple):
     """Columns of 0 and 1, already packed."""
 
     columns: NDArray[np.intp]
@@ -52,7 +52,7 @@ class Bits(NamedTuple):
     def encode(self, rules: Rules) -> NDArray[np.uint64]:
         """Pass the bits through, unless the columns held other values at fit."""
         if (rules.kind == Kind.FLAG).all():
-            return self.packed
+            return self.packed[rules.column]
         planes = np.stack([self.packed ^ _pack_ones(self.n_rows), self.packed])
         return Planes(self.columns, np.array([0.0, 1.0]), planes).encode(rules)
 
@@ -118,12 +118,7 @@ class Sparse(NamedTuple):
         return packed
 
 
-Block = Bits | Planes | Dense | Sparse
-
-
-def categories_of(block: Block) -> list[str]:
-    """Return the texts of a text column's block, and none for numbers."""
-    return (block.categories or []) if isinstance(block, Dense) else []
+Block = Flags | Planes | Dense | Sparse
 
 
 def dense_blocks(cells: NDArray, columns: NDArray[np.intp], max_levels: int) -> Iterator[Block]:
@@ -146,7 +141,7 @@ def sparse_blocks(cells: sparse.sparray, columns: NDArray[np.intp]) -> Iterator[
     if ((cells.data == 0) | (ones := cells.data == 1)).all():
         stored = cells.tocoo(copy=False)
         packed = _pack_entries(stored.row[ones], stored.col[ones], cells.shape)
-        yield Bits(columns, packed, cells.shape[0])
+        yield Flags(columns, packed, cells.shape[0])
         return
     assert_all_finite(cells.data, allow_nan=True, input_name="X")
     cells = sparse.csc_array(cells, dtype=np.float64)
@@ -156,14 +151,14 @@ def sparse_blocks(cells: sparse.sparray, columns: NDArray[np.intp]) -> Iterator[
 
 def _few_whole_numbers(
     cells: NDArray, columns: NDArray[np.intp], max_levels: int
-) -> Bits | Planes | None:
+) -> Flags | Planes | None:
     """Pack bits, signs, genotypes and the like, or return None for any other array."""
     if (narrowed := _narrow_to_bytes(cells)) is None:
         return None
     octets, missing = narrowed
     ones, binary = pack_matches(octets.view(np.uint8), 1)
     if binary and missing is None:
-        return Bits(columns, ones, len(cells))
+        return Flags(columns, ones, len(cells))
     values = range(int(octets.min()), int(octets.max()) + 1)
     if len(values) > min(max_levels, _MAX_PLANES):
         return None

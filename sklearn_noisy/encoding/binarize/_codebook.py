@@ -1,14 +1,13 @@
 """Fitting and applying the rules of a whole table, block by block."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits import count_words
-from sklearn_noisy.encoding.binarize._blocks import Bits, Block, categories_of
-from sklearn_noisy.encoding.binarize._reading import read_blocks
+from sklearn_noisy._bits import count_words, pack_columns
+from sklearn_noisy.encoding.binarize._blocks import Block, Dense, Flags
 from sklearn_noisy.encoding.binarize._rules import (
     Histogram,
     Kind,
@@ -17,80 +16,115 @@ from sklearn_noisy.encoding.binarize._rules import (
     concatenate_ranges,
     flag_rules,
 )
+from sklearn_noisy.encoding.binarize._texts import looks_like_hex, match_spellings
+
+# Among more texts than this, a new one is as ordinary as the rare ones seen at fit.
+_MAX_VOCABULARY = 1024
+
+
+class TextColumn(NamedTuple):
+    """What is kept of a column of categories."""
+
+    categories: list[str]  # those that the rules refer to
+    vocabulary: list[str] | None  # all that were seen, unless they are too many
+    is_hex: bool
 
 
 class Codebook(NamedTuple):
-    """Rules, sorted by column, and for each text column the categories that they refer to."""
+    """The rule of each bit, and what else is known of the columns."""
 
     rules: Rules
-    categories: dict[int, list[str]]
+    texts: dict[int, TextColumn]
+    n_values: NDArray[np.intp]  # by column, missing cells aside; 2 for any column of 0 and 1
+
+    def categories(self, column: int) -> list[str] | None:
+        """Return the texts that a column's rules refer to, or None if it holds numbers."""
+        return self.texts[column].categories if column in self.texts else None
+
+
+class Encoded(NamedTuple):
+    """Some bits of a table and, for each of them, the rows on which its cell has no known value."""
+
+    packed: NDArray[np.uint64]
+    missing: NDArray[np.uint64]
+    unseen: NDArray[np.uint64]  # a text that was not there at fit
+    n_rows: int
 
 
 def fit_codebook(
-    table: Any, weights: NDArray | None, max_bits: int, n_cuts: int
+    blocks: Iterable[Block], n_columns: int, weights: NDArray | None, max_bits: int, n_cuts: int
 ) -> tuple[Codebook, NDArray[np.uint64]]:
-    """Choose the rules for a checked table, and encode each block while it is at hand."""
-    parts, words, categories = [], [], {}
-    for block in read_blocks(table, np.arange(table.shape[1]), max_bits + 1):
-        if isinstance(block, Bits):
+    """Choose the rules, sorted by column, and encode each block while it is at hand."""
+    parts, words, texts, n_values = [], [], {}, np.full(n_columns, 2)
+    for block in blocks:
+        if isinstance(block, Flags):
             rules, packed = flag_rules(len(block.columns)), block.packed
         else:
-            histogram, texts = block.histogram(weights), categories_of(block)
-            rules = choose_rules(histogram, bool(texts), max_bits, n_cuts)
+            histogram = block.histogram(weights)
+            categories = block.categories if isinstance(block, Dense) else None
+            rules = choose_rules(histogram, bool(categories), max_bits, n_cuts)
             packed = block.encode(rules)
-            if texts:
-                rules, categories[int(block.columns[0])] = _keep_named(rules, histogram, texts)
+            n_values[block.columns] = np.bincount(histogram.column, ~np.isnan(histogram.value))
+            if categories:
+                rules, texts[int(block.columns[0])] = _keep_named(rules, histogram, categories)
         parts.append(rules._replace(column=block.columns[rules.column]))
         words.append(packed)
     if len(parts) == 1:
-        return Codebook(parts[0], categories), words[0]
+        return Codebook(parts[0], texts, n_values), words[0]
     rules = Rules.concatenate(parts)
     order = np.argsort(rules.column, kind="stable")
-    return Codebook(rules.take(order), categories), np.concatenate(words)[order]
+    return Codebook(rules.take(order), texts, n_values), np.concatenate(words)[order]
 
 
 def apply_codebook(
-    codebook: Codebook, table: Any, max_bits: int, name_of: Callable[[int], str]
-) -> NDArray[np.uint64]:
-    """Encode a checked table, reading only the columns that have rules."""
-    rules, categories = codebook
-    packed = np.empty((len(rules.column), count_words(table.shape[0])), np.uint64)
-    if not len(packed):
-        return packed
-    counts = np.bincount(rules.column)
+    codebook: Codebook, blocks: Iterable[Block], n_rows: int, name_of: Callable[[int], str]
+) -> Encoded:
+    """Encode the blocks of those columns that have rules."""
+    rules, texts, n_values = codebook
+    shape = len(rules.column), count_words(n_rows)
+    packed, missing, unseen = (np.zeros(shape, np.uint64) for _ in range(3))
+    order, counts = np.argsort(rules.column, kind="stable"), np.bincount(rules.column)
     first = np.cumsum(counts) - counts
-    was_text = np.zeros(table.shape[1], bool)
-    was_text[list(categories)] = True
-    for block in read_blocks(table, np.flatnonzero(counts), max_bits + 1):
-        lengths = counts[block.columns]
-        bits = concatenate_ranges(first[block.columns], lengths)
-        local = rules.take(bits)._replace(column=np.repeat(np.arange(len(lengths)), lengths))
-        if texts := categories_of(block):
-            column = block.columns[0]
-            local = _match_categories(local, categories.get(column), texts, name_of(column))
+    was_text = np.zeros(len(n_values), bool)
+    was_text[list(texts)] = True
+    for block in blocks:
+        places, lengths = np.arange(len(block.columns)), counts[block.columns]
+        bits = order[concatenate_ranges(first[block.columns], lengths)]
+        local = rules.take(bits)._replace(column=np.repeat(places, lengths))
+        if not isinstance(block, Flags):
+            missing[bits] = block.encode(Rules.of(places, Kind.MISSING))[local.column]
+        if isinstance(block, Dense) and block.categories:
+            if (local.kind != Kind.MISSING).any():
+                column = int(block.columns[0])
+                block, unseen[bits] = _recode(block, texts.get(column), name_of(column))
         elif was_text[block.columns].any():
             _refuse_numbers(block, np.flatnonzero(was_text[block.columns]), name_of)
         packed[bits] = block.encode(local)
-    return packed
+    return Encoded(packed, missing, unseen, n_rows)
 
 
-def _keep_named(rules: Rules, histogram: Histogram, texts: list[str]) -> tuple[Rules, list[str]]:
-    """Forget the categories without a bit, unless there is just one, which all zeros then name."""
+def _keep_named(rules: Rules, histogram: Histogram, texts: list[str]) -> tuple[Rules, TextColumn]:
+    """Number only the categories with a bit, and a single other one, which all zeros then name."""
     named = rules.value[rules.kind == Kind.EQUAL]
     seen = histogram.value[~np.isnan(histogram.value)]
     kept = seen if len(seen) == len(named) + 1 else named
     codes = np.searchsorted(kept, np.arange(len(texts)))
-    return rules.recode(codes), [texts[int(code)] for code in kept]
+    vocabulary = [texts[int(code)] for code in seen] if len(seen) <= _MAX_VOCABULARY else None
+    categories = [texts[int(code)] for code in kept]
+    return rules.recode(codes), TextColumn(categories, vocabulary, looks_like_hex(texts))
 
 
-def _match_categories(rules: Rules, fitted: list[str] | None, texts: list[str], name: str) -> Rules:
-    """Restate one column's rules in terms of the categories `texts` of a new table."""
-    if (rules.kind == Kind.MISSING).all():
-        return rules
+def _recode(block: Dense, fitted: TextColumn | None, name: str) -> tuple[Dense, NDArray[np.uint64]]:
+    """Number a new table's texts as at fit, with -1 for others, and mark the unseen ones."""
+    texts = block.categories or []
     if fitted is None:
         raise TypeError(f"Column {name!r} held numbers at fit, but now text such as {texts[0]!r}.")
-    index = {text: i for i, text in enumerate(texts)}
-    return rules.recode(np.array([index.get(text, -1) for text in fitted]))
+    matches = match_spellings(texts, fitted.vocabulary or fitted.categories)
+    index: dict[str | None, int] = {text: code for code, text in enumerate(fitted.categories)}
+    codes = np.array([*(index.get(match, -1) for match in matches), np.nan])
+    is_unseen = np.array([*(match is None for match in matches), False]) & bool(fitted.vocabulary)
+    cells = np.nan_to_num(block.cells, nan=len(texts)).astype(np.intp)
+    return block._replace(cells=codes[cells]), pack_columns(is_unseen[cells].T)
 
 
 def _refuse_numbers(block: Block, places: NDArray[np.intp], name_of: Callable[[int], str]) -> None:

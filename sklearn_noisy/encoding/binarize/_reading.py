@@ -1,36 +1,54 @@
-"""Reading arrays, sparse matrices and data frames as blocks of columns."""
+"""Reading arrays, sparse matrices, data frames and packed tables as blocks of columns."""
 
-import re
 from collections.abc import Callable, Iterator
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array
+from sklearn.utils import check_array, gen_batches
 
-from sklearn_noisy._tables import NUMERIC_KINDS, column_groups, is_frame, take_columns, take_rows
+from sklearn_noisy._bits import unpack_columns
+from sklearn_noisy._tables import NUMERIC_KINDS, column_groups, is_frame, take_columns
 from sklearn_noisy.encoding.binarize._blocks import (
     Block,
     Dense,
-    categories_of,
+    Planes,
     dense_blocks,
     sparse_blocks,
 )
 from sklearn_noisy.encoding.binarize._limits import check_shape
+from sklearn_noisy.encoding.binarize._texts import HEX_ADVICE, looks_like_hex
+from sklearn_noisy.encoding.binarize._wording import write_number
 
-_DECIMAL = re.compile(r"\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*")
-_MANY_DECIMALS = 32
-_SAMPLED_ROWS = 1000
+_PACKED_CELLS = 1 << 24  # read from a packed table at a time
+
+
+@runtime_checkable
+class PackedTable(Protocol):
+    """A table of few distinct values that is read without unpacking it, such as genotypes."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+
+    @property
+    def feature_names(self) -> Any:
+        """The names of the columns, or None."""
+
+    def value_planes(
+        self, columns: NDArray[np.intp]
+    ) -> tuple[NDArray[np.float64], NDArray[np.uint64]]:
+        """Return ascending values, with NaN last, and for each the packed rows that hold it."""
 
 
 def check_table(X: Any, estimator: BaseEstimator) -> Any:
     """Return a non-empty array, CSR or CSC matrix or data frame, without reading its cells."""
     if sparse.issparse(X) and X.ndim == 2:
         check_shape(*X.shape)  # A change of format already takes memory for each row.
-    elif is_frame(X):
+    elif is_frame(X) or is_packed(X):
         if 0 not in X.shape:
             return X
         X = np.empty(X.shape)
@@ -42,6 +60,9 @@ def check_table(X: Any, estimator: BaseEstimator) -> Any:
         # Left to itself, numpy would turn the numbers that stand beside text into text.
         array = np.asarray(X)
         X = np.array(X, dtype=object) if array.dtype.kind in "SU" else array
+    is_column = len(getattr(X, "shape", ())) == 1 and not sparse.issparse(X)
+    if is_column and looks_like_hex([cell for cell in X if isinstance(cell, str)]):
+        raise ValueError(f"X is one text a row, not a table. {HEX_ADVICE}")
     return check_array(
         X,
         accept_sparse=("csr", "csc"),
@@ -52,59 +73,95 @@ def check_table(X: Any, estimator: BaseEstimator) -> Any:
     )
 
 
-def read_blocks(table: Any, columns: NDArray[np.intp], max_levels: int) -> Iterator[Block]:
-    """Read only the given, increasing columns of a checked table, in blocks of any order."""
-    if len(columns) < table.shape[1]:
-        table = take_columns(table, columns)
-    for cells, places in column_groups(table) if is_frame(table) else [(table, slice(None))]:
-        group = columns[places]
-        if sparse.issparse(cells):
-            yield from sparse_blocks(cells, group)
-        elif cells.dtype.kind in NUMERIC_KINDS:
-            yield from dense_blocks(cells, group, max_levels)
+def is_packed(X: Any) -> bool:
+    """Tell whether X is a `PackedTable`. A data frame may have columns of any name."""
+    return not isinstance(X, np.ndarray) and not is_frame(X) and isinstance(X, PackedTable)
+
+
+class Reader(NamedTuple):
+    """Reads the columns of a checked table."""
+
+    table: Any
+    categorical: NDArray[np.intp]  # columns whose numbers are read as text
+    max_levels: int  # the most values that `Planes` may hold
+    name_of: Callable[[int], str]
+
+    def blocks(self, columns: NDArray[np.intp]) -> Iterator[Block]:
+        """Read only the given, increasing columns, in blocks of any order."""
+        if len(self.categorical):
+            declared = np.isin(columns, self.categorical)
+            yield from map(self.column, columns[declared].tolist())
+            columns = columns[~declared]
+        if not len(columns):
+            return
+        if is_packed(self.table):
+            for part in gen_batches(len(columns), 1 + _PACKED_CELLS // self.table.shape[0]):
+                yield Planes(columns[part], *self.table.value_planes(columns[part]))
+            return
+        for cells, group in self._arrays(columns):
+            if sparse.issparse(cells):
+                yield from sparse_blocks(cells, group)
+            elif cells.dtype.kind in NUMERIC_KINDS:
+                yield from dense_blocks(cells, group, self.max_levels)
+            else:
+                yield from self._object_blocks(cells, group)
+
+    def column(self, column: int) -> Dense:
+        """Read one column cell by cell."""
+        columns = np.array([column])
+        if is_packed(self.table):
+            values, planes = self.table.value_planes(columns)
+            cells = values[unpack_columns(planes[:, 0], self.table.shape[0]).argmax(axis=1)]
         else:
-            yield from _object_blocks(cells, group, max_levels)
+            cells = next(self._arrays(columns))[0]
+            cells = (cells.toarray() if sparse.issparse(cells) else cells)[:, 0]
+        if cells.dtype.kind in NUMERIC_KINDS and column not in self.categorical:
+            return Dense(columns, cells.astype(np.float64)[None])
+        return self._parse(cells, column)
+
+    def _arrays(self, columns: NDArray[np.intp]) -> Iterator[tuple[Any, NDArray[np.intp]]]:
+        table = self.table
+        if len(columns) < table.shape[1]:
+            table = take_columns(table, columns)
+        for cells, places in column_groups(table) if is_frame(table) else [(table, slice(None))]:
+            yield cells, columns[places]
+
+    def _object_blocks(self, cells: NDArray, columns: NDArray[np.intp]) -> Iterator[Block]:
+        """Read each column as text or as numbers, by what it holds."""
+        numbers = []
+        for column, objects in zip(columns.tolist(), cells.T, strict=True):
+            block = self._parse(objects, column)
+            if block.categories:
+                yield block
+            else:
+                numbers.append(block)
+        if numbers:
+            places, values, _ = zip(*numbers, strict=True)
+            yield from dense_blocks(np.vstack(values).T, np.concatenate(places), self.max_levels)
+
+    def _parse(self, cells: NDArray, column: int) -> Dense:
+        name = self.name_of(column)
+        if cells.dtype.kind not in "OSUT" + NUMERIC_KINDS:
+            raise _unusable(name, str(cells.dtype))
+        values, categories = parse_column(cells.tolist(), name, column in self.categorical)
+        return Dense(np.array([column]), values[None], categories)
 
 
-def refuse_decimals(table: Any, text_columns: list[int], name_of: Callable[[int], str]) -> None:
-    """Refuse measurements held as text: as categories, nearly all of them would get no bit."""
-    head = take_rows(table, slice(_SAMPLED_ROWS))
-    for block in read_blocks(head, np.array(sorted(text_columns)), 1):
-        texts = categories_of(block)
-        decimals = list(filter(_DECIMAL.fullmatch, texts))
-        if len(decimals) > max(_MANY_DECIMALS, len(texts) / 2):
-            raise TypeError(
-                f"Column {name_of(block.columns[0])!r} holds numbers as text, such as "
-                f"{decimals[0]!r}. Convert it to numbers, with NaN for missing cells, or if they "
-                "are codes, put a letter before each."
-            )
+def parse_column(
+    objects: list, name: str, is_declared: bool = False
+) -> tuple[NDArray[np.float64], list[str]]:
+    """Return numbers and no categories, or indices into sorted categories. NaN is missing.
 
-
-def _object_blocks(cells: NDArray, columns: NDArray[np.intp], max_levels: int) -> Iterator[Block]:
-    """Read each column as text or as numbers, by what it holds."""
-    if cells.dtype.kind not in "OSUT":
-        raise _unusable(columns[0], str(cells.dtype))
-    numbers = {}
-    for column, objects in zip(columns, cells.T, strict=True):
-        values, categories = _parse_column(objects.tolist(), column)
-        if categories:
-            yield Dense(np.array([column]), values[None], categories)
-        else:
-            numbers[column] = values
-    if numbers:
-        yield from dense_blocks(np.array([*numbers.values()]).T, np.array([*numbers]), max_levels)
-
-
-def _parse_column(objects: list, column: int) -> tuple[NDArray[np.float64], list[str]]:
-    """Return numbers and no categories, or indices into sorted categories. NaN is missing."""
+    In a column that `is_declared` to be categorical, numbers are categories too.
+    """
     types = set(map(type, objects))
     # Decimal and the types of pandas are known by name, to spare the imports.
     text_types = {t for t in types if issubclass(t, str | bytes) or t.__name__ == "Interval"}
     blank_types = {t for t in types if t.__name__ in ("NoneType", "NAType", "NaTType")}
     for kind in types - text_types - blank_types:
         if not issubclass(kind, Real | np.bool_) and kind.__name__ != "Decimal":
-            raise _unusable(column, kind.__name__)
-    if not text_types and not blank_types:
+            raise _unusable(name, kind.__name__)
+    if not text_types and not blank_types and not is_declared:
         return np.array(objects, np.float64), []
 
     code: dict[Any, float] = dict.fromkeys(objects, np.nan)
@@ -112,23 +169,27 @@ def _parse_column(objects: list, column: int) -> tuple[NDArray[np.float64], list
     for item in code:
         if type(item) in text_types:
             texts[item] = item.decode(errors="replace") if isinstance(item, bytes) else str(item)
-        elif type(item) not in blank_types:
-            code[item] = float(item)
+        elif type(item) not in blank_types and item == item:
+            if is_declared:
+                texts[item] = write_number(float(item))
+            else:
+                code[item] = float(item)
     categories = sorted(set(texts.values()) - {""})
-    if categories and (number := next((x for x in code if code[x] == code[x]), None)) is not None:
+    if categories and (numbers := [item for item in code if code[item] == code[item]]):
         raise TypeError(
-            f"Column {column} of X mixes text, such as {categories[0]!r}, with numbers, such as "
-            f"{number!r}. Convert it to one type, with None or NaN for missing cells."
+            f"Column {name!r} mixes text, such as {categories[0]!r}, with numbers, such as "
+            f"{numbers[0]!r}. Convert it to numbers, with NaN for missing cells. If its values "
+            f"are categories, pass encoder=BitEncoder(categorical=[{name!r}])."
         )
     index = {category: i for i, category in enumerate(categories)}
     code.update((item, index.get(text, np.nan)) for item, text in texts.items())
     return np.fromiter(map(code.__getitem__, objects), np.float64, len(objects)), categories
 
 
-def _unusable(column: int, type_name: str) -> Exception:
+def _unusable(name: str, type_name: str) -> Exception:
     if type_name.startswith("complex"):
-        return ValueError(f"Complex data not supported, but column {column} of X is complex.")
+        return ValueError(f"Complex data not supported, but column {name!r} is complex.")
     return TypeError(
         f"Each cell of the X argument must be a string, a real number or missing, but column "
-        f"{column} holds {type_name}. Convert or drop that column."
+        f"{name!r} holds {type_name}. Convert or drop that column."
     )

@@ -6,7 +6,9 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-RARE_SHARE = 0.01  # Among too many categories, a rarer one gets no bit.
+_RARE_FRACTION = 0.01  # Among too many categories, a rarer one gets no bit.
+# A dosage column has this fraction of its cells this near to 0, 1 or 2. Even values have half.
+_DOSAGE_FRACTION, _DOSAGE_RADIUS = 0.8, 0.25
 
 
 class Kind(IntEnum):
@@ -64,6 +66,16 @@ class Rules(NamedTuple):
         value[equal] = codes[value[equal].astype(np.intp)]
         return self._replace(value=value, low=value - 0.5, high=value + 0.5)
 
+    def levels(self) -> NDArray[np.intp]:
+        """Return what `BitEncoder.bit_levels_` describes."""
+        is_step = self.kind < Kind.EQUAL
+        has_steps = np.bincount(self.column, is_step)[self.column] > 0
+        ranked = np.flatnonzero(is_step | (self.kind == Kind.EQUAL) & ~has_steps)
+        ranked = ranked[np.lexsort((self.low[ranked], self.column[ranked]))]
+        levels, columns = -(self.kind == Kind.MISSING).astype(np.intp), self.column[ranked]
+        levels[ranked] = 1 + np.arange(len(ranked)) - np.searchsorted(columns, columns)
+        return levels
+
     def hold(self, cells: NDArray) -> NDArray[np.bool_]:
         """Test row i of the 2-D `cells` (or its only row) by rule i."""
         passed = cells > self.low[:, None]
@@ -84,7 +96,7 @@ class Histogram(NamedTuple):
     value: NDArray[np.float64]
     weight: NDArray[np.float64]
 
-    def take(self, index: NDArray) -> Self:
+    def take(self, index: NDArray | slice) -> Self:
         """Select entries."""
         return type(self)(*(field[index] for field in cast(tuple[NDArray, ...], self)))
 
@@ -112,6 +124,9 @@ def choose_rules(histogram: Histogram, is_text: bool, max_bits: int, n_cuts: int
         many = n_levels > max_bits + 1
         parts = _level_rules(histogram, bounds[:-1], np.where(many, 0, n_levels), max_bits)
         if many.any():
+            dosages = _find_dosages(histogram, bounds, np.flatnonzero(many)) if max_bits > 2 else []
+            many[dosages] = False
+            parts += _dosage_rules(histogram, bounds, np.array(dosages, np.intp))
             parts.append(_cut_rules(histogram, bounds, np.flatnonzero(many), min(n_cuts, max_bits)))
     rules = Rules.concatenate([*parts, Rules.of(incomplete, Kind.MISSING)])
     return rules.take(np.argsort(rules.column, kind="stable"))
@@ -136,8 +151,8 @@ def _level_rules(
             column[middle],
             Kind.EQUAL,
             value=value[middle],
-            low=_midpoint(value[middle - 1], value[middle]),
-            high=_midpoint(value[middle], value[middle + 1]),
+            low=midpoint(value[middle - 1], value[middle]),
+            high=midpoint(value[middle], value[middle + 1]),
         ),
     ]
 
@@ -145,13 +160,45 @@ def _level_rules(
 def _step_rules(column: NDArray, below: NDArray, value: NDArray, alone: NDArray | bool) -> Rules:
     is_flag = alone & (value == 1) & ((below == 0) | (below == -1))
     kind = np.where(is_flag, Kind.FLAG, Kind.AT_LEAST)
-    return Rules.of(column, kind, value=value, below=below, low=_midpoint(below, value))
+    return Rules.of(column, kind, value=value, below=below, low=midpoint(below, value))
 
 
-def _midpoint(low: NDArray, high: NDArray) -> NDArray[np.float64]:
+def midpoint(low: NDArray, high: NDArray) -> NDArray[np.float64]:
     """Part two values halfway, so that a number unseen at fit reads as the nearer one."""
     middle = low / 2 + high / 2
     return np.where(middle < high, middle, low)
+
+
+def _find_dosages(
+    histogram: Histogram, bounds: NDArray[np.intp], columns: NDArray[np.intp]
+) -> list[int]:
+    """Return the columns whose values cluster at 0, 1 and 2, as imputed genotypes do."""
+    lowest, highest = histogram.value[bounds[columns]], histogram.value[bounds[columns + 1] - 1]
+    in_range = (lowest > -0.5) & (highest < 2.5) & (np.rint(lowest) < np.rint(highest))
+    dosages = []
+    for column in columns[in_range].tolist():
+        _, value, weight = histogram.take(np.s_[bounds[column] : bounds[column + 1]])
+        genotype = np.rint(value).astype(np.intp)
+        sizes = np.bincount(genotype, weight)
+        near = np.bincount(genotype, weight * (np.abs(value - genotype) < _DOSAGE_RADIUS))
+        # The rarer genotypes must cluster too, or any skewed fraction would pass.
+        excess, commonest = near - _DOSAGE_FRACTION * sizes, sizes.argmax()
+        if excess[commonest] >= 0 and np.delete(excess, commonest).sum() >= 0:
+            dosages.append(column)
+    return dosages
+
+
+def _dosage_rules(
+    histogram: Histogram, bounds: NDArray[np.intp], columns: NDArray[np.intp]
+) -> list[Rules]:
+    """Cut between the genotypes that occur, and single out the middle one of three."""
+    has_0 = histogram.value[bounds[columns]] <= 0.5
+    has_2 = histogram.value[bounds[columns + 1] - 1] > 1.5
+    return [
+        Rules.of(columns[has_0], Kind.ABOVE, value=0.5, low=0.5),
+        Rules.of(columns[has_2], Kind.ABOVE, value=1.5, low=1.5),
+        Rules.of(columns[has_0 & has_2], Kind.EQUAL, value=1, low=0.5, high=1.5),
+    ]
 
 
 def _cut_rules(
@@ -170,14 +217,14 @@ def _cut_rules(
     gap -= target - weight_before[gap - 1] < weight_before[gap] - target
     gap = np.clip(gap, start + 1, stop - 1).ravel()
     gap = gap[np.sort(np.unique(gap, return_index=True)[1])]
-    cut = _short_decimal_between(histogram.value[gap - 1], histogram.value[gap])
+    cut = short_decimal_between(histogram.value[gap - 1], histogram.value[gap])
     return Rules.of(histogram.column[gap], Kind.ABOVE, value=cut, low=cut)
 
 
-def _short_decimal_between(low: NDArray, high: NDArray) -> NDArray[np.float64]:
+def short_decimal_between(low: NDArray, high: NDArray) -> NDArray[np.float64]:
     """Round the midpoints to few digits, so that a bit's name is both short and exact."""
     with np.errstate(all="ignore"):  # Extreme gaps overflow or vanish, and are cut at `low`.
-        middle, slack = _midpoint(low, high), high / 4 - low / 4
+        middle, slack = midpoint(low, high), high / 4 - low / 4
         cut = low.copy()
         finest = np.floor(np.log10(slack))
         for exponent in finest, finest + 1, finest + 2:
@@ -198,7 +245,7 @@ def _category_rules(histogram: Histogram, n_levels: int, max_bits: int) -> Rules
         chosen = np.arange(n_levels)
     else:
         commonest = np.argsort(-histogram.weight, kind="stable")[:max_bits]
-        common = histogram.weight[commonest] >= RARE_SHARE * histogram.weight.sum()
+        common = histogram.weight[commonest] >= _RARE_FRACTION * histogram.weight.sum()
         chosen = np.sort(commonest[: max(common.sum(), 1)])
     column, code, _ = histogram.take(chosen)
     return Rules.of(column, Kind.EQUAL, value=code, low=code - 0.5, high=code + 0.5)

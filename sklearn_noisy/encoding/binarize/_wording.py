@@ -23,7 +23,7 @@ def name_bit(name: str, kind: Kind, value: float, categories: list[str] | None) 
         return name
     if kind == Kind.MISSING:
         return f"{name} is missing"
-    level = _quote_category(categories[int(value)]) if categories else _number(value)
+    level = _quote_category(categories[int(value)]) if categories else write_number(value)
     return f"{name}{_OPERATORS[kind]}{level}"
 
 
@@ -35,7 +35,7 @@ def describe_cells(name: str, rules: Rules, categories: list[str] | None, patter
         if len(categories) == (rules.kind == Kind.EQUAL).sum():
             levels = np.append(levels, -1)  # Any text without a bit of its own.
     else:
-        levels = np.unique([rules.value, rules.below])
+        levels = np.unique([rules.low, rules.high] if is_cut else [rules.value, rules.below])
         levels = levels[np.isfinite(levels)]
         if is_cut or not len(levels):
             levels = np.append(levels, np.inf)  # Each interval is stood for by its upper end.
@@ -43,7 +43,7 @@ def describe_cells(name: str, rules: Rules, categories: list[str] | None, patter
     bits = rules.hold(np.append(levels, np.nan)[None])
     fits = ((bits == pattern[:, None]) | (pattern[:, None] < 0)).all(axis=0)
     # Without a bit for them, missing cells share the zeros of a level, and go unmentioned.
-    present, missing = fits[:-1], fits[-1] and rules.kind[-1] == Kind.MISSING
+    present, missing = fits[:-1], fits[-1] and (rules.kind == Kind.MISSING).any()
     if not fits.any():
         raise ValueError(f"No value of {name} gives the bits {pattern.tolist()}.")
     if not present.any():
@@ -52,8 +52,10 @@ def describe_cells(name: str, rules: Rules, categories: list[str] | None, patter
         return f"{name} is anything" if fits[-1] else f"{name} is not missing"
     if categories:
         words = _category_words(name, categories, present)
+    elif is_cut and (value := _singled_out(rules, bits[:, :-1], ~present)) is not None:
+        words = f"{name}!={value}"
     else:
-        words = " or ".join(_range_words(name, levels, present, is_cut))
+        words = " or ".join(_range_words(name, rules, bits[:, :-1], levels, present))
     return f"{words} or missing" if missing else words
 
 
@@ -74,17 +76,27 @@ def _category_words(name: str, categories: list[str], present: NDArray[np.bool_]
     return f"{name} {'not in' if negated else 'in'} {{{', '.join(listed)}}}"
 
 
-def _range_words(name: str, levels: NDArray, present: NDArray[np.bool_], is_cut: bool) -> list[str]:
+def _singled_out(rules: Rules, bits: NDArray[np.bool_], chosen: NDArray[np.bool_]) -> str | None:
+    """Return the value whose own bit holds on just the chosen levels, if there is one."""
+    values = rules.value[(rules.kind == Kind.EQUAL) & (bits == chosen).all(axis=1)]
+    return write_number(values[0]) if len(values) else None
+
+
+def _range_words(
+    name: str, rules: Rules, bits: NDArray[np.bool_], levels: NDArray, present: NDArray[np.bool_]
+) -> list[str]:
     """Word each run of neighbouring levels."""
-    words = []
+    words, is_cut = [], (rules.kind == Kind.ABOVE).any()
     for fits, group in groupby(range(len(levels)), present.__getitem__):
         if not fits:
             continue
         run = list(group)
         first, last = run[0], run[-1]
-        low, high = _number(levels[first - is_cut]), _number(levels[last])
+        low, high = write_number(levels[first - is_cut]), write_number(levels[last])
         if first == last and not is_cut:
             words.append(f"{name}={high}")
+        elif value := _singled_out(rules, bits, np.isin(np.arange(len(levels)), run)):
+            words.append(f"{name}={value}")
         elif first == 0:
             words.append(f"{name}<={high}")
         elif last == len(levels) - 1:
@@ -94,7 +106,7 @@ def _range_words(name: str, levels: NDArray, present: NDArray[np.bool_], is_cut:
     return words
 
 
-def _number(value: float) -> str:
+def write_number(value: float) -> str:
     """Write the shortest text that reads back as `value`, in single precision if it is one."""
     if not float(value).is_integer() and value == float(np.float32(value)):
         return str(np.float32(value))

@@ -8,6 +8,7 @@ from sklearn_noisy.learners._core._base import (
     NothingFoundWarning,
     known_eta,
     new_generator,
+    warn_nothing_found,
 )
 from sklearn_noisy.learners._core._cells import (
     BitSet,
@@ -24,6 +25,7 @@ from sklearn_noisy.learners._core._searcher import (
     QUICK,
     THOROUGH,
     Contrast,
+    Coverage,
     Searcher,
     warn_out_of_time,
 )

@@ -1,9 +1,11 @@
 """What every learner shares: parameters, encoding, labels, and the classifier methods."""
 
 import math
+import warnings
 from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,9 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_noisy._bits import unpack_columns
 from sklearn_noisy._sklearn_private import Interval, StrOptions, fit_context
 from sklearn_noisy._structure import ColumnFunction, Structured
-from sklearn_noisy.encoding import BitEncoder
+from sklearn_noisy.encoding import HEX_ADVICE, BitEncoder
 from sklearn_noisy.learners._core._cells import Packed, Reals
+from sklearn_noisy.learners._core._table import EncodedTable
 from sklearn_noisy.learners._core._training import encode_training_set
+from sklearn_noisy.learners._core._unknown import Background
 from sklearn_noisy.search import Clock
 
 # Constraints on the parameters that mean the same in every learner.
@@ -49,6 +53,13 @@ class NothingFoundWarning(UserWarning):
     """
 
 
+def warn_nothing_found(message: str, X: EncodedTable) -> None:
+    """Say that the model predicts the prior, and point out text that may be why."""
+    if X.refiner.holds_hex:
+        message += f" X has a column of text that is read as categories. {HEX_ADVICE}"
+    warnings.warn(message, NothingFoundWarning, stacklevel=5)
+
+
 def new_generator(random_state: Any) -> np.random.Generator:
     """Return the search's generator for a `random_state` parameter."""
     if isinstance(random_state, Integral):  # Seeding a RandomState takes as long as a small fit.
@@ -79,9 +90,9 @@ class BitLearner(BaseEstimator, metaclass=ABCMeta):
         y : array-like of shape (n_samples,)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Whole numbers are row counts. Other weights are scale-free, and count as
-            ``sum(w)**2 / sum(w**2)`` rows in significance tests. To weight classes, use
-            weights that are not whole, or they will pass for further evidence.
+            Whole numbers are the same as repeated rows, which are further evidence only in a table
+            so narrow that rows would repeat anyway. Other weights are scale-free, and count as
+            ``sum(w)**2 / sum(w**2)`` rows in significance tests.
 
         Returns
         -------
@@ -97,7 +108,11 @@ class BitLearner(BaseEstimator, metaclass=ABCMeta):
         if hasattr(self.encoder_, "feature_names_in_"):
             self.feature_names_in_ = self.encoder_.feature_names_in_
         self._fit_bits(training, clock, new_generator(self.random_state))
+        self._finish(training.X)
         return self
+
+    def _finish(self, X: EncodedTable) -> None:
+        """Keep what the fitted model needs of the training table."""
 
     def _encode(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Any:
         """Return what `_fit_bits` learns from: a target, and a `EncodedTable` as its `X`."""
@@ -122,6 +137,9 @@ class BitPredictor(BitLearner, Structured):
     """A `BitLearner` whose output on a row is a function of a few of its bits."""
 
     support_: NDArray[np.intp]
+    # Whether a missing cell is unknown unless the model reads its column's bit for missing cells.
+    # Otherwise it is unknown only in a column that was complete at fit.
+    _averages_missing: ClassVar[bool] = False
 
     def _bits_in_use(self) -> NDArray[np.intp]:
         """Return the bits that `_predict_bits` is given."""
@@ -131,17 +149,29 @@ class BitPredictor(BitLearner, Structured):
     def _predict_bits(self, packed: Packed, n_rows: int) -> Reals:
         """Return each row's class probabilities, or its value, from the bits in use."""
 
-    def _predict(self, X: Any) -> Reals:
+    def _finish(self, X: EncodedTable) -> None:
+        bits = self._bits_in_use()
+        missing = X.missing_bits[X.column_of[bits]]
+        is_unknown = ~np.isin(missing, bits) if self._averages_missing else missing < 0
+        self._background = Background.of(X, bits, is_unknown)
+
+    def _predict(self, X: Any, predict_bits: Callable[[Packed, int], Reals] | None = None) -> Reals:
+        """Apply `_predict_bits`, or a stand-in for it, and average over unknown cells."""
         check_is_fitted(self)
-        return self._predict_bits(*self.encoder_.transform_packed(X, self._bits_in_use()))
+        encoded = self.encoder_.read_bits(X, self._bits_in_use())
+        return self._background.predict(predict_bits or self._predict_bits, encoded)
 
     def _structure(self) -> ColumnFunction:
         bits = self._bits_in_use()
+        columns = self.encoder_.bit_columns_[bits]
+        distinct, firsts = np.unique(columns, return_index=True)
 
         def features(X: Any) -> NDArray[np.uint8]:
-            return unpack_columns(*self.encoder_.transform_packed(X, bits))
+            encoded = self.encoder_.read_bits(X, bits)
+            unknown = self._background.unknown_cells(encoded)[firsts]
+            return unpack_columns(np.concatenate([encoded.packed, unknown]), encoded.n_rows)
 
-        return ColumnFunction(self.encoder_.bit_columns_[bits], features)
+        return ColumnFunction(np.append(columns, distinct), features)
 
 
 class BitClassifier(ClassifierMixin, BitPredictor):

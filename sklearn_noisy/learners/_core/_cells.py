@@ -1,25 +1,39 @@
 """Packed columns combined by XOR, and rows grouped by the values that they have in them."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits import transpose, unpack_columns
+from sklearn_noisy._bits import first_equal_rows, transpose, unpack_columns
 
 BitSet = frozenset[int]
 Packed = NDArray[np.uint64]
 Reals = NDArray[np.float64]
 
-_MAX_COUNTED_BITS = 16  # With more bits, sorting the rows is cheaper than counting all patterns.
+_MAX_KEY_BITS = 16  # With more bits, it is cheaper to transpose the table.
+_SPARE_KEYS = 8  # a row: with more possible keys, sorting is cheaper than counting
 
 
 class Cells(NamedTuple):
-    """Groups of rows with equal bits. None is empty, and their order depends only on the bits."""
+    """Groups of rows, none of them empty."""
 
     of_row: NDArray[np.intp]
     n_cells: int
+
+    @classmethod
+    def of(cls, keys: NDArray) -> Self:
+        """Group rows by keys that are not negative, in the order of the keys."""
+        if keys.dtype.kind == "V" or keys.max() > _SPARE_KEYS * len(keys):
+            distinct, of_row = np.unique(keys, return_inverse=True)
+            return cls(of_row, len(distinct))
+        ranks = np.cumsum(np.bincount(keys.astype(np.intp, copy=False)) > 0) - 1
+        return cls(ranks.take(keys), int(ranks[-1]) + 1)
+
+    def split(self, codes: NDArray[np.intp]) -> Self:
+        """Part each cell by a further number for each row, from 0 on."""
+        return self.of(self.of_row * (codes.max() + 1) + codes)
 
     def representatives(self) -> NDArray[np.intp]:
         """Return one row of each cell."""
@@ -33,19 +47,28 @@ class Cells(NamedTuple):
         return (packed.view(np.uint8)[:, rows >> 3].T >> (rows & 7)[:, None] & 1).astype(np.uint8)
 
 
-def group_rows(packed: Packed, n_rows: int) -> Cells:
-    """Group rows by their values in some packed columns."""
-    if len(packed) <= _MAX_COUNTED_BITS:
-        codes = np.zeros(n_rows, np.uint16)
+def group_rows(packed: Packed, n_rows: int, in_order: bool = False) -> Cells:
+    """Group rows by their values in some packed columns.
+
+    With `in_order`, or with few columns, the cells' order does not depend on that of the rows.
+    """
+    if len(packed) <= _MAX_KEY_BITS:
+        keys = np.zeros(n_rows, np.uint16)
         for values in unpack_columns(packed, n_rows).T:
-            codes += codes
-            codes += values
-        ranks = np.cumsum(np.bincount(codes) > 0) - 1
-        return Cells(ranks.take(codes), int(ranks[-1]) + 1)
+            keys += keys
+            keys += values
+        return Cells.of(keys)
     rows = transpose(packed.view(np.int64), np.arange(len(packed)), n_rows)
-    keys = rows.view(f"V{rows[0].nbytes}") if rows.shape[1] > 1 else rows
-    distinct, of_row = np.unique(keys[:, 0], return_inverse=True)
-    return Cells(of_row, len(distinct))
+    if not in_order:
+        return Cells.of(first_equal_rows(rows) + 1)
+    return Cells.of(rows.view(f"V{rows[0].nbytes}" if rows.shape[1] > 1 else np.uint64)[:, 0])
+
+
+def surely_distinct(packed: Packed, n_rows: int) -> bool:
+    """Tell quickly whether one word's worth of columns tells all rows apart."""
+    picks = np.linspace(0, len(packed) - 1, min(len(packed), 64)).astype(np.intp)
+    keys = np.sort(transpose(packed.view(np.int64), picks, n_rows)[:, 0])
+    return bool((keys[1:] != keys[:-1]).all())
 
 
 def xor_columns(packed: Packed, parities: Sequence[Collection[int]]) -> Packed:

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from sklearn_noisy.encoding import plain_spelling
+
 MAX_CLASSES = 1024
 
 
@@ -20,6 +22,14 @@ def encode_labels(y: Any) -> tuple[NDArray, NDArray[np.intp]]:
             f"y has {len(classes)} classes, but the limit is {MAX_CLASSES}, as each needs its own "
             "search. Is it an identifier, or a measurement that should be binned?"
         )
+    spellings: dict[str, str] = {}
+    for label in classes.tolist():
+        if isinstance(label, str) and spellings.setdefault(plain_spelling(label), label) != label:
+            raise ValueError(
+                f"y has the labels {spellings[plain_spelling(label)]!r} and {label!r}, which "
+                "differ only in case or spaces. Spell them alike or, if they are two classes, "
+                "rename one."
+            )
     return classes, labels
 
 

@@ -1,5 +1,6 @@
 """The many parity searches of one fit, under one budget and one clock."""
 
+import math
 import sys
 import warnings
 from collections import Counter
@@ -34,6 +35,14 @@ class Contrast(NamedTuple):
     weights: Reals
 
 
+class Coverage(NamedTuple):
+    """What a search has shown. `SearchReport` documents the fields."""
+
+    complete: bool
+    ruled_out: dict[int, float]
+    max_time_needed: float | None = None
+
+
 class Searcher:
     """Runs searches, and keeps track of the effort and time left and of what was ruled out."""
 
@@ -44,6 +53,7 @@ class Searcher:
         self._costs: Counter[str] = Counter()
         self._latest: list[SearchReport] = []
         self._n_bits = 0
+        self._time_needed: float | None = None  # by the latest search
 
     def out_of_time(self) -> bool:
         """Tell whether the clock has run out, in which case the caller must stop."""
@@ -90,7 +100,7 @@ class Searcher:
         settings = self.settings._replace(**changes)
         packed = packed if among is None else packed[among]
         effort = min(effort, max(self.left, _MIN_EFFORT))
-        self._latest, self._n_bits = [], len(packed)
+        self._latest, self._n_bits, self._time_needed = [], len(packed), None
         found: list[Parity] = []
         for done, (members, weights) in enumerate(contrasts):
             if not (weights[members].any() and weights[~members].any()):
@@ -103,46 +113,77 @@ class Searcher:
                 effort / (n_contrasts - done),
             )
             parities, report = search_parities(sample, settings, part, self.clock, self.rng)
-            self._charge(report)
+            self._charge(report, part)
             effort -= report.effort
             found += parities
         if among is not None:
             found = [Parity(tuple(among[list(bits)].tolist()), log_p) for bits, log_p in found]
         return sorted(found, key=lambda parity: parity.log_p_value)
 
-    def _charge(self, report: SearchReport) -> None:
+    def _charge(self, report: SearchReport, allowed: float) -> None:
         self._latest.append(report)
         self._costs.update({name: part * report.effort for name, part in report.methods.items()})
         self.left -= report.effort
         self.timed_out |= report.timed_out
+        if report.max_time_needed is not None:  # That is for a search that has the whole budget.
+            needed = report.max_time_needed * max(1, self.budget / max(allowed, 1))
+            self._time_needed = max(self._time_needed or 0, _rounded_up(needed))
 
-    def coverage(self) -> tuple[bool, dict[int, float]]:
+    def coverage(self) -> Coverage:
         """Tell whether the latest `search` was complete, and what it ruled out for every class."""
         reports = [report.ruled_out for report in self._latest]
         if not reports:  # Nothing was left to explain.
-            return True, dict.fromkeys(range(1, min(self.settings.r or 0, self._n_bits) + 1), 0.5)
+            longest = min(self.settings.r or 0, self._n_bits)
+            return Coverage(True, dict.fromkeys(range(1, longest + 1), 0.5))
         sizes = [size for size in reports[0] if all(size in report for report in reports)]
-        return self.complete, {size: min(report[size] for report in reports) for size in sizes}
+        ruled_out = {size: min(report[size] for report in reports) for size in sizes}
+        return Coverage(self.complete, ruled_out, self._time_needed)
 
-    def report(self, complete: bool, ruled_out: dict[int, float]) -> SearchReport:
-        """Report a `coverage` together with the effort of all searches."""
-        effort = self.budget - self.left
+    def report(
+        self,
+        complete: bool,
+        ruled_out: dict[int, float],
+        max_time_needed: float | None = None,
+        *,
+        rows: str = "the training rows",
+    ) -> SearchReport:
+        """Report a `coverage` of some `rows`, together with the effort of all searches."""
+        effort = sum(self._costs.values())
         methods = {name: cost / max(1, effort) for name, cost in self._costs.most_common()}
-        return SearchReport(
-            complete, ruled_out, self.timed_out, None, methods, effort, self.clock.elapsed
+        outcome = complete, ruled_out, self.timed_out, None, methods, effort, self.clock.elapsed
+        return SearchReport(*outcome, max_time_needed, rows)
+
+    def explain_nothing(self, sought: str) -> str:
+        """Say that the fit found nothing, what the latest search showed, and what might help."""
+        remedy = "r" if self.complete else "max_time"
+        return (
+            f"No significant {sought} of up to r={self.settings.r} bits was found, so the model "
+            f"predicts the prior. {self.report(*self.coverage())} Raise {remedy}, alpha or the "
+            "number of rows."
         )
 
     def warn_if_cut_short(self, detail: str = "") -> None:
         """Say so if the clock, and not the search, ended the fit."""
         if self.timed_out:
+            if not detail and self._time_needed is not None:
+                detail = str(self.report(*self.coverage()))
             warn_out_of_time(self.clock.max_time, detail)
+
+
+def _rounded_up(seconds: float) -> float:
+    """Round up to two digits."""
+    if not 0 < seconds < math.inf:
+        return seconds
+    digits = 1 - math.floor(math.log10(seconds))
+    return round(math.ceil(round(seconds * 10**digits, 6)) / 10**digits, digits)
 
 
 def warn_out_of_time(max_time: float, detail: str = "") -> None:
     """Say that the clock, and not the search, ended a fit."""
     warnings.warn(
         f"The search reached max_time={max_time:g} s and returned the best result so far, which "
-        f"may differ from run to run. Raise max_time, or lower r or eta. {detail}".rstrip(),
+        f"may differ from run to run. Raise max_time, which may be inf, or lower r or eta. "
+        f"{detail}".rstrip(),
         ConvergenceWarning,
         stacklevel=5,
     )

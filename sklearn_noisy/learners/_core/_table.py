@@ -1,6 +1,6 @@
 """A training table as bits, apart from any target."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from copy import copy
 from functools import cached_property
 from typing import Any, Self
@@ -11,53 +11,71 @@ from sklearn.base import clone
 
 from sklearn_noisy._bits import first_equal_rows, pack_columns, take_rows
 from sklearn_noisy._sklearn_private import check_sample_weight
-from sklearn_noisy._weights import row_counts
-from sklearn_noisy.encoding import BitEncoder
-from sklearn_noisy.learners._core._cells import Packed, Reals, group_rows
+from sklearn_noisy._weights import are_counts, row_counts
+from sklearn_noisy.encoding import MIN_LEVEL_ROWS, BitEncoder, Refiner, Splits
+from sklearn_noisy.learners._core._cells import (
+    Cells,
+    as_mask,
+    group_rows,
+    surely_distinct,
+)
+from sklearn_noisy.learners._core._copies import DistinctRows, discount_copies
+
+_MAX_LEVEL_COLUMNS = 100  # of numbers; in a wider table, the others are refined only once in use
 
 
 class EncodedTable:
-    """The packed bits of a table, and how much each row counts.
+    """The packed bits of a table, to which more can be added, and how much each row counts.
 
     Attributes
     ----------
     packed : ndarray of shape (n_bits, n_words)
-        The bits of `encoder`.
+        The bits of `encoder`. The first `n_first_bits` were chosen without the target.
+    surcharges : ndarray of shape (n_bits,)
+        The evidence, in nats, that pays for having chosen each bit by the target.
     sample_weight : ndarray of shape (n_rows,)
         The weights as the user gave them.
     counts : ndarray of shape (n_rows,)
-        How many rows each row counts as in a significance test.
+        How many rows each row counts as in a search or a test. Copies count for nothing.
+    weights : ndarray of shape (n_rows,)
+        The user's weights, scaled to the sum of `counts`. Probabilities are fitted to these.
     starts : ndarray
         After `merged`, the first of each run of rows that differ only in their target.
     """
 
     starts: NDArray[np.intp]
 
-    def __init__(self, encoder: BitEncoder, packed: Packed, sample_weight: Reals) -> None:
-        self.encoder, self.packed, self.sample_weight = encoder, packed, sample_weight
-        self.counts = row_counts(sample_weight)
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.counts)
+    def __init__(self, X: Any, sample_weight: ArrayLike | None, encoder: BitEncoder) -> None:
+        self.encoder = encoder
+        self.packed, self.n_rows = encoder.fit_packed(X, sample_weight)
+        self.n_first_bits, self.surcharges = len(self.packed), np.zeros(len(self.packed))
+        self.sample_weight = np.ones(self.n_rows)
+        if sample_weight is not None:
+            self.sample_weight = check_sample_weight(
+                sample_weight, np.empty((self.n_rows, 0)), dtype=np.float64
+            )
+        self.counts = self.weights = row_counts(self.sample_weight)
+        self.refiner = Refiner(encoder, X, self.counts)
+        self._source: tuple[Self, NDArray[np.intp]] | None = None  # of a merged table
 
     @property
     def column_of(self) -> NDArray[np.intp]:
         """The input column of each bit."""
         return self.encoder.bit_columns_
 
-    @property
-    def weights(self) -> Reals:
-        """The user's weights on the scale of `counts`, for fitting probabilities."""
-        return self.counts
+    @cached_property
+    def missing_bits(self) -> NDArray[np.intp]:
+        """Each column's bit for missing cells, or -1."""
+        return self.encoder.missing_bits_
 
     @cached_property
     def usable(self) -> NDArray[np.intp]:
-        """The bits that vary on the rows that count, and neither repeat nor negate another."""
-        word, place = divmod(int(np.argmax(self.counts > 0)), 64)
+        """The first bits that vary on the rows with weight, and repeat or negate no other."""
+        packed, used = self.packed[: self.n_first_bits], self.sample_weight > 0
+        word, place = divmod(int(used.argmax()), 64)
         # With one row's values taken off, complements are equal and constants are zero.
-        varying = self.packed ^ -(self.packed[:, [word]] >> np.uint64(place) & np.uint64(1))
-        varying &= pack_columns(self.counts[:, None] > 0)
+        varying = packed ^ -(packed[:, [word]] >> np.uint64(place) & np.uint64(1))
+        varying &= pack_columns(used[:, None])
         return np.flatnonzero(first_equal_rows(varying.view(np.int64)) == np.arange(len(varying)))
 
     def bits_of(self, columns: ArrayLike) -> NDArray[np.intp]:
@@ -70,23 +88,112 @@ class EncodedTable:
         """Return all bits of the input columns that these parities read."""
         return self.bits_of(self.column_of[list(frozenset().union(*parities))])
 
+    def known(self, bits: ArrayLike) -> NDArray[np.bool_]:
+        """Tell which rows have no missing cell in the columns of these bits."""
+        missing = self.missing_bits[self.column_of[np.asarray(bits, np.intp)]]
+        return ~as_mask(np.bitwise_or.reduce(self.packed[missing[missing >= 0]]), self.n_rows)
+
+    @property
+    def coarse_columns(self) -> NDArray[np.intp]:
+        """The columns whose first bits lose values, if the encoder lets a learner add bits."""
+        return self.refiner.lossy_columns[: None if self.encoder.refine else 0]
+
+    @cached_property
+    def level_columns(self) -> NDArray[np.intp]:
+        """The coarse columns to look through even when not in use: a level may show in no bit."""
+        texts = np.intersect1d(self.coarse_columns, self.encoder.text_columns_)
+        numbers, n_values = np.setdiff1d(self.coarse_columns, texts), self.refiner.n_values
+        numbers = numbers[n_values[numbers] * MIN_LEVEL_ROWS <= self.counts.sum()]
+        fewest_values = np.argsort(n_values[numbers], kind="stable")[:_MAX_LEVEL_COLUMNS]
+        return np.union1d(texts, numbers[fewest_values])
+
+    def splits(self, column: int) -> Splits:
+        """Return every threshold of a column, and every level with enough rows."""
+        if self._source is None:
+            return self.refiner.splits(column)
+        return self._source[0].splits(column).on_rows(self._source[1])
+
+    def add_split(self, splits: Splits, index: int) -> int:
+        """Return the bit for one of `splits`, which is appended unless it is there."""
+        return int(self.add_splits(splits, [index])[0])
+
+    def add_splits(self, splits: Splits, indices: Collection[int]) -> NDArray[np.intp]:
+        """Do so for several."""
+        if self._source is None:
+            bits = np.array([self.refiner.bit_for(splits, index) for index in indices], np.intp)
+        else:
+            bits = self._source[0].add_splits(self._source[0].splits(splits.column), indices)
+        new = {bit: i for bit, i in zip(bits, indices, strict=True) if bit >= len(self.packed)}
+        if new:
+            values = pack_columns(np.array([splits.holds(index) for index in new.values()]).T)
+            self.packed = np.concatenate([self.packed, values])
+            self.surcharges = np.append(self.surcharges, np.full(len(new), splits.surcharge))
+        return bits
+
     def merged(self, target: NDArray) -> tuple[Self, NDArray[np.intp]]:
         """Merge equal rows with equal targets, drop those without weight, and sort the rest.
 
         The result is the same for a weight as for repeats, in any order. With it comes one old row
-        for each new one.
+        for each new one. From then on, bits are added to the merged table only.
         """
-        used = np.flatnonzero(self.sample_weight)
-        values, codes = np.unique(target[used], return_inverse=True)
-        inputs = group_rows(self.packed, self.n_rows).of_row[used]
-        keys = inputs * len(values) + codes
-        _, firsts, members = np.unique(keys, return_index=True, return_inverse=True)
-        rows, merged = used[firsts], copy(self)
-        merged.packed = take_rows(self.packed, rows)
-        merged.sample_weight = np.bincount(members, self.sample_weight[used]).astype(float)
-        merged.counts = np.bincount(members, self.counts[used]).astype(float)
-        merged.starts = np.flatnonzero(np.diff(inputs[firsts], prepend=-1))
+        used, inputs = np.flatnonzero(self.sample_weight), self._equal_rows(in_order=True).of_row
+        pairs = Cells(inputs[used], self.n_rows).split(_codes(target[used]))
+        rows, merged = used[pairs.representatives()], copy(self)
+        merged.packed, merged.n_rows = take_rows(self.packed, rows), len(rows)
+        merged.sample_weight, merged.counts, merged.weights = (
+            np.bincount(pairs.of_row, weights[used]).astype(float)
+            for weights in (self.sample_weight, self.counts, self.weights)
+        )
+        merged.starts = np.flatnonzero(np.diff(inputs[rows], prepend=-1))
+        merged._source = self, rows
         return merged, rows
+
+    def discount_copies(self, target: NDArray) -> None:
+        """Set `counts` so that copies of a row are not further evidence."""
+        used, is_whole = np.flatnonzero(self.sample_weight), are_counts(self.sample_weight)
+        repeats = self.sample_weight[used] if is_whole else np.ones(len(used))
+        if repeats.max() == 1 and (
+            self.refiner.n_values.max() == len(used) or surely_distinct(self.packed, self.n_rows)
+        ):
+            return
+        inputs = Cells.of(self._equal_rows().of_row[used])
+        if inputs.n_cells == 2 ** len(self.usable) and not len(self.refiner.lossy_columns):
+            return  # Every pattern is there.
+        pairs = inputs.split(codes := _codes(target[used]))
+        firsts, before = pairs.representatives(), np.bincount(pairs.of_row, repeats)
+        distinct = self._distinct_rows(used[inputs.representatives()])
+        after = discount_copies(distinct, inputs.of_row[firsts], codes[firsts], before)
+        if (after != before).any():
+            kept = np.zeros(self.n_rows)
+            kept[used[firsts]] = (
+                np.bincount(pairs.of_row, self.sample_weight[used]) / before * after
+            )
+            self.counts = row_counts(kept)
+            self.weights = self.weights * (self.counts.sum() / self.weights.sum())
+
+    def _equal_rows(self, in_order: bool = False) -> Cells:
+        """Group the rows by their cells, which may differ where their bits do not."""
+        cells = group_rows(self.packed[: self.n_first_bits], self.n_rows, in_order)
+        for column in self.refiner.lossy_columns.tolist():
+            if cells.n_cells == self.n_rows:
+                break
+            cells = cells.split(self.splits(column).codes + 1)
+        return cells
+
+    def _distinct_rows(self, rows: NDArray[np.intp]) -> DistinctRows:
+        lossy = self.refiner.lossy_columns
+        bits = self.usable[~np.isin(self.column_of[self.usable], lossy)]
+
+        def codes() -> Iterator[NDArray[np.intp]]:
+            return (self.splits(column).codes[rows] + 1 for column in lossy.tolist())
+
+        return DistinctRows(
+            len(rows), np.ascontiguousarray(take_rows(self.packed[bits], rows)), codes
+        )
+
+
+def _codes(target: NDArray) -> NDArray[np.intp]:
+    return np.unique(target, return_inverse=True)[1]
 
 
 def encode_table(
@@ -95,15 +202,16 @@ def encode_table(
     encoder: BitEncoder | None = None,
     target: NDArray | None = None,
 ) -> EncodedTable:
-    """Check a table and its weights, and fit a copy of `encoder` to it.
+    """Check a table and its weights, fit a copy of `encoder` to it, and discount copied rows.
 
     `target` holds a number for each row: a class's position, or a measurement.
     """
-    encoder = BitEncoder() if encoder is None else clone(encoder)
-    packed, n_rows = encoder.fit_packed(X, sample_weight)
-    if target is not None and len(target) != n_rows:
+    table = EncodedTable(X, sample_weight, BitEncoder() if encoder is None else clone(encoder))
+    target = np.zeros(table.n_rows) if target is None else target
+    if len(target) != table.n_rows:
         raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: [{n_rows}, {len(target)}]"
+            "Found input variables with inconsistent numbers of samples: "
+            f"[{table.n_rows}, {len(target)}]"
         )
-    weights = check_sample_weight(sample_weight, np.empty((n_rows, 0)), dtype=np.float64)
-    return EncodedTable(encoder, packed, weights)
+    table.discount_copies(target)
+    return table

@@ -54,14 +54,14 @@ def take_at_face_value(merged: TrainingSet, searcher: Searcher, alpha: float) ->
     limits = {"n_contrasts": n_contrasts, "r": None, "alpha": alpha / n_contrasts}
     if not searcher.search(X.packed, merged.contrasts(), searcher.allowance(0), **limits):
         warn_truth_table(alpha)
-    X.counts = at_face_value(X.counts)
+    X.counts = X.weights = at_face_value(X.counts)
     return TrainingSet(X, merged.classes, merged.labels)
 
 
 def truth_table_bits(training: TrainingSet) -> NDArray[np.intp]:
     """Return the bits that the label depends on, or none unless the rows are a truth table."""
     X, inputs = training.X, training.X.usable
-    if len(inputs) > math.log2(X.n_rows):
+    if len(inputs) > math.log2(X.n_rows) or len(X.refiner.lossy_columns):
         return inputs[:0]
     cells = group_rows(X.packed[inputs], X.n_rows)
     seen = training.class_counts(*cells) > 0

@@ -29,9 +29,9 @@ class Axis(NamedTuple):
 
     def describe(self, encoder: BitEncoder, pattern: NDArray) -> str:
         """Word the cells that give a pattern, in which -1 stands for either value."""
-        first, stop = np.searchsorted(encoder.bit_columns_, [self.column, self.column + 1])
-        values = np.full(stop - first, -1)
-        values[self.bits - first] = pattern
+        own = np.flatnonzero(encoder.bit_columns_ == self.column)
+        values = np.full(len(own), -1)
+        values[np.searchsorted(own, self.bits)] = pattern
         return encoder.describe(self.column, values)
 
 

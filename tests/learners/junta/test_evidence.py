@@ -56,15 +56,16 @@ def test_the_best_p_value_is_valid_over_all_orders_of_the_labels():
 def test_additions_rank_bits_by_chi_square_within_cells(seed):
     rng = np.random.default_rng(seed)
     X, y = rng.integers(2, size=(333, 12)), rng.integers(3, size=333)
-    weights = rng.integers(4, size=333)
-    rows, labels = X.repeat(weights, 0), y.repeat(weights)
+    evidence = evidence_of(X, y)
+    evidence.X.counts = weights = rng.integers(4, size=333).astype(float)
+    rows, labels = X.repeat(weights.astype(int), 0), y.repeat(weights.astype(int))
     gains = np.zeros(12)
     for bit, value in itertools.product(range(1, 12), (0, 1)):
         inside = rows[:, 0] == value
         table = stats.contingency.crosstab(rows[inside, bit], labels[inside]).count
         test = stats.chi2_contingency(table, correction=False)
         gains[bit] += test.statistic - test.dof
-    assert evidence_of(X, y, weights).additions(frozenset([0])) == np.argsort(-gains)[:3].tolist()
+    assert evidence.additions(frozenset([0])) == np.argsort(-gains)[:3].tolist()
 
 
 def test_cells_of_many_bits_are_the_distinct_rows():

@@ -1,0 +1,108 @@
+"""Every way to part one column in two, for learners that let the labels choose."""
+
+import math
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_noisy.encoding.binarize._blocks import Dense
+from sklearn_noisy.encoding.binarize._rules import Kind, Rules, midpoint, short_decimal_between
+
+MIN_LEVEL_ROWS = 4  # Fewer rows cannot pay for the choice of their level.
+
+
+class Splits:
+    """The thresholds of a column, in ascending order, and then its levels with enough rows.
+
+    Attributes
+    ----------
+    codes : ndarray of shape (n_rows,)
+        Each row's position among the column's distinct `values`, or -1 if it is missing.
+    n_cuts : int
+        The number of thresholds. Split ``i < n_cuts`` holds where ``codes > i``.
+    levels : ndarray
+        Split ``n_cuts + i`` holds where ``codes == levels[i]``.
+    """
+
+    def __init__(
+        self,
+        column: int,
+        values: NDArray[np.float64],
+        texts: list[str] | None,
+        codes: NDArray[np.intp],
+        levels: NDArray[np.intp],
+        is_cut: bool,
+    ) -> None:
+        self.column, self.values, self.texts, self.codes = column, values, texts, codes
+        self.levels, self._is_cut = levels, is_cut
+        self.n_cuts = 0 if texts else max(len(values) - 1, 0)
+
+    @classmethod
+    def of(cls, block: Dense, counts: NDArray[np.float64], is_cut: bool) -> Self:
+        """List the splits of a block's only column, on rows that count this much."""
+        cells = np.where(counts > 0, block.cells[0], np.nan)
+        values, codes = np.unique(cells, return_inverse=True)
+        codes[np.isnan(cells)], values = -1, values[~np.isnan(values)]
+        common = np.bincount(codes + 1, counts, len(values) + 1)[1:] >= MIN_LEVEL_ROWS
+        if block.categories:
+            texts = [block.categories[code] for code in values.astype(np.intp)]
+        else:  # The lowest and highest levels are thresholds already.
+            texts, common[:1], common[-1:] = None, False, False
+        return cls(int(block.columns[0]), values, texts, codes, np.flatnonzero(common), is_cut)
+
+    def __len__(self) -> int:
+        return self.n_cuts + len(self.levels)
+
+    @property
+    def surcharge(self) -> float:
+        """The evidence, in nats, that pays for choosing one of these splits."""
+        return math.log(max(len(self), 1))
+
+    @cached_property
+    def cuts(self) -> NDArray[np.float64]:
+        """The thresholds."""
+        return self._cuts(np.arange(self.n_cuts))
+
+    def on_rows(self, rows: NDArray[np.intp]) -> Self:
+        """Return the same splits on some rows."""
+        codes = self.codes[rows]
+        return type(self)(self.column, self.values, self.texts, codes, self.levels, self._is_cut)
+
+    def sums(
+        self, weights: NDArray, groups: NDArray | None = None, n_groups: int = 1
+    ) -> NDArray[np.float64]:
+        """Add up weights where each split holds, with shape (n_splits, n_groups)."""
+        places = self.codes + 1 if groups is None else (self.codes + 1) * n_groups + groups
+        sums: NDArray = np.bincount(places, weights, (len(self.values) + 1) * n_groups)
+        by_value = sums.reshape(-1, n_groups)[1:]
+        above = np.cumsum(by_value[self.n_cuts : 0 : -1], axis=0)[::-1]
+        return np.concatenate([above, by_value[self.levels]])
+
+    def holds(self, index: int) -> NDArray[np.bool_]:
+        """Tell on which rows one split holds."""
+        if index < self.n_cuts:
+            return self.codes > index
+        return self.codes == self.levels[index - self.n_cuts]
+
+    def rule(self, index: int, categories: list[str] | None) -> Rules:
+        """Return one split as a rule. A text that `categories` lacks is appended to it."""
+        column = np.array([self.column])
+        if index < self.n_cuts:
+            cut, (below, above) = self._cuts(np.array([index])), self.values[index : index + 2]
+            if self._is_cut:
+                return Rules.of(column, Kind.ABOVE, value=cut, low=cut)
+            return Rules.of(column, Kind.AT_LEAST, value=above, below=below, low=cut)
+        level = self.levels[index - self.n_cuts]
+        if self.texts and categories is not None:
+            if self.texts[level] not in categories:
+                categories.append(self.texts[level])
+            code = categories.index(self.texts[level])
+            return Rules.of(column, Kind.EQUAL, value=code, low=code - 0.5, high=code + 0.5)
+        low, high = self._cuts(np.array([level - 1, level]))
+        return Rules.of(column, Kind.EQUAL, value=self.values[level], low=low, high=high)
+
+    def _cuts(self, gaps: NDArray[np.intp]) -> NDArray[np.float64]:
+        between = short_decimal_between if self._is_cut else midpoint
+        return between(self.values[gaps], self.values[gaps + 1])

@@ -1,0 +1,100 @@
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sklearn_noisy import (
+    BoostedParityClassifier,
+    DNFClassifier,
+    NoisyJuntaClassifier,
+    SparseParityClassifier,
+)
+from sklearn_noisy.learners._core import encode_table
+
+TABLES = {
+    "bits": lambda rng: rng.integers(2, size=(400, 20)),
+    "few bits": lambda rng: rng.integers(2, size=(400, 11)),
+    "genotypes": lambda rng: rng.binomial(2, 0.3, (400, 12)),
+    "rare bits": lambda rng: rng.random((400, 200)) < 0.02,
+    "measurements": lambda rng: rng.normal(size=(400, 2)),
+}
+REPEATS = {
+    "class weights": lambda y, rng: 1 + 3 * y,
+    "twice": lambda y, rng: np.full(len(y), 2),
+    "bootstrap": lambda y, rng: rng.multinomial(len(y), np.full(len(y), 1 / len(y))),
+    "one row often": lambda y, rng: 1 + 1000 * (np.arange(len(y)) == 0),
+}
+
+
+def counts(X, y, weights=None):
+    return encode_table(X, weights, target=y).counts
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("repeats", REPEATS)
+def test_copies_are_not_evidence_and_weights_equal_repeats(table, repeats):
+    rng = np.random.default_rng(0)
+    X, y = TABLES[table](rng), rng.integers(2, size=400)
+    weights = REPEATS[repeats](y, rng)
+    weighted = encode_table(X, weights, target=y)
+    assert 0.9 <= weighted.counts.sum() / np.count_nonzero(weights) <= 1.02
+    assert_allclose(weighted.weights, weights * weighted.counts.sum() / weights.sum())
+    assert counts(X.repeat(weights, axis=0), y.repeat(weights)).sum() == weighted.counts.sum()
+
+
+def one_hot(rng, n_rows):
+    return np.hstack([np.eye(size)[rng.integers(size, size=n_rows)] for size in (12, 7)])
+
+
+def linked(rng, n_rows):
+    return rng.integers(2, size=(30, 40))[rng.integers(30, size=n_rows)]
+
+
+@pytest.mark.parametrize(
+    ("table", "eta"),
+    [
+        (lambda rng, n: rng.integers(2, size=(n, 4)), 0),
+        (lambda rng, n: rng.integers(2, size=(n, 10)), 0),
+        (lambda rng, n: rng.integers(2, size=(n, 16)), 0),
+        (lambda rng, n: rng.random((n, 12)) < 0.1, 0),
+        (lambda rng, n: rng.integers(30, size=(n, 2)), 0),
+        (one_hot, 0),
+        (linked, 0.03),
+    ],
+)
+def test_rows_that_repeat_by_chance_all_count(table, eta):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = table(rng, 3000)
+        assert_array_equal(counts(X, (X[:, 0] > 0) ^ (rng.random(3000) < eta)), 1)
+
+
+@pytest.mark.parametrize("n_rows", [8, 7])
+def test_a_narrow_table_of_counts_keeps_its_evidence(n_rows):
+    X = np.array(list(itertools.product([0, 1], repeat=3)))[:n_rows]
+    assert_array_equal(counts(X, X[:, 0] ^ X[:, 1], np.full(n_rows, 50)), 50)
+
+
+def test_copies_are_seen_beside_weights_that_are_not_whole():
+    rng = np.random.default_rng(0)
+    X, y = TABLES["bits"](rng), rng.integers(2, size=400)
+    once = counts(X, y, 0.7 + y).sum()
+    assert counts(*(each.repeat(2, axis=0) for each in (X, y, 0.7 + y))).sum() == pytest.approx(
+        once
+    )
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_noisy.NothingFoundWarning")
+@pytest.mark.parametrize("repeats", list(REPEATS)[:3])
+@pytest.mark.parametrize(
+    "cls", [SparseParityClassifier, NoisyJuntaClassifier, BoostedParityClassifier, DNFClassifier]
+)
+def test_random_labels_give_no_columns(cls, repeats):
+    n_found = 0
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X, y = TABLES["bits"](rng), rng.integers(2, size=400)
+        model = cls(r=3, alpha=0.01, random_state=0).fit(X, y, REPEATS[repeats](y, rng))
+        n_found += len(model.support_) > 0
+    assert n_found == 0
