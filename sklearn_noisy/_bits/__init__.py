@@ -14,7 +14,6 @@ from sklearn_noisy._bits._lanes import (
     popcount,
     store,
     subroutine,
-    to_real,
     to_single,
     total,
     whole_lanes,
@@ -23,6 +22,7 @@ from sklearn_noisy._bits._lanes import (
 from sklearn_noisy._bits._packing import (
     count_words,
     pack_columns,
+    pack_mask,
     pack_matches,
     unpack_columns,
     unpack_sparse,

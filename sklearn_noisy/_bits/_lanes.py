@@ -234,19 +234,3 @@ def to_single(_: Any, lanes: Any) -> Any:
     return result(lanes), lambda context, builder, _, values: builder.sitofp(
         values[0], context.get_value_type(result)
     )
-
-
-@intrinsic
-def to_real(_: Any, words: Any) -> Any:
-    """Convert the low 32 bits of a word, or of each lane, to floating point."""
-    given, result = (
-        (_words, _Lanes(types.float64)) if words == _words else (types.int64, types.float64)
-    )
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        low = builder.trunc(
-            values[0], ir.VectorType(ir.IntType(32), LANES) if given == _words else ir.IntType(32)
-        )
-        return builder.sitofp(low, context.get_value_type(result))
-
-    return result(given), lower

@@ -24,6 +24,11 @@ def pack_columns(bits: NDArray) -> NDArray[np.uint64]:
     return pack_matches(cells.view(np.uint8), 1)[0]
 
 
+def pack_mask(mask: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """Pack a single column."""
+    return pack_columns(mask[:, None])[0]
+
+
 def unpack_columns(packed: NDArray[np.uint64], n_rows: int) -> NDArray[np.uint8]:
     """Undo `pack_columns`. The result is in Fortran order."""
     octets = np.ascontiguousarray(packed).view(np.uint8)

@@ -1,5 +1,6 @@
 """The compiled loops that test parities, and the data that they work on."""
 
+from sklearn_noisy.search.kernels._bit_matrix import BitMatrix
 from sklearn_noisy.search.kernels._elimination import (
     MAX_COST,
     ColumnSpace,
@@ -8,14 +9,6 @@ from sklearn_noisy.search.kernels._elimination import (
     rows_to_survey,
     survey_columns,
     survey_cost,
-)
-from sklearn_noisy.search.kernels._exhaustive import (
-    BATCH,
-    MAX_TRANSFORM_COLUMNS,
-    draw_screen,
-    scan,
-    scan_spectrum,
-    transform,
 )
 from sklearn_noisy.search.kernels._join import BLOCK_OVERHEAD
 from sklearn_noisy.search.kernels._rounds import (
@@ -31,6 +24,7 @@ from sklearn_noisy.search.kernels._rounds import (
     skips_mirrors,
 )
 from sklearn_noisy.search.kernels._sample import Sample
+from sklearn_noisy.search.kernels._scan import BATCH, draw_screen, scan
 from sklearn_noisy.search.kernels._significance import (
     Margins,
     Reals,
@@ -48,3 +42,4 @@ from sklearn_noisy.search.kernels._top_k import (
     offer_each,
     read_top_k,
 )
+from sklearn_noisy.search.kernels._transform import MAX_TRANSFORM_COLUMNS, scan_spectrum, transform

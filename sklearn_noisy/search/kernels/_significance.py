@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy._bits import entry_point, inlined, subroutine, to_real
+from sklearn_noisy._bits import entry_point, inlined, subroutine
 
 Reals = NDArray[np.float64]
 
@@ -99,18 +99,22 @@ def _log_tail(
 def chi_square_floor(margins: Margins, log_p: Any) -> Any:
     """Return a chi-square statistic that every table with a p-value this small exceeds.
 
-    Stirling's bounds give -log p <= G / 2 + log(rows), and G / 2 <= chi-square.
+    A p-value is at least twice the chance of the table itself, so Stirling's bounds give
+    -log p <= G / 2 + log(1 + pi m / 8) / 2, with m rows in the smaller class. And G / 2 is at most
+    `ratio` times chi-square: their quotient peaks where a cell holds the larger class alone.
     """
-    n_rows = (margins.negatives + margins.positives) * margins.scale
-    return np.maximum(-1.0, -log_p - math.log(n_rows + 1))
+    negatives, positives, scale = margins
+    smaller, larger = min(negatives, positives), max(negatives, positives)
+    ratio = math.log1p(smaller / larger) * larger / smaller
+    return (-log_p - math.log1p(math.pi / 8 * smaller * scale) / 2) / ratio
 
 
 @inlined
-def stands_out(margins: Margins, tally: Any, floor: float) -> Any:
-    """Tell whether chi-square exceeds `floor`, for one tally or for lanes of them."""
+def stands_out(margins: Margins, tally: int, floor: float) -> bool:
+    """Tell whether the chi-square statistic of a tally exceeds `floor`."""
     negatives, positives, scale = margins
     weight = negatives + positives
-    ones0, ones1 = to_real(tally), to_real(tally >> 32)
+    ones0, ones1 = float(tally & 0xFFFFFFFF), float(tally >> 32)
     ones, covariance = ones0 + ones1, ones1 * negatives - ones0 * positives
     unit = floor * negatives * positives / (weight * scale)
     return covariance * covariance > ones * (weight - ones) * unit

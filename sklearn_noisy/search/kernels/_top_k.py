@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy._bits import Words, entry_point, inlined, subroutine, to_real
+from sklearn_noisy._bits import Words, entry_point, inlined, subroutine
 from sklearn_noisy.search.kernels._sample import PackedColumns, tally
 from sklearn_noisy.search.kernels._significance import (
+    Margins,
     Reals,
     chi_square_floor,
     log_p_value,
@@ -17,6 +18,7 @@ from sklearn_noisy.search.kernels._significance import (
 # Places in TopK.state
 CUTOFF, WORST, COST, COST_LIMIT = range(4)
 _JUDGING_COST = 130  # nominal nanoseconds
+_MAX_SIZE_FOR_ALL_PARTS = 8
 
 
 class Find(NamedTuple):
@@ -33,6 +35,8 @@ class Goal(NamedTuple):
     cutoff: float  # the worst score that is still wanted
     top: int
     stop_at_first: bool
+    stop_score: float = np.inf  # With `stop_at_first`, weaker finds are kept but stop nothing.
+    minimal: bool = False  # whether to pass over a parity that scores no better than a part of it
 
 
 class TopK(NamedTuple):
@@ -42,10 +46,12 @@ class TopK(NamedTuple):
     sizes: Words
     supports: Words
     penalties: Reals
-    min_chi2: Reals  # by size, the chi-square statistic that the starting cutoff demands
+    min_chi2: Reals  # by size, the chi-square statistic that the cutoff demands
     state: Reals
     candidate: Words  # scratch space for the parity on offer
-    stop_at_first: bool
+    part: Words  # and for a part of it
+    stop_score: float  # A find this good pauses the task.
+    minimal: bool
 
 
 def new_top_k(goal: Goal, columns: PackedColumns, cost_limit: float = np.inf) -> TopK:
@@ -60,7 +66,9 @@ def new_top_k(goal: Goal, columns: PackedColumns, cost_limit: float = np.inf) ->
         min_chi2=np.append(0.0, min_chi2),
         state=np.array([goal.cutoff, 0.0, 0.0, cost_limit]),
         candidate=np.zeros(max_size + 1, np.int64),
-        stop_at_first=goal.stop_at_first,
+        part=np.zeros(max_size, np.int64),
+        stop_score=float(goal.stop_score) if goal.stop_at_first else -np.inf,
+        minimal=bool(goal.minimal and goal.top > 1),
     )
 
 
@@ -107,11 +115,10 @@ def judge(columns: PackedColumns, top_k: TopK, size: int, counts: int) -> None:
     size, worst = _sort_and_cancel(top_k.candidate, size), int(top_k.state[WORST])
     if size == 0:
         return
-    ones0, ones1, penalty = to_real(counts), to_real(counts >> 32), top_k.penalties[size]
-    score = penalty + log_p_value(
-        columns.margins, ones0, ones1, top_k.state[CUTOFF] - penalty + 1e-6
-    )
+    score = _score(columns.margins, counts, top_k.penalties[size], top_k.state[CUTOFF])
     if _compare(top_k, worst, score, top_k.candidate, size) >= 0:
+        return
+    if top_k.minimal and _has_better_part(columns, top_k, size, score):
         return
     top_k.state[COST] += 10 * len(top_k.scores)
     for i in range(len(top_k.scores)):
@@ -128,8 +135,34 @@ def judge(columns: PackedColumns, top_k: TopK, size: int, counts: int) -> None:
         top_k.min_chi2[k] = chi_square_floor(
             columns.margins, top_k.state[CUTOFF] - top_k.penalties[k]
         )
-    if top_k.stop_at_first:
+    if score <= top_k.stop_score:
         top_k.state[COST_LIMIT] = -1.0
+
+
+@inlined
+def _score(margins: Margins, counts: int, penalty: float, cutoff: float) -> float:
+    """Return the score of a tally, or else some value above `cutoff`."""
+    ones0, ones1 = float(counts & 0xFFFFFFFF), float(counts >> 32)
+    return penalty + log_p_value(margins, ones0, ones1, cutoff - penalty + 1e-6)
+
+
+@subroutine
+def _has_better_part(columns: PackedColumns, top_k: TopK, size: int, score: float) -> bool:
+    """Tell whether the parity of some of the candidate's columns scores at least as well.
+
+    A long candidate is only compared with its single columns, and with itself less one column.
+    """
+    tries_all = size <= _MAX_SIZE_FOR_ALL_PARTS
+    for choice in range(1, (1 << size) - 1 if tries_all else 2 * size + 1):
+        n_chosen = 0
+        for k in range(size):
+            top_k.part[n_chosen] = top_k.candidate[k]
+            n_chosen += choice >> k & 1 if tries_all else (k == choice % size) ^ (choice > size)
+        top_k.state[COST] += _JUDGING_COST
+        counts = tally(columns, top_k.part, n_chosen)
+        if _score(columns.margins, counts, top_k.penalties[n_chosen], score) <= score:
+            return True
+    return False
 
 
 @subroutine

@@ -1,0 +1,79 @@
+"""The bits of a table, prepared once for any number of targets."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_noisy._bits import Words, first_equal_rows, pack_mask, transpose
+
+
+class BitMatrix:
+    """The distinct columns of a table of bits.
+
+    Constant columns, and repeats or complements of an earlier column, are left out: no best
+    parity needs them. Kernels see positions among the rest.
+
+    Parameters
+    ----------
+    packed : ndarray of shape (n_columns, n_words)
+        The bits, as from `pack_columns`.
+    n_rows : int
+    used : ndarray of shape (n_rows,), optional
+        The rows that count, at least one. By default all do.
+
+    Attributes
+    ----------
+    kept : ndarray of int
+        The distinct columns, ascending.
+    has_twin : ndarray of shape (n_columns,)
+        Whether a later column repeats or negates this one.
+    """
+
+    def __init__(
+        self, packed: NDArray[np.uint64], n_rows: int, used: NDArray[np.bool_] | None = None
+    ) -> None:
+        self.packed, self.used = packed, np.ones(n_rows, bool) if used is None else used
+        # With one row set to 0 in every column, complements are equal and constants are zero.
+        word, place = divmod(int(self.used.argmax()), 64)
+        words = packed.view(np.int64)
+        words = np.bitwise_xor(words, -(words[:, word, None] >> place & 1), order="C")
+        words &= pack_mask(self.used).view(np.int64)
+        firsts = first_equal_rows(words)
+        is_first = firsts == np.arange(len(words))
+        self.kept = np.flatnonzero(is_first)
+        self.has_twin = np.zeros(len(words), bool)
+        self.has_twin[firsts[~is_first & (firsts >= 0)]] = True
+        self._words = words if is_first.all() else words[is_first]
+
+    def on_rows(self, used: NDArray[np.bool_]) -> Self:
+        """Return the matrix of these rows, on which other columns may be distinct."""
+        if np.array_equal(used, self.used):
+            return self
+        return type(self)(self.packed, len(used), used)
+
+    @cached_property
+    def by_row(self) -> Words:
+        """The distinct columns, packed by row and negated where the first used row has a 1."""
+        return transpose(self._words, np.arange(len(self.kept)), len(self.used))
+
+    @cached_property
+    def ternary(self) -> Words:
+        """The positions (u, v, u OR v) of each three neighbours in which u and v never meet.
+
+        These are the three ways to split a column of three values, such as a genotype. Whatever is
+        counted on the third follows from the counts on the first two.
+        """
+        words = self._words
+        digests = words.sum(axis=1)  # Words that share no bit add up to their OR.
+        found = []
+        for roles in (0, 1, 2), (0, 2, 1), (1, 2, 0):
+            places = np.arange(len(words) - 2)[:, None] + roles
+            u, v, union = digests[places.T]
+            places = places[u + v == union]
+            u, v, union = words[places.T]
+            found.append(places[~((u & v) | (u ^ v ^ union)).any(axis=1)])
+        ternary = np.concatenate(found)
+        ternary = ternary[np.argsort(ternary.min(axis=1))]
+        return ternary[np.diff(ternary.min(axis=1), prepend=-3) >= 3]  # None may share a column.
