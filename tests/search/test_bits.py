@@ -38,7 +38,7 @@ def test_tallies_match_weighted_counts(kind, max_weight):
     sample = pickle.loads(pickle.dumps(sample_of(X, y, weights.astype(float))))
     assert sample.kept.tolist() == distinct_columns(X[weights > 0])
     supports = rng.integers(sample.n_columns, size=(20, 3))
-    first = np.flatnonzero((weights > 0) & (y == 0))[0]
+    first = np.flatnonzero(weights)[0]
     values = np.bitwise_xor.reduce((X ^ X[first])[:, sample.kept[supports]], axis=2)
     expected = [weights[y == label] @ values[y == label] for label in (0, 1)]
     np.testing.assert_array_equal(sample.tally(supports), expected)

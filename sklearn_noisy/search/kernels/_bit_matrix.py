@@ -29,6 +29,8 @@ class BitMatrix:
         The distinct columns, ascending.
     has_twin : ndarray of shape (n_columns,)
         Whether a later column repeats or negates this one.
+    has_constant : bool
+        Whether some column is constant.
     """
 
     def __init__(
@@ -45,6 +47,7 @@ class BitMatrix:
         self.kept = np.flatnonzero(is_first)
         self.has_twin = np.zeros(len(words), bool)
         self.has_twin[firsts[~is_first & (firsts >= 0)]] = True
+        self.has_constant = bool((firsts < 0).any())
         self._words = words if is_first.all() else words[is_first]
 
     def on_rows(self, used: NDArray[np.bool_]) -> Self:

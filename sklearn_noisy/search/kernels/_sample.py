@@ -62,7 +62,7 @@ class Sample:
     Parameters
     ----------
     bits : BitMatrix
-        Its `kept` and `has_twin`, on the rows that have weight, become the sample's.
+        Its attributes, on the rows that have weight, become the sample's.
     labels : ndarray of shape (n_rows,)
         True for class 1. Both classes must have weight.
     weights : ndarray of shape (n_rows,), optional
@@ -84,8 +84,8 @@ class Sample:
         if isinstance(bits, np.ndarray):
             bits = BitMatrix(bits, len(labels), counts > 0)
         bits = bits.on_rows(counts > 0)
-        self.kept, self.has_twin, self.ternary = bits.kept, bits.has_twin, bits.ternary
-        self.n_columns = len(self.kept)
+        self.kept, self.has_twin, self.has_constant = bits.kept, bits.has_twin, bits.has_constant
+        self.n_columns, self.ternary = len(self.kept), bits.ternary
 
         classes = [np.flatnonzero((labels == label) & bits.used) for label in (0, 1)]
         order = np.concatenate(classes)

@@ -35,10 +35,12 @@ from sklearn_noisy._bits import (
 from sklearn_noisy.search.kernels._panels import Panels, make_panels
 from sklearn_noisy.search.kernels._sample import PackedColumns, Sample
 from sklearn_noisy.search.kernels._significance import Margins
-from sklearn_noisy.search.kernels._top_k import COST, CUTOFF, TopK, must_pause, offer_each
+from sklearn_noisy.search.kernels._top_k import COST, TopK, must_pause, offer_each
 
 BATCH = 64  # prefixes that are counted in one pass over the panels
-_ENOUGH_HITS = 256  # Then they are judged, which may raise the floor for the rest.
+# Hits are judged, which may raise the floor or end the search, once there are so many of them or
+# once so many words have met a panel (about a millisecond).
+_ENOUGH_HITS, _ENOUGH_WORDS = 256, 1 << 20
 _ROUNDING = 5e-7  # bounds the error of a few single-precision steps on numbers up to 1
 
 Screen = tuple[PackedColumns, Panels]
@@ -97,12 +99,11 @@ def scan(
     size, batch = prefixes.shape[1] + 1, _new_batch(len(columns.weights))
     hits = np.empty((_ENOUGH_HITS + len(batch.slots) * 3 * LANES, size), np.int64)
     biases = np.zeros((2, LANES), np.int32)
-    enough = _ENOUGH_HITS if screen or top_k.stop_score < top_k.state[CUTOFF] else 1
     done = panel = 0
     while done < len(prefixes):
         test = _filter_for(columns.margins, floor if screen else top_k.min_chi2[size])
         done, panel, n_hits = _scan(
-            columns, panels, prefixes, first_columns, done, panel, batch, test, hits, enough, biases
+            columns, panels, prefixes, first_columns, done, panel, batch, test, hits, biases
         )
         top_k.state[COST] += n_hits * check_cost
         offer_each(sample.columns, top_k, hits[:n_hits])
@@ -143,16 +144,15 @@ def _scan(
     batch: _Batch,
     test: _Filter,
     hits: Words,
-    enough: int,
     biases: HalfWords,
 ) -> tuple[int, int, int]:
-    """Carry on until `enough` parities have passed. Return where to resume, and their number."""
+    """Carry on until there are hits to judge. Return where to resume, and their number."""
     weight0, weight1 = int(columns.margins.negatives), int(columns.margins.positives)
-    sums, n_hits = batch.sums, 0
+    sums, n_hits, n_words = batch.sums, 0, 0
     while done < len(prefixes):
         n_prefixes = _fill_batch(columns, panels.unions, prefixes, done, batch)
         for panel in range(first_panel, len(panels.lanes)):
-            if n_hits >= enough:
+            if n_hits >= _ENOUGH_HITS or (n_hits and n_words >= _ENOUGH_WORDS):
                 return done, panel, n_hits
             n_active = n_prefixes
             while n_active and first_columns[done + n_active - 1] > panels.last_columns[panel]:
@@ -160,6 +160,7 @@ def _scan(
             if n_active == 0:
                 continue
             left = batch.halves[: batch.n_slots[n_active - 1]]
+            n_words += len(left) * len(columns.weights)
             count_panel(left, panels.lanes[panel], panels.bounds, panels.weights, sums, True)
             ids = panels.columns[panel]
             bias = load(biases, 0), load(biases, LANES)
