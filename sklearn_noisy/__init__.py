@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sklearn_noisy.encoding import BitEncoder, FixedPointEncoder
+from sklearn_noisy.encoding import BitEncoder, FixedPointEncoder, NativeEncoder
 from sklearn_noisy.learners import NothingFoundWarning, TruthTableWarning
 from sklearn_noisy.learners.boosting import BoostedParityClassifier
 from sklearn_noisy.learners.dnf import DNFClassifier
@@ -37,6 +37,7 @@ __all__ = [
     "DNFClassifier",
     "FixedPointEncoder",
     "FlipRates",
+    "NativeEncoder",
     "NoiseAwareLinearModel",
     "NoisyJuntaClassifier",
     "NothingFoundWarning",

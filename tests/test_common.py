@@ -33,7 +33,7 @@ ESTIMATORS = [
 
 def make(cls):
     estimator = cls()
-    quick = {"random_state": 0, "r": 2, "n_bits": 2}
+    quick = {"random_state": 0, "r": 2, "n_bits": 6}
     return estimator.set_params(**{k: v for k, v in quick.items() if k in estimator.get_params()})
 
 
