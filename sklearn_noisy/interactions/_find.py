@@ -1,0 +1,192 @@
+"""The scan for interactions, from a user's table to a list of results."""
+
+import math
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.exceptions import ConvergenceWarning
+
+from sklearn_noisy._sklearn_private import Interval, Options, StrOptions, validate_params
+from sklearn_noisy.interactions._cells import cell_of_rows
+from sklearn_noisy.interactions._columns import Columns, count_levels, count_rows, read_table
+from sklearn_noisy.interactions._genotypes import Genotypes
+from sklearn_noisy.interactions._linkage import clump
+from sklearn_noisy.interactions._null import fit_null_models
+from sklearn_noisy.interactions._results import CellTable, Interaction, InteractionList, ScanReport
+from sklearn_noisy.interactions._scan import Findings, Tests, pass_rate, scan
+from sklearn_noisy.interactions._scope import Scope, read_among
+from sklearn_noisy.interactions._trait import read_trait
+from sklearn_noisy.learners import CONSTRAINTS, new_generator
+from sklearn_noisy.search import Clock, Progress
+
+MAX_TOP = 10_000
+_USUAL_ALPHA = 0.05
+_MAX_LEVELS = {2: 8, 3: 4}  # by r, so that no table has more than 64 cells
+_SAMPLED_SETS = 200  # for the body of a QQ plot
+_QUIET_SECONDS = 3.0
+
+
+@validate_params(
+    {
+        "r": [Options(Integral, set(_MAX_LEVELS))],
+        "alpha": [*CONSTRAINTS["alpha"], None],
+        "top": [Interval(Integral, 1, MAX_TOP, closed="both"), None],
+        "max_time": [*CONSTRAINTS["max_time"], None],
+        "n_jobs": CONSTRAINTS["n_jobs"],
+        "random_state": ["random_state"],
+        "verbose": ["verbose", StrOptions({"auto"})],
+    },
+    prefer_skip_nested_validation=True,
+)
+def find_interactions(
+    X: Any,
+    y: ArrayLike,
+    r: int = 2,
+    *,
+    covariates: Any = None,
+    among: Any = None,
+    alpha: float | None = _USUAL_ALPHA,
+    top: int | None = None,
+    max_time: float | None = None,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    verbose: int | str = "auto",
+) -> InteractionList:
+    """Find the pairs of columns that explain more of a trait together than each does alone.
+
+    Every pair is tested given its own main effects, the covariates, the columns with strong
+    effects of their own, and a small additive effect of all columns, which stands for ancestry
+    and relatedness. Linked pairs are reported once.
+
+    Parameters
+    ----------
+    X : {Genotypes, array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+        Genotypes from :func:`read_plink`, or any table that `BitEncoder` takes. A pair is tested
+        on the rows where neither of its cells is missing.
+    y : array-like of shape (n_samples,)
+        Two labels, of which the larger marks the cases, or a measurement. Rows where it is missing
+        are dropped.
+    r : {2, 3}, default=2
+        2 scans pairs. 3 scans triples, each given its three pairs.
+    covariates : {array-like, data frame} of shape (n_samples, n_covariates), default=None
+        Numbers, which enter linearly, or text, which names groups. Rows where one is missing are
+        dropped.
+    among : list of columns, or tuple of `r` such lists, default=None
+        One list restricts the scan to those columns. ``(A, B)`` scans A against B, and
+        ``(A, None)`` scans A against all. A list holds names or indices, or is a mask or a slice.
+        The null model still uses every column.
+    alpha : float or None, default=0.05
+        The family-wise significance level. None returns the `top` results, significant or not.
+    top : int, default=None
+        The most results to return, up to 10000.
+    max_time : float, default=None
+        Seconds after which the scan stops, with a warning. The null model is always fitted. By
+        default the scan is complete.
+    n_jobs : int, default=None
+        The number of joblib workers. The result does not depend on it.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the approximation of the background on wide tables. None is the same as 0, so that
+        an analysis repeats.
+    verbose : int or "auto", default="auto"
+        Whether to show the time left. "auto" does so once the scan has run for three seconds.
+
+    Returns
+    -------
+    interactions : InteractionList
+        A list of :class:`~sklearn_noisy.interactions.Interaction`, best first. Its `search` tells
+        what was covered, and ``to_frame()`` makes a data frame of it.
+
+    Examples
+    --------
+    Column 0 has a strong effect of its own, and columns 3 and 7 interact.
+
+    >>> import numpy as np
+    >>> from sklearn_noisy.interactions import find_interactions
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.binomial(2, 0.3, (2000, 20))
+    >>> y = X[:, 0] + 0.5 * X[:, 3] * X[:, 7] + rng.normal(size=2000)
+    >>> [(pair.support, round(pair.effect, 1)) for pair in find_interactions(X, y)]
+    [((3, 7), 0.5)]
+    """
+    if alpha is None and top is None:
+        raise ValueError("With alpha=None, give top: the number of results to return.")
+    clock, rng = Clock(max_time or math.inf), new_generator(random_state or 0)
+    n_rows = count_rows(X)
+    trait = read_trait(y, covariates, n_rows)
+    columns = read_table(X, trait.rows, _MAX_LEVELS[r])
+    varies = np.count_nonzero(columns.counts, axis=1) > 1
+    scope = Scope(read_among(among, r, columns.names) & varies)
+    if not scope.n_sets:
+        raise ValueError(f"There is nothing to scan: it takes r={r} columns that are not constant.")
+
+    models, leads = fit_null_models(columns, trait, rng)
+    tests = Tests(models, columns.levels, count_levels(columns.counts))
+    rate = pass_rate(scope.n_sets, alpha or _USUAL_ALPHA, top or 0)
+    sampled = tests.run(scope.sample(_SAMPLED_SETS, rng))["log_p"] if rate < 1 else np.empty(0)
+    delay = _QUIET_SECONDS if verbose == "auto" else 0
+    with Progress("Pairs" if r == 2 else "Triples", bool(verbose), delay) as progress:
+        findings = scan(tests, scope, rate, clock, n_jobs, progress)
+
+    found = InteractionList(_report_clumps(findings, columns, scope.n_sets, alpha, top))
+    found.tables = [_cell_table(columns, item.support, trait.values) for item in found]
+    found._snps = X.snps if isinstance(X, Genotypes) else None
+    log_p = np.sort(findings.results["log_p"])
+    # Only well beyond the screen's threshold is the ranking known to be whole.
+    top_log_p = log_p if rate == 1 else log_p[log_p < math.log(rate / 10)]
+    found.search = ScanReport(
+        r=r,
+        n_sets=scope.n_sets,
+        n_covered=findings.n_covered,
+        n_tested=len(log_p),
+        n_rows=len(trait.rows),
+        n_dropped=n_rows - len(trait.rows),
+        is_binary=trait.is_binary,
+        leads=tuple(leads),
+        seconds=clock.elapsed,
+        top_log10_p_values=top_log_p / math.log(10),
+        sampled_log10_p_values=np.sort(sampled) / math.log(10),
+    )
+    if not found.search.complete:
+        message = f"The scan reached max_time={max_time:g} s. {found.search}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return found
+
+
+def _report_clumps(
+    findings: Findings, columns: Columns, n_sets: int, alpha: float | None, top: int | None
+) -> list[Interaction]:
+    log_level = math.log((alpha or _USUAL_ALPHA) / n_sets)
+    order = np.argsort(findings.results["log_p"], kind="stable")
+    if alpha is not None:
+        order = order[findings.results["log_p"][order] <= log_level]
+    sets, results = findings.sets[order], findings.results[order]
+    interactions = []
+    for lead, linked in clump(columns.levels, sets, results["log_p"], log_level, top):
+        log_p, effect, by_product, n_rows = results[lead].tolist()
+        corrected = log_p + math.log(n_sets)
+        interactions.append(
+            Interaction(
+                support=tuple(sets[lead].tolist()),
+                names=tuple(columns.names[sets[lead]]),
+                p_value=math.exp(min(corrected, 0)),
+                raw_p_value=math.exp(log_p),
+                log10_p_value=corrected / math.log(10),
+                effect=effect,
+                test="product" if by_product else "table",
+                n_rows=n_rows,
+                linked=tuple(map(tuple, sets[linked].tolist())),
+            )
+        )
+    return interactions
+
+
+def _cell_table(columns: Columns, support: tuple[int, ...], y: NDArray) -> CellTable:
+    levels = [columns.describe_levels(column) for column in support]
+    shape = tuple(map(len, levels))
+    cells = cell_of_rows(columns.levels.read(np.array(support))[None], shape)[0] + 1
+    counts, sums = (np.bincount(cells, weights, math.prod(shape) + 1)[1:] for weights in (None, y))
+    means = sums / np.where(counts > 0, counts, np.nan)
+    return CellTable(levels, counts.reshape(shape), means.reshape(shape))

@@ -1,0 +1,123 @@
+"""Running the screen and the exact tests over every set of a scope."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from sklearn_noisy.interactions._exact import NullModel, least_significant
+from sklearn_noisy.interactions._levels import PackedLevels
+from sklearn_noisy.interactions._pair_scores import WIDTH
+from sklearn_noisy.interactions._scope import Scope
+from sklearn_noisy.interactions._screen import Screen, Tile
+from sklearn_noisy.interactions._views import Views
+from sklearn_noisy.search import Clock, Progress, Workers
+
+MAX_UNSCREENED = 1000  # Up to this many sets, all get the exact test.
+_FEWEST_PASSING = 200  # by chance alone, for each of the two scores
+_LOWEST_PASS_RATE = 1e-6  # Tests of this fraction take a twentieth of the screen's time.
+_SAFETY = 0.5  # The threshold is at most this fraction of the score that significance takes.
+_TASK_WORK = 1e11  # pairs times rows: about 0.2 s
+_WORK_A_NANOSECOND = 400
+_TILE_OVERHEAD = 1e9
+_MAX_TILE_PANELS = 256
+
+
+class Tests(NamedTuple):
+    """The exact tests of one study."""
+
+    models: list[NullModel]
+    table: PackedLevels
+    n_levels: NDArray[np.intp]
+
+    def run(self, sets: NDArray[np.intp]) -> NDArray:
+        return least_significant([m.test(self.table, self.n_levels, sets) for m in self.models])
+
+
+class Findings(NamedTuple):
+    """The sets that got the exact test, their results, and how many sets were screened."""
+
+    sets: NDArray[np.intp]
+    results: NDArray
+    n_covered: int
+
+
+def pass_rate(n_sets: int, alpha: float, top: int) -> float:
+    """Return the fraction of sets that should pass each score of the screen by chance."""
+    if n_sets <= MAX_UNSCREENED:
+        return 1.0
+    significant = special.chdtri(1, alpha / n_sets)
+    rate = max(_FEWEST_PASSING, 10 * top) / n_sets
+    return min(max(rate, _LOWEST_PASS_RATE, special.chdtrc(1, _SAFETY * significant)), 1.0)
+
+
+def scan(
+    tests: Tests, scope: Scope, rate: float, clock: Clock, n_jobs: int | None, progress: Progress
+) -> Findings:
+    """Test the sets that pass the screen, until all are covered or the clock runs out."""
+    if rate == 1:
+        sets = scope.every_set()
+        return Findings(sets, tests.run(sets), scope.n_sets)
+    views = Views(tests.table, tests.n_levels, scope.groups)
+    screen = Screen(views, tests.models[-1].fit.residuals, scope.r)
+    parts, n_covered = [], 0
+
+    def take(findings: Findings) -> bool:
+        nonlocal n_covered
+        parts.append(findings)
+        n_covered += findings.n_covered
+        progress.show(n_covered, scope.n_sets)
+        return not clock.expired
+
+    cost = scope.n_sets * tests.table.n_rows / _WORK_A_NANOSECOND
+    with Workers((screen, float(special.chdtri(1, rate)), tests), n_jobs) as workers:
+        workers.run(_run_task, _tasks(views, scope), take, cost)
+    sets, first = np.unique(np.concatenate([p.sets for p in parts]), axis=0, return_index=True)
+    return Findings(sets, np.concatenate([p.results for p in parts])[first], n_covered)
+
+
+def _run_task(shared: tuple[Screen, float, Tests], tiles: list[Tile]) -> Findings:
+    screen, threshold, tests = shared
+    sets = np.concatenate([screen.passing_sets(tile, threshold) for tile in tiles])
+    sets = np.unique(np.sort(sets), axis=0)
+    return Findings(sets, tests.run(sets), sum(_count_sets(screen.views, tile) for tile in tiles))
+
+
+def _tasks(views: Views, scope: Scope) -> Iterator[list[Tile]]:
+    """Gather tiles into tasks of about equal work."""
+    tiles, work = [], 0.0
+    for tile in _tiles(views, scope):
+        tiles.append(tile)
+        work += len(tile.left) * len(tile.right) * WIDTH**2 * views.table.n_rows + _TILE_OVERHEAD
+        if work >= _TASK_WORK / 2:
+            yield tiles
+            tiles, work = [], 0.0
+    if tiles:
+        yield tiles
+
+
+def _tiles(views: Views, scope: Scope) -> Iterator[Tile]:
+    """Cover each set once, with its members in the order of the views."""
+    side = min(math.ceil(math.sqrt(_TASK_WORK / views.table.n_rows) / WIDTH), _MAX_TILE_PANELS)
+    for block in scope.blocks:
+        *outer, left, right = (views.panels[group] for group in block)
+        thirds = range(outer[0].start * WIDTH, outer[0].stop * WIDTH) if outer else [None]
+        for third in thirds:
+            if third is not None and views.columns[third] < 0:
+                continue
+            for i in range(max(left.start, (third or 0) // WIDTH), left.stop, side):
+                rows = range(i, min(i + side, left.stop))
+                for j in range(max(right.start, i), right.stop, side):
+                    yield Tile(rows, range(j, min(j + side, right.stop)), third)
+
+
+def _count_sets(views: Views, tile: Tile) -> int:
+    """Count the sets of columns whose first views lie in a tile."""
+    parts = (slice(run.start * WIDTH, run.stop * WIDTH) for run in (tile.left, tile.right))
+    left, right = (views.ranks[part][views.is_first[part]] for part in parts)
+    if tile.third is not None:
+        left = left[(left > views.ranks[tile.third]) & views.is_first[tile.third]]
+    return int((len(right) - np.searchsorted(right, left, side="right")).sum())

@@ -1,0 +1,248 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, special
+
+from sklearn_noisy.interactions import find_interactions
+
+N = 1000
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def study(rng):
+    X = rng.binomial(2, 0.35, (N, 12))
+    return X, X[:, 0] + 0.8 * X[:, 3] * X[:, 7] + rng.normal(size=N)
+
+
+def cases(log_odds, rng):
+    return rng.random(N) < special.expit(log_odds)
+
+
+def supports(found):
+    return [item.support for item in found]
+
+
+def without_interaction(kind, rng):
+    X, noise = (
+        rng.binomial(2, rng.uniform(0.02, 0.5, 30), (N, 30)).astype(float),
+        rng.normal(size=N),
+    )
+    X[:, :2] = rng.binomial(2, 0.4, (N, 2))
+    if kind == "main effects":
+        return X, cases(X[:, 0] + X[:, 1] - 1.6, rng)
+    if kind == "rare cases":
+        return X, cases(0.5 * X[:, 0] - 3, rng)
+    if kind == "additive on the log scale":
+        return X, np.exp(X[:, 0] + X[:, 1] + noise)
+    if kind == "skewed noise":
+        return X, X[:, 0] + X[:, 1] + np.exp(noise)
+    if kind == "variance":
+        return X, noise * 2 ** X[:, 0]
+    if kind == "populations":
+        population = np.arange(N) % 2
+        X = rng.binomial(2, rng.uniform(0.05, 0.7, (2, 30))[population])
+        return X, cases(2 * population - 1.5, rng)
+    if kind == "correlated measurements":
+        X = 0.8 * rng.normal(size=(N, 1)) + 0.6 * rng.normal(size=(N, 12))
+        return X, X[:, 0] + X[:, 1] ** 2 + noise
+    y = cases(0, rng)
+    X[rng.random(X.shape) < 0.6 * (y & (rng.random(N) < 0.4))[:, None]] = np.nan
+    return X, y
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "main effects",
+        "rare cases",
+        "additive on the log scale",
+        "skewed noise",
+        "variance",
+        "populations",
+        "correlated measurements",
+        "calls that fail together in cases",
+    ],
+)
+def test_what_is_no_interaction_is_not_reported(kind, rng):
+    scans = [find_interactions(*without_interaction(kind, rng), alpha=0.01) for _ in range(4)]
+    assert not any(scans)
+    p_values = 10 ** np.concatenate([scan.search.top_log10_p_values for scan in scans])
+    assert np.mean(p_values < 0.05) < 0.08
+
+
+def test_result(study):
+    X, y = study
+    found = find_interactions(X, y)
+    (pair,) = found
+    assert (pair.support, pair.names, pair.test) == ((3, 7), ("x3", "x7"), "product")
+    assert pair.effect == pytest.approx(0.8, abs=0.15)
+    assert pair.p_value == pytest.approx(66 * pair.raw_p_value, rel=1e-9, abs=0)
+    assert pair.log10_p_value == pytest.approx(np.log10(pair.p_value))
+    assert_array_equal(found.tables[0].counts, pd.crosstab(X[:, 3], X[:, 7]))
+    assert_allclose(found.tables[0].means, pd.crosstab(X[:, 3], X[:, 7], y, aggfunc="mean"))
+    assert pd.DataFrame(found)["support"].tolist() == [(3, 7)]
+    assert found.to_frame("polars")["name_2"].to_list() == ["x7"]
+
+
+def test_a_column_with_a_strong_effect_becomes_a_lead(rng):
+    X = rng.binomial(2, 0.35, (N, 40))
+    found = find_interactions(X, X[:, 5] + (X[:, 9] == 1) + rng.normal(size=N))
+    assert (found, found.search.leads) == ([], (5, 9))
+
+
+def test_an_empty_result_still_has_its_columns(study):
+    assert "p_value" in find_interactions(*study, among=[0, 1, 2]).to_frame()
+
+
+def test_a_table_without_a_trend_is_found(rng):
+    X = rng.binomial(2, 0.5, (N, 12))
+    (pair,) = find_interactions(X, cases(2.0 * ((X[:, 1] + X[:, 5]) % 2) - 1, rng))
+    assert (pair.support, pair.test) == ((1, 5), "table")
+
+
+def test_a_triple_is_tested_given_its_pairs(study, rng):
+    X, y = study
+    assert not find_interactions(X, y, r=3)
+    assert supports(find_interactions(X, y + (X[:, [1, 2, 5]] - 0.7).prod(axis=1), 3)) == [
+        (1, 2, 5)
+    ]
+
+
+def test_linked_pairs_make_one_row(study, rng):
+    X, y = study
+    tags = np.where(rng.random((N, 2)) < 0.85, X[:, [7, 3]], rng.binomial(2, 0.35, (N, 2)))
+    found = find_interactions(np.c_[X, tags], y + 0.8 * X[:, 3] * X[:, 9])
+    assert sorted(supports(found)) == [(3, 7), (3, 9)]
+    linked = {item.support: set(item.linked) for item in found}
+    assert linked == {(3, 7): {(3, 12), (7, 13), (12, 13)}, (3, 9): {(9, 13)}}
+
+
+def test_alpha_and_top(study):
+    found = find_interactions(*study, alpha=None, top=4)
+    assert [item.p_value < 0.05 for item in found] == [True, False, False, False]
+    assert found[:1] == find_interactions(*study, top=4)
+
+
+@pytest.mark.parametrize(
+    ("among", "n_sets"),
+    [
+        (["x3", "x7", "x9"], 3),
+        ((["x3"], None), 11),
+        (("x3", [7, -1]), 2),
+        ((slice(5), np.arange(12) > 5), 30),
+        ([{3, 7}, pd.Series([7, 8])], 3),
+    ],
+)
+def test_among(study, among, n_sets):
+    found = find_interactions(*study, among=among)
+    assert (supports(found), found.search.n_sets) == ([(3, 7)], n_sets)
+    assert found[0].raw_p_value == pytest.approx(find_interactions(*study)[0].raw_p_value, abs=0)
+
+
+def test_covariates_explain_an_interaction_away(study):
+    X, y = study
+    site = np.array(["a", "b", "c", "d", "e"])[X[:, 3] * X[:, 7]]
+    for covariates in site, pd.DataFrame({"age": X[:, 3] * X[:, 7] * 1e6, "one": 1}):
+        assert not find_interactions(X, y, covariates=covariates)
+
+
+def test_rows_with_a_missing_trait_or_covariate_are_dropped(study, rng):
+    X, y = study
+    covariates = pd.DataFrame({"sex": rng.choice(["f", "m"], N), "age": rng.random(N)})
+    expected = find_interactions(X[30:], y[30:], covariates=covariates[30:])
+    y[:10], covariates.loc[10:19, "sex"], covariates.loc[20:29, "age"] = np.nan, None, np.nan
+    found = find_interactions(X, y, covariates=covariates)
+    assert found == expected
+    assert (found.search.n_rows, found.search.n_dropped) == (N - 30, 30)
+
+
+def as_frame(X):
+    return pd.DataFrame(X).add_prefix("x")
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.ndarray.tolist,
+        sparse.csr_array,
+        lambda X: X - 1.0,
+        lambda X: np.array(["AA", "AG", "GG"])[X],
+        lambda X: as_frame(X).astype("category"),
+        lambda X: pl.from_pandas(as_frame(X)),
+        lambda X: pa.table(as_frame(X)),
+    ],
+)
+def test_containers_give_the_same(study, convert):
+    X, y = study
+    (found,), (expected,) = find_interactions(convert(X), y), find_interactions(X, y)
+    assert found.names == expected.names
+    assert found.log10_p_value == pytest.approx(expected.log10_p_value, rel=1e-5)
+
+
+def test_labels_give_the_same(study):
+    X, y = study
+    sick = y > 1
+    for labels in np.where(sick, "sick", "healthy"), pl.Series(2 * sick - 1), sick[:, None]:
+        assert find_interactions(X, labels) == find_interactions(X, sick)
+
+
+@pytest.mark.parametrize("n_other", [3, 60])
+def test_measurements_and_categories(rng, n_other):
+    X = as_frame(rng.normal(size=(N, n_other)))
+    X["dose"], X["shop"] = rng.exponential(size=N), rng.choice(list("abcdefghijkl"), N)
+    X["day"], X["constant"] = rng.integers(7, size=N), 1
+    commonest = X["shop"] == X["shop"].mode()[0]
+    y = 0.5 * X["x0"] * X["dose"] + 3 * commonest * (X["day"] % 2) + rng.normal(size=N)
+    found = find_interactions(X, y)
+    assert {item.names for item in found} == {("x0", "dose"), ("shop", "day")}
+    assert found.search.n_sets == (n_other + 3) * (n_other + 2) / 2
+    assert {table.counts.shape for table in found.tables} == {(3, 3), (8, 7)}
+    assert all(len(set(names)) == len(names) for table in found.tables for names in table.levels)
+
+
+def test_a_trait_without_noise(study):
+    X, _ = study
+    assert not find_interactions(X, X[:, 0] + 2.0 * X[:, 1])
+    assert not find_interactions(X, X[:, 0] > 0)
+    assert supports(find_interactions(X, (X[:, 0] > 0) ^ (X[:, 1] > 0))) == [(0, 1)]
+
+
+def test_one_wild_value_hides_nothing(study):
+    X, y = study
+    y[5] = 1e6
+    assert supports(find_interactions(X, y)) == [(3, 7)]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"y": None}, "X.trait"),
+        ({"y": np.ones(N)}, "only one value"),
+        ({"y": np.ones(N - 1)}, "1000 rows, but y has 999"),
+        ({"y": np.full(N, np.nan)}, "Only 0 of 1000"),
+        ({"y": np.resize([1, 2, -9], N)}, "PLINK's code"),
+        ({"y": np.resize(["a", "b", "c"], N)}, "3 classes"),
+        ({"y": np.resize([1, np.inf], N)}, "infinity"),
+        ({"y": np.ones((N, 2))}, "one trait"),
+        ({"covariates": np.arange(N).astype(str)}, "identifiers"),
+        ({"covariates": pd.DataFrame({"a": 1, "b": ["x", 2] * 500})}, "'b' of covariates"),
+        ({"among": ["rs1", "x2"]}, "'rs1'"),
+        ({"among": [3, 12]}, "12 columns"),
+        ({"among": [3]}, "nothing to scan"),
+        ({"among": ([1], [2], [3])}, "r=2 lists"),
+        ({"alpha": None}, "give top"),
+        ({"r": 4}, "'r' parameter"),
+        ({"X": np.ones(N)}, "rows by columns"),
+    ],
+)
+def test_bad_input(study, change, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        find_interactions(**{"X": study[0], "y": study[1], **change})
