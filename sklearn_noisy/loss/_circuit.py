@@ -61,6 +61,10 @@ class _Builder:
                 terms.append((top, self.within(column, rest, width - 1)))
         return self.add(*terms)
 
+    def among(self, column: int, spans: Iterable[Span]) -> int:
+        """The chance that a column is read as a code in any of some disjoint spans."""
+        return self.add(*((self.within(column, span), _ONE) for span in spans))
+
     def finish(self, outcomes: list[int]) -> Circuit:
         gates = np.array(self._gates, np.uint32).reshape(-1, 3)
         return Circuit(gates, self._n_inputs + len(self._nodes), np.array(outcomes))
@@ -71,21 +75,19 @@ def parity_circuit(widths: np.ndarray, sides: Iterable[tuple[list[Span], list[Sp
     builder = _Builder(widths)
     even, odd = _ONE, builder.add()
     for column, spans in enumerate(sides):
-        zero, one = (
-            builder.add(*((builder.within(column, span), _ONE) for span in side)) for side in spans
-        )
+        zero, one = (builder.among(column, side) for side in spans)
         even, odd = builder.add((even, zero), (odd, one)), builder.add((odd, zero), (even, one))
     return builder.finish([even, odd])
 
 
-def box_circuit(widths: np.ndarray, boxes: Iterable[Mapping[int, Span]]) -> Circuit:
-    """The outcomes are boxes, each a span of codes for some of the columns."""
+def box_circuit(widths: np.ndarray, boxes: Iterable[Mapping[int, tuple[Span, ...]]]) -> Circuit:
+    """The outcomes are boxes, each a few spans of codes for some of the columns."""
     builder, outcomes = _Builder(widths), []
-    within = cache(builder.within)
+    among = cache(builder.among)
     for box in boxes:
         node = _ONE
-        for column, span in box.items():
-            node = builder.add((node, within(column, span)))
+        for column, spans in box.items():
+            node = builder.add((node, among(column, spans)))
         outcomes.append(node)
     return builder.finish(outcomes)
 

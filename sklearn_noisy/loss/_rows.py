@@ -72,6 +72,10 @@ class BitRows(NamedTuple):
         _, first, numbers = np.unique(hashes, return_index=True, return_inverse=True)
         return first, numbers
 
+    def dot(self, table: np.ndarray) -> np.ndarray:
+        """``bits @ table``."""
+        return sum_over_ones(self, np.ascontiguousarray(table))
+
     def sum_by_state(self, terms: np.ndarray) -> np.ndarray:
         """Add up ``terms[state of bit, bit, ...]`` over the bits of each row."""
         corrections = np.ascontiguousarray(terms[1] - terms[0]).reshape(self.n_bits, -1)

@@ -1,6 +1,14 @@
 """Reading a fitted model's structure, as a function of the stored bits."""
 
-from sklearn_noisy.robustness.readers._affine import Affine, read_affine
+from sklearn_noisy.robustness.readers._base import Cases, Request
+from sklearn_noisy.robustness.readers._black_box import Sampled
 from sklearn_noisy.robustness.readers._kinds import only_scales
-from sklearn_noisy.robustness.readers._logic import Logic, predict_patterns, read_logic, used_bits
-from sklearn_noisy.robustness.readers._models import StoredModel, has_frozen_final, unwrap
+from sklearn_noisy.robustness.readers._linear import LinearReading
+from sklearn_noisy.robustness.readers._order import read_model
+from sklearn_noisy.robustness.readers._stored_model import StoredModel
+from sklearn_noisy.robustness.readers._wrappers import (
+    as_estimator,
+    has_frozen_final,
+    own_storage,
+    unwrap,
+)

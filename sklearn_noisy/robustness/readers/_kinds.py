@@ -3,8 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sklearn import cross_decomposition, decomposition, impute, preprocessing
-from sklearn.base import is_regressor
+from sklearn import cross_decomposition, decomposition, impute, naive_bayes, preprocessing, svm
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.ensemble import BaggingRegressor, StackingRegressor, VotingRegressor
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import RANSACRegressor
+from sklearn.multioutput import MultiOutputRegressor, RegressorChain
+from sklearn.neighbors import NearestCentroid
+from sklearn.pipeline import FeatureUnion
 from sklearn.cluster import FeatureAgglomeration
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -12,7 +18,7 @@ from sklearn.feature_selection import RFE, SelectorMixin
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
-from sklearn_noisy.robustness.readers._models import Chain, unwrap
+from sklearn_noisy.robustness.readers._wrappers import Chain, is_unmodified, unwrap
 
 _SCALERS = (
     preprocessing.MaxAbsScaler,
@@ -51,6 +57,19 @@ _BY_COLUMN = (
     preprocessing.TargetEncoder,
     TfidfTransformer,  # Its norm, if it has one, fails any probe.
 )
+# Besides all that descends from a class of sklearn.linear_model.
+_LINEAR_MODELS = (
+    cross_decomposition.CCA,
+    cross_decomposition.PLSCanonical,
+    cross_decomposition.PLSRegression,
+    naive_bayes.BernoulliNB,
+    naive_bayes.CategoricalNB,
+    naive_bayes.ComplementNB,
+    naive_bayes.GaussianNB,
+    naive_bayes.MultinomialNB,
+    NearestCentroid,
+)
+_KERNEL_MODELS = KernelRidge, svm.NuSVC, svm.NuSVR, svm.SVC, svm.SVR
 
 
 def only_scales(transformers: tuple) -> bool:
@@ -67,23 +86,31 @@ def is_linear_kind(chain: Chain, by_column: bool = False) -> bool:
         is_mixed |= type(step) in _PROJECTIONS
 
     final = chain.final
-    if not getattr(final.predict, "__module__", "").startswith("sklearn."):
+    if not is_unmodified(final):
         return False
-    marks = "coef_", "centroids_", "predict_joint_log_proba"
-    if any(hasattr(final, mark) for mark in marks) or getattr(final, "kernel", None) == "linear":
-        return True
-    if not is_regressor(final) and not isinstance(final, OneVsRestClassifier | RFE):
-        return False
-    if hasattr(final, "transformer_") and not all(map(_is_affine, _leaves([final.transformer_]))):
-        return False
-    parts = getattr(final, "estimators_", None)
-    if parts is None:
-        parts = [
-            getattr(final, name) for name in ("estimator_", "regressor_") if hasattr(final, name)
-        ]
-    return len(parts) > 0 and all(
-        is_linear_kind(unwrap(part), by_column and not is_mixed) for part in parts
-    )
+    if (parts := _parts(final)) is not None:
+        return bool(parts) and all(is_linear_kind(p, by_column and not is_mixed) for p in parts)
+    if isinstance(final, _KERNEL_MODELS):
+        return final.kernel == "linear"
+    modules = (kind.__module__ for kind in type(final).__mro__)
+    return isinstance(final, _LINEAR_MODELS) or any("sklearn.linear_model." in m for m in modules)
+
+
+def _parts(model: Any) -> list[Chain] | None:
+    """The models whose scores a meta-estimator combines linearly. None if it is not one."""
+    match model:
+        case RANSACRegressor() | RFE():
+            return [unwrap(model.estimator_)]
+        case TransformedTargetRegressor():
+            is_affine = all(map(_is_affine, _leaves([model.transformer_])))
+            return [unwrap(model.regressor_)] if is_affine else []
+        case StackingRegressor():
+            return [*map(unwrap, model.estimators_), unwrap(model.final_estimator_)]
+        case BaggingRegressor() | MultiOutputRegressor() | RegressorChain() | VotingRegressor():
+            return list(map(unwrap, model.estimators_))
+        case OneVsRestClassifier():
+            return [] if model.multilabel_ else list(map(unwrap, model.estimators_))
+    return None
 
 
 def _leaves(transformers: Any) -> Iterator[Any]:
@@ -93,15 +120,20 @@ def _leaves(transformers: Any) -> Iterator[Any]:
             continue
         earlier, last = unwrap(transformer)
         yield from _leaves(earlier)
-        branches = getattr(last, "transformers_", getattr(last, "transformer_list", None))
-        yield from [last] if branches is None else _leaves(branch[1] for branch in branches)
+        if type(last) is ColumnTransformer:
+            yield from _leaves(branch[1] for branch in last.transformers_)
+        elif type(last) is FeatureUnion:
+            yield from _leaves(branch[1] for branch in last.transformer_list)
+        else:
+            yield last
 
 
 def _is_affine(step: Any) -> bool:
     if type(step) is preprocessing.FunctionTransformer:
         return step.func is None
-    if type(step).__module__.startswith("sklearn.impute"):  # No stored level is NaN.
+    if type(step).__module__.startswith("sklearn.impute"):  # If no stored level is NaN.
         return step.missing_values is None or str(step.missing_values) in ("nan", "<NA>")
     if type(step) is preprocessing.PolynomialFeatures:
         return step.degree == 1
-    return isinstance(step, SelectorMixin) or type(step) in _PROJECTIONS or only_scales((step,))
+    is_selector = isinstance(step, SelectorMixin) and is_unmodified(step)
+    return is_selector or type(step) in _PROJECTIONS or only_scales((step,))

@@ -1,0 +1,133 @@
+"""What every reader is given, and what it returns."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_noisy._structure import ColumnFunction
+from sklearn_noisy.loss import BitRows, Loss
+from sklearn_noisy.robustness.readers._kinds import only_scales
+from sklearn_noisy.robustness.readers._stored_model import StoredModel
+from sklearn_noisy.robustness.readers._wrappers import declared_structure, is_unmodified
+
+# A method may always take this many nanoseconds: nobody would trade accuracy for less.
+_IMPERCEPTIBLE = 3e7
+
+
+@dataclass
+class Request:
+    """A model, its stored rows, and how their loss is to be found."""
+
+    model: StoredModel
+    bits: Any
+    loss: str
+    method: str
+    n_draws: int
+    seed: int
+    n_queries: int
+
+    @cached_property
+    def rows(self) -> BitRows:
+        return BitRows.from_matrix(self.bits)
+
+    @cached_property
+    def n_predictions(self) -> int:
+        """What sampling would take. A reading that needs many more is not worth making."""
+        return self.rows.n_rows * self.n_draws * self.n_queries
+
+    @cached_property
+    def budget(self) -> float:
+        """The nanoseconds that one evaluation may take: twice those of sampling a linear model."""
+        n_cells = 0 if sparse.issparse(self.bits) else self.rows.n_bits
+        a_draw = 250 + 10 * self.rows.n_ones / self.rows.n_rows + n_cells
+        return max(2.0 * self.rows.n_rows * self.n_draws * a_draw, _IMPERCEPTIBLE)
+
+    @cached_property
+    def probes(self) -> np.ndarray:
+        """Rows of the data, and random rows of several densities."""
+        rng, n_bits = np.random.default_rng(0), self.rows.n_bits
+        count = min(max(2**19 // n_bits, 8), 128)
+        densities = np.resize([0.5, 0.1, 0.5, 0.9], (count, 1))
+        random = rng.random((count, n_bits), np.float32) < densities
+        return np.concatenate([self.rows.take(slice(count)).dense(), random], dtype=np.uint8)
+
+    @cached_property
+    def declared(self) -> ColumnFunction | None:
+        """What one of this library's learners, at most behind scalers, says of itself."""
+        transformers, final = self.model.chain
+        structure = declared_structure(final) if only_scales(transformers) else None
+        return structure if isinstance(structure, ColumnFunction) else None
+
+    @cached_property
+    def quick_model(self) -> StoredModel:
+        """The model to ask about many rows. A declaration allows sparse ones for wide arrays."""
+        if self.declared is None or self.method == "sampled" or self.model.may_refuse:
+            return self.model
+        probing = self.model.for_probing()
+        return probing if sparse.issparse(probing.X) else self.model
+
+    @cached_property
+    def used_bits(self) -> np.ndarray:
+        """The stored bits on which the prediction can depend."""
+        model, bits = self.model, np.arange(self.rows.n_bits)
+        if self.method == "sampled":
+            return bits
+        if self.declared is not None:
+            used = bits[np.isin(model.levels.bit_columns, self.declared.columns)]
+        elif is_unmodified(model.chain.final) and model.n_classes == 1 and not model.may_refuse:
+            used = bits[:0]
+        else:
+            return bits
+        outputs = self.predict_patterns(used, self.probes[:, used])
+        is_confirmed = np.array_equal(outputs, model.predict(self.probes), equal_nan=True)
+        return used if is_confirmed else bits
+
+    def predict_patterns(self, bits: np.ndarray, patterns: Any) -> np.ndarray:
+        """Predict rows that hold ``patterns`` in ``bits`` and 0 in all other bits."""
+        return self.quick_model.predict(self.widen(bits, patterns))
+
+    def widen(self, bits: np.ndarray, patterns: Any) -> Any:
+        if len(bits) == self.rows.n_bits:
+            return patterns
+        narrow = sparse.csr_array(patterns)
+        layout = narrow.data, bits[narrow.indices], narrow.indptr
+        return sparse.csr_array(layout, shape=(narrow.shape[0], self.rows.n_bits))
+
+
+class Cases(NamedTuple):
+    """The distinct rows for one output of the model, cut down to the bits that matter to it."""
+
+    output: int
+    rows: BitRows
+    places: np.ndarray
+    """Their numbers in X."""
+    clean: np.ndarray
+    references: np.ndarray
+    """What the loss is measured from: the clean outputs, or targets."""
+
+
+@dataclass
+class Reading(ABC):
+    """A model in a form whose loss can be computed."""
+
+    request: Request
+
+    @abstractmethod
+    def bits(self, output: int) -> np.ndarray:
+        """The stored bits that matter to one output."""
+
+    @abstractmethod
+    def loss(self, cases: Cases) -> Loss:
+        """The loss of those rows, as a function of the flip rates of those bits."""
+
+    @abstractmethod
+    def agrees_with_predict(self) -> bool:
+        """Whether this form gives the model's own predictions on probes."""
+
+    def clean_outputs(self) -> np.ndarray:
+        """The outputs on the rows as stored."""
+        return self.request.model.predict(self.request.bits)

@@ -1,0 +1,64 @@
+"""Models with no structure to use: the whole truth table, or else sampling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sklearn_noisy.loss import MAX_TABLE_BITS, Loss, SampledLoss, TruthTable, chunks
+from sklearn_noisy.robustness.readers._base import Cases, Reading, Request
+
+# A table of up to this many predictions is made even if sampling would need fewer.
+_SMALL_TABLE = 2**13
+
+
+@dataclass
+class Sampled(Reading):
+    """Nothing is known but ``predict``, and perhaps that some bits do not matter."""
+
+    def bits(self, output: int) -> np.ndarray:
+        return self.request.used_bits
+
+    def loss(self, cases: Cases) -> Loss:
+        request = self.request
+        return SampledLoss(
+            lambda bits: request.predict_patterns(request.used_bits, bits)[:, cases.output],
+            cases.rows,
+            cases.clean,
+            cases.references,
+            request.loss,
+            request.n_draws,
+            request.seed,
+        )
+
+    def agrees_with_predict(self) -> bool:
+        return True  # It is predict, and `used_bits` has been checked.
+
+
+@dataclass
+class Tabulated(Sampled):
+    """``outputs[i]`` is the prediction where the used bits, lowest first, spell i."""
+
+    outputs: np.ndarray
+
+    def loss(self, cases: Cases) -> Loss:
+        column = self.outputs[:, cases.output]
+        return TruthTable(column, cases.rows, cases.references, self.request.loss)
+
+
+def read_table(request: Request) -> Tabulated | None:
+    """Ask the model about every input, if that takes little more than sampling would."""
+    n_bits = len(request.used_bits)
+    if n_bits > MAX_TABLE_BITS or 2**n_bits > max(2 * request.n_predictions, _SMALL_TABLE):
+        return None
+    outputs = predict_numbered(request, np.arange(2**n_bits))
+    return None if np.isnan(outputs).any() else Tabulated(request, outputs)
+
+
+def predict_numbered(request: Request, numbers: np.ndarray) -> np.ndarray:
+    """Predict some lines of the truth table."""
+    bits, outputs = request.used_bits, []
+    for part in chunks(len(numbers), 2**16):
+        octets = numbers[part, None].astype("<u4").view(np.uint8)
+        patterns = np.unpackbits(octets, axis=1, bitorder="little")[:, : len(bits)]
+        outputs.append(request.predict_patterns(bits, patterns))
+    return np.concatenate(outputs)

@@ -1,0 +1,190 @@
+"""A fitted model, seen as a function of the stored bits."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.svm import SVC, SVR, NuSVC, NuSVR
+from sklearn.utils import get_tags
+
+from sklearn_noisy._tables import as_frame_like, is_frame, rows_like, take_rows
+from sklearn_noisy.encoding.formats import Levels, read_cells
+from sklearn_noisy.loss import chunks
+from sklearn_noisy.robustness.readers._refusals import Refusals
+from sklearn_noisy.robustness.readers._wrappers import Chain, unwrap
+
+# Bits that are decoded at once.
+_BATCH_BITS = 2**21
+# From this many bits on, sparse rows save time.
+_WIDE = 2048
+Method = Callable[[Any], Any]
+
+
+@dataclass
+class StoredModel:
+    """Decodes rows of bits, and hands them to a classifier or regressor as the user holds ``X``."""
+
+    model: Any
+    levels: Levels
+    X: Any
+
+    @cached_property
+    def chain(self) -> Chain:
+        return unwrap(self.model)
+
+    @cached_property
+    def is_classifier(self) -> bool:
+        return is_classifier(self.model)
+
+    @cached_property
+    def n_classes(self) -> int:
+        """The number of classes that a classifier with one output lists, or else 0."""
+        return len(self._classes)
+
+    @cached_property
+    def may_refuse(self) -> bool:
+        """Whether flips can make cells that a model need not take: missing or infinite ones."""
+        return bool(self.levels.can_be_nonfinite.any())
+
+    def predict(self, bits: Any) -> np.ndarray:
+        """Outputs of shape (n_rows, n_outputs); for a classifier, the class's index.
+
+        Where the model refuses a row, the class is -1 and a regressor's output NaN.
+        """
+        outputs = self._call_where_taken(lambda X: self.encode_outputs(self.model.predict(X)), bits)
+        if self.is_classifier:
+            return np.nan_to_num(outputs, nan=-1) if self.may_refuse else outputs
+        if not self.may_refuse and not np.isfinite(outputs).all():
+            raise ValueError("The model predicts non-finite values. Are its weights finite?")
+        return np.where(np.isinf(outputs), np.nan, outputs)
+
+    def is_refused(self, outputs: np.ndarray) -> np.ndarray:
+        """Which results of :meth:`predict` stand for no output."""
+        return outputs == -1 if self.is_classifier else np.isnan(outputs)
+
+    def scores(self, bits: Any) -> np.ndarray | None:
+        """A classifier's score of each class, or one for two classes. NaN in refused rows."""
+        for name in "decision_function", "predict_proba":
+            if (method := getattr(self.model, name, None)) is not None:
+                scores = self._call_where_taken(lambda X, f=method: _as_columns(f(X), float), bits)
+                return np.diff(scores) if scores.shape[1] == 2 else scores
+        return None
+
+    def encode_outputs(self, outputs: Any) -> np.ndarray:
+        """Make columns of numbers. A label becomes its index in ``classes_``, or a later one."""
+        if not self.is_classifier:
+            return _as_columns(outputs, float)
+        labels, numbers = _as_columns(outputs, None), self._label_numbers
+        if labels.dtype == object:  # Sorting objects is slow, and fails for mixed types.
+            distinct, places = labels.ravel(), np.arange(labels.size)
+        else:
+            distinct, places = np.unique(labels, return_inverse=True)
+        keys = (label if label == label else None for label in distinct.tolist())
+        indices = np.array([numbers.setdefault(key, len(numbers)) for key in keys], float)
+        return indices[places].reshape(labels.shape)
+
+    @cached_property
+    def _classes(self) -> list[Any]:
+        classes = getattr(self.model, "classes_", ()) if self.is_classifier else ()
+        return [label for label in classes if np.ndim(label) == 0]
+
+    @cached_property
+    def _label_numbers(self) -> dict[Any, int]:
+        return {label: index for index, label in enumerate(self._classes)}
+
+    def scaled_range(self) -> np.ndarray:
+        """Each column's lowest and highest level, after transformers that only scale it."""
+        return self.scale(np.array([self.levels.low, self.levels.high], float))
+
+    def scale(self, values: np.ndarray) -> np.ndarray:
+        """Put rows of numbers through transformers that treat each column on its own."""
+        if not self.chain.transformers:
+            return values
+        with _quietly():
+            scaled = self.chain.transform(rows_like(self._in_doubles(), values))
+        return scaled.toarray() if sparse.issparse(scaled) else np.asarray(scaled)
+
+    def decode(self, bits: Any) -> Any:
+        """The rows that the model is given for these bits."""
+        return rows_like(self._template, self.values(bits))
+
+    def values(self, bits: Any) -> Any:
+        """The cells that the bits stand for, in a new array, or CSR matrix if ``X`` is sparse."""
+        if sparse.issparse(self.X):
+            return self.levels.from_bits(sparse.csr_array(bits, dtype=np.uint8, copy=True))
+        return self.levels.from_bits(bits.toarray() if sparse.issparse(bits) else bits.copy())
+
+    def for_probing(self) -> Self:
+        """The same model, given doubles, and sparse ones if it is wide and takes them.
+
+        That is precise and quick, but only right for a model that is known to see values alone.
+        """
+        if self.levels.dtype is np.object_:
+            return self
+        # A support vector machine that was fitted on dense rows refuses sparse ones.
+        if self.levels.n_bits >= _WIDE and not isinstance(self.chain.final, SVC | NuSVC | SVR | NuSVR):
+            steps = *self.chain.transformers, self.chain.final
+            if not is_frame(self.X) and all(get_tags(step).input_tags.sparse for step in steps):
+                return replace(self, X=sparse.csr_matrix((1, len(self.levels.widths))))
+        return replace(self, X=self._in_doubles())
+
+    def _in_doubles(self) -> Any:
+        zeros = np.zeros((1, len(self.levels.widths)))
+        if sparse.issparse(self.X):
+            return sparse.csr_matrix(zeros)
+        return as_frame_like(self.X, zeros) if is_frame(self.X) else zeros
+
+    def call(self, method: Method, bits: Any, decode: Method | None = None) -> np.ndarray:
+        """Apply a method of the model to the decoded rows, a bounded number at a time."""
+        (n_rows, n_bits), decode = bits.shape, decode or self.decode
+        is_sparse = sparse.issparse(bits) and sparse.issparse(self.X) and decode == self.decode
+        with _quietly():
+            try:
+                parts = chunks(n_rows, n_rows if is_sparse else _BATCH_BITS // n_bits)
+                return np.concatenate([method(decode(bits[part])) for part in parts])
+            except (ValueError, IndexError) as error:
+                error.add_note(
+                    "The model was given rows that flips of the stored bits can produce. It must "
+                    "accept every level of every column, also those that the data do not hold: "
+                    "see min_categories of CategoricalNB, or handle_unknown of OneHotEncoder."
+                )
+                raise
+
+    def _call_where_taken(self, method: Method, bits: Any) -> np.ndarray:
+        if not self.may_refuse:
+            return self.call(method, bits)
+        return self.call(lambda values: self._refusals.apply(method, values), bits, self.values)
+
+    @cached_property
+    def _template(self) -> Any:
+        """The types of a list are those of all its cells, so they are found only once."""
+        if not isinstance(self.X, list | tuple):
+            return self.X
+        cells = np.asarray(self.X)
+        return np.empty((0, 0), object if cells.dtype.kind in "SU" else cells.dtype)
+
+    @cached_property
+    def _refusals(self) -> Refusals:
+        first = self.levels.to_bits(read_cells(take_rows(self.X, slice(1))))[0]
+        return Refusals(self.model.predict, self.levels, self._template, self.values(first))
+
+
+def _as_columns(outputs: Any, dtype: type | None) -> np.ndarray:
+    array = np.asarray(outputs.toarray() if sparse.issparse(outputs) else outputs, dtype)
+    if not array.ndim:
+        raise ValueError(f"The model must return one output for each row; got {outputs!r}.")
+    return array.reshape(len(array), -1)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The user has had the warnings about X itself, and flips are meant to make wild values."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "X does not have valid feature names|X has feature names")
+        yield

@@ -1,0 +1,138 @@
+"""Telling what a model is, and looking through the wrappers that leave its predictions alone."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from inspect import getattr_static, isfunction
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_noisy._structure import ColumnFunction, Delegation, Structured
+from sklearn_noisy._tables import first_row
+from sklearn_noisy.loss import CHANGE
+
+_KNOWN_PACKAGES = "sklearn", "sklearn_noisy"
+# A subclass may override methods that start like this without changing a prediction.
+_NOT_PREDICTING = "__", "fit", "_fit", "partial_fit", "score", "get_", "set_"
+
+
+class Chain(NamedTuple):
+    """A model without its wrappers: what transforms the input, and what then predicts."""
+
+    transformers: tuple[Any, ...]
+    final: Any
+
+    def transform(self, X: Any) -> Any:
+        for transformer in self.transformers:
+            X = transformer.transform(X)
+        return X
+
+
+class Predictor(BaseEstimator):
+    """Any function from rows to labels or to numbers, as a fitted estimator."""
+
+    def __init__(self, function: Callable[[Any], Any], gives_labels: bool) -> None:
+        self.function = function
+        self.gives_labels = gives_labels
+
+    def predict(self, X: Any) -> Any:
+        return self.function(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier" if self.gives_labels else "regressor"
+        tags.requires_fit = False
+        return tags
+
+
+def as_estimator(model: Any, X: Any, loss: str = "auto") -> Any:
+    """A fitted classifier or regressor as it is, and anything else that predicts made into one."""
+    if isinstance(model, BaseEstimator) and (is_classifier(model) or is_regressor(model)):
+        if not isinstance(model, Predictor):
+            check_is_fitted(model)
+        return model
+    function = getattr(model, "predict", model)
+    if not callable(function):
+        raise TypeError(
+            "The model must be a classifier or a regressor, or else have a predict method or be "
+            f"a function of the rows; got {model!r}."
+        )
+    if loss != "auto":
+        return Predictor(function, loss == CHANGE)
+    gives_floats = np.asarray(function(first_row(X))).dtype.kind == "f"
+    return Predictor(function, not gives_floats or getattr(model, "classes_", None) is not None)
+
+
+def is_unmodified(model: Any) -> bool:
+    """Whether the model predicts as the classes of scikit-learn, or of this library, do."""
+    known = _known_methods(type(model))
+    return known is not None and known.isdisjoint(vars(model))
+
+
+@lru_cache(256)
+def _known_methods(kind: type) -> frozenset[str] | None:
+    """The methods that known classes give to this one, or None if it overrides any of them."""
+    known = [base for base in kind.__mro__ if base.__module__.split(".")[0] in _KNOWN_PACKAGES]
+    names = {"predict", "transform"} | {
+        name
+        for base in known
+        for name, member in vars(base).items()
+        if isfunction(getattr(member, "fn", member)) and not name.startswith(_NOT_PREDICTING)
+    }
+    others = (base for base in kind.__mro__ if base not in known)
+    is_kept = known and all(names.isdisjoint(vars(base)) for base in others)
+    return frozenset(names) if is_kept else None
+
+
+def declared_structure(model: Any) -> ColumnFunction | Delegation | None:
+    """What one of this library's fitted estimators says of itself."""
+    if not isinstance(model, Structured) or not is_unmodified(model):
+        return None
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        return None
+    return model._structure()
+
+
+def _delegation(model: Any) -> Delegation | None:
+    """The estimator to which a wrapper hands its rows as they are."""
+    if isinstance(model, FrozenEstimator) and is_unmodified(model):
+        return Delegation(model.estimator)
+    # All searches inherit one predict, from a class that is not public.
+    if getattr_static(model, "predict", None) is getattr_static(GridSearchCV, "predict"):
+        return Delegation(model.best_estimator_) if "best_estimator_" in vars(model) else None
+    structure = declared_structure(model)
+    return structure if isinstance(structure, Delegation) else None
+
+
+def unwrap(model: Any) -> Chain:
+    """Look through pipelines, searches, FrozenEstimator and this library's wrappers."""
+    if isinstance(model, Pipeline) and is_unmodified(model):
+        chains = [unwrap(step) for _, step in model.steps if step not in (None, "passthrough")]
+        *transformers, final = (part for chain in chains for part in (*chain[0], chain.final))
+        return Chain(tuple(transformers), final)
+    delegation = _delegation(model)
+    return Chain((), model) if delegation is None else unwrap(delegation.estimator)
+
+
+def own_storage(model: Any) -> Any:
+    """The fitted encoder that the model has learned for its input, if it has one."""
+    if (delegation := _delegation(model)) is None:
+        return None
+    return own_storage(delegation.estimator) if delegation.storage is None else delegation.storage
+
+
+def has_frozen_final(model: Any) -> bool:
+    """Whether fitting a clone of this model leaves its final estimator as it is."""
+    if isinstance(model, Pipeline):
+        return has_frozen_final(model.steps[-1][1])
+    inner = model.get_params(deep=False).get("estimator")
+    return isinstance(model, FrozenEstimator) or (inner is not None and has_frozen_final(inner))
