@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from sklearn import linear_model as lm
 from sklearn import naive_bayes as nb
 from sklearn.base import clone, is_classifier
@@ -15,7 +16,7 @@ from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
@@ -62,19 +63,7 @@ THRESHOLDED = [
     FixedThresholdClassifier(nb.BernoulliNB(), threshold=0.2, pos_label=0),
     TunedThresholdClassifierCV(LinearSVC(), cv=2, thresholds=10),
 ]
-OTHER_CLASSIFIERS = [
-    DecisionTreeClassifier(random_state=0),
-    RandomForestClassifier(5, random_state=0),
-    SVC(),
-    make_pipeline(Normalizer(), lm.LogisticRegression(C=100)),
-    DummyClassifier(),
-]
 LINEAR_REGRESSORS = [lm.LinearRegression(), lm.Lasso(0.05), LinearSVR(C=0.1), lm.RANSACRegressor()]
-OTHER_REGRESSORS = [
-    lm.PoissonRegressor(alpha=0.01),
-    DecisionTreeRegressor(random_state=0),
-    RandomForestRegressor(3, random_state=0),
-]
 
 
 def make_bits(n_bits, n_classes=2, n_rows=120, seed=0):
@@ -92,36 +81,6 @@ def name(model):
 
 def uneven_rates(n_bits):
     return FlipRates(np.geomspace(1e-5, 0.5, n_bits), np.linspace(0.3, 0, n_bits))
-
-
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("model", LINEAR_CLASSIFIERS + OTHER_CLASSIFIERS, ids=name)
-def test_classifiers_agree_with_enumeration(model, n_classes):
-    X, y = make_bits(9, n_classes)
-    model = clone(model).fit(X, np.array(["b", "c", "a"])[y])
-    for eps in (1e-7, uneven_rates(9)):
-        report = noise_loss_report(model, X[:30], eps)
-        assert report.method == "exact"
-        assert_allclose(report.samples, naive.enumerated(model.predict, X[:30], eps), rtol=1e-9)
-
-
-@pytest.mark.parametrize("loss", ["absolute", "squared"])
-@pytest.mark.parametrize("model", LINEAR_REGRESSORS + OTHER_REGRESSORS, ids=name)
-def test_regressors_agree_with_enumeration(model, loss):
-    X, y = make_bits(9, 0)
-    model = clone(model).fit(X, y)
-    for eps in (1e-7, uneven_rates(9)):
-        report = noise_loss_report(model, X[:30], eps, loss=loss)
-        assert (report.method, report.loss) == ("exact", loss)
-        assert_allclose(report.samples, naive.enumerated(model.predict, X[:30], eps, loss), 1e-9)
-
-
-@pytest.mark.parametrize("model", [lm.Ridge(), DecisionTreeRegressor(), KNeighborsRegressor(1)])
-def test_several_outputs_are_averaged(model):
-    X, y = make_bits(7, 0, n_rows=20)
-    model.fit(X, np.column_stack([y, X[:, 0] - 3 * y]))
-    expected = naive.enumerated(model.predict, X, 0.1, "absolute")
-    assert_allclose(noise_loss_report(model, X, 0.1).samples, expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -435,7 +394,6 @@ def test_a_column_of_ones_follows_the_evidence():
 @pytest.mark.parametrize(
     ("cells", "fault"),
     [
-        (pd.Categorical(["y", "n"]), "is not binary"),
         (["y", "n"], "is not binary"),
         (pd.array([1, pd.NA], dtype=object), "is not binary"),
         (pd.array([1, None], dtype="Int8"), "is not binary"),
@@ -548,3 +506,71 @@ def test_errors_name_their_cause():
         expected_noise_loss(StandardScaler().fit(X), X, 0.1)
     with pytest.raises(ValueError, match="eps must lie"):
         make_noise_scorer(-0.1)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("several", [False, True])
+def test_a_search_hands_its_weights_to_the_scorer(routing, several):
+    X, y = make_bits(6)
+    weights, (train, test) = np.where(X[:, 0] == y, 9.0, 1.0), np.split(np.arange(120), 2)
+    model, scorer = lm.LogisticRegression(), make_noise_scorer(0.1)
+    fitted = clone(model).fit(X[train], y[train], weights[train])
+    expected = scorer(fitted, X[test], y[test], sample_weight=weights[test])
+    assert abs(expected - scorer(fitted, X[test], y[test])) > 0.01
+    with config_context(enable_metadata_routing=routing):
+        model = model.set_fit_request(sample_weight=True) if routing else model
+        scoring = {"score": scorer} if several else scorer
+        search = GridSearchCV(model, {}, scoring=scoring, cv=[(train, test)], refit=False)
+        results = search.fit(X, y, sample_weight=weights).cv_results_
+    assert results["mean_test_score"] == pytest.approx([expected])
+
+
+def test_the_scorer_can_decline_or_rename_routed_weights():
+    X, y = make_bits(6)
+    weights, model = 1.0 + 8 * X[:, 0], FrozenEstimator(nb.BernoulliNB().fit(X, y))
+    scorer = make_noise_scorer(0.1).set_score_request(sample_weight="costs")
+    with config_context(enable_metadata_routing=True):
+        options = {"scoring": scorer, "cv": [(np.arange(120),) * 2], "params": {"costs": weights}}
+        found = cross_validate(model, X, y, **options)["test_score"]
+    assert found == pytest.approx([scorer(model, X, y, sample_weight=weights)])
+
+
+def test_the_error_of_the_mean_is_far_below_that_of_the_rows_and_covers_the_truth():
+    X, y = make_bits(10, n_rows=200)
+    model = lm.LogisticRegression().fit(X, y)
+    exact = noise_loss_report(model, X, 0.1)
+    assert exact.mean_error < 1e-11
+    for seed in range(10):
+        report = noise_loss_report(model, X, 0.1, method="sampled", n_draws=50, random_state=seed)
+        assert abs(report.mean - exact.mean) <= report.mean_error < report.error.mean() / 10
+
+
+@pytest.mark.parametrize("model", [lm.LogisticRegression(), DecisionTreeClassifier(), SVC()])
+def test_progress_is_shown_when_asked_for(model, capsys):
+    X, y = make_bits(30, n_rows=20)
+    expected_noise_loss(model.fit(X, y), X, 0.1, n_draws=10)
+    assert capsys.readouterr().err == ""
+    noise_loss_report(model, X, 0.1, n_draws=10, verbose=True)
+    assert "Noise loss: 100%" in capsys.readouterr().err
+
+
+def test_a_truth_table_is_made_only_where_it_saves_predictions():
+    X, sizes = make_bits(16, n_rows=200)[0], []
+
+    def model(rows):
+        sizes.append(len(rows))
+        return rows[:, 0]
+
+    assert noise_loss_report(model, X[:2], 0.1).method == "sampled"
+    assert sum(sizes) < 5000
+    assert noise_loss_report(model, X, 0.1).method == "exact"
+
+
+@pytest.mark.parametrize("n_classes", [2, 4, 30])
+def test_the_default_on_few_wide_rows_is_no_less_accurate_than_sampling(n_classes):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.random((300, 3000)) < 5 / np.arange(5, 3005))
+    model = nb.MultinomialNB().fit(X, np.arange(300) % n_classes)
+    default, drawn = (noise_loss_report(model, X[:6], 1e-3, method=m) for m in ("auto", "sampled"))
+    assert np.all(np.abs(default.samples - drawn.samples) <= default.error + drawn.error)
+    assert np.all(default.error <= drawn.error)

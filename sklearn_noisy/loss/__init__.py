@@ -19,6 +19,7 @@ from sklearn_noisy.loss._combinators import (
     Restricted,
     bucket_weights,
 )
+from sklearn_noisy.loss._effort import Effort
 from sklearn_noisy.loss._enumeration import MAX_TABLE_BITS, TruthTable, pattern_sums
 from sklearn_noisy.loss._flips import FlipSource, check_noisy_size, draw_masks, noisy_copies
 from sklearn_noisy.loss._rows import BitRows

@@ -1,7 +1,7 @@
 """What every way of computing a loss takes and returns."""
 
-from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -27,6 +27,12 @@ class Query(NamedTuple):
     """Only the mean matters, to about 1%. This is enough to steer a search."""
     mean_only: bool = False
     """Only the mean matters, at full accuracy. Rows far below it may be less precise."""
+    progress: Callable[[float], object] = float
+    """Hears the total weight of each batch of rows that is finished."""
+
+    def quietly(self, **changes: Any) -> "Query":
+        """The query of a side calculation, which reports no progress."""
+        return self._replace(progress=float, **changes)
 
 
 class Estimate(NamedTuple):
@@ -36,6 +42,8 @@ class Estimate(NamedTuple):
     """Each row's expected loss."""
     error: np.ndarray
     """Each row's absolute error."""
+    mean_error: float
+    """That of ``row_weights @ samples``, in which independent errors partly cancel."""
     gradient: np.ndarray
     """Derivative of ``row_weights @ samples`` in each of ``rates``, if it was asked for."""
     method: str
@@ -51,9 +59,16 @@ class Loss(Protocol):
     def __call__(self, query: Query) -> Estimate: ...
 
 
-def exact(samples: np.ndarray, gradient: np.ndarray) -> Estimate:
+def bounded(
+    samples: np.ndarray, error: np.ndarray, gradient: np.ndarray, query: Query, method: str
+) -> Estimate:
+    """Wrap a result whose errors may all have the same sign."""
+    return Estimate(samples, error, float(query.row_weights @ error), gradient, method)
+
+
+def exact(samples: np.ndarray, gradient: np.ndarray, query: Query) -> Estimate:
     """Wrap a result whose only error is rounding."""
-    return Estimate(samples, ROUNDING * samples, gradient, "exact")
+    return bounded(samples, ROUNDING * samples, gradient, query, "exact")
 
 
 def least_exact(estimates: list[Estimate]) -> str:

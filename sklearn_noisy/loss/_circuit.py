@@ -126,7 +126,8 @@ class CircuitLoss:
                 _run_backwards(gates, values, slopes)
                 to_one = slopes[reads][1::2] - slopes[reads][0::2]
                 gradient += [to_one.sum(axis=1, where=~ones), -to_one.sum(axis=1, where=ones)]
-        return exact(samples, gradient)
+            query.progress(query.row_weights[part].sum())
+        return exact(samples, gradient, query)
 
 
 @kernel(fastmath=True)

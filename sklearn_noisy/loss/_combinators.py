@@ -31,9 +31,10 @@ class Bucketed:
         return self.rounded.cost + self.true.cost
 
     def __call__(self, query: Query) -> Estimate:
-        rounded, true = self.rounded(query), self.true(query._replace(gradient=False))
+        rounded, true = self.rounded(query), self.true(query.quietly(gradient=False))
         error = np.abs(rounded.samples - true.samples) + true.error
-        return rounded._replace(error=error, method="buckets")
+        mean_error = abs(query.row_weights @ (rounded.samples - true.samples)) + true.mean_error
+        return rounded._replace(error=error, mean_error=mean_error, method="buckets")
 
 
 @dataclass
@@ -65,10 +66,11 @@ class Averaged:
         return sum(part.cost for part in self.parts)
 
     def __call__(self, query: Query) -> Estimate:
-        estimates = [part(query) for part in self.parts]
-        fields = zip(*(estimate[:3] for estimate in estimates), strict=True)
-        samples, error, gradient = (np.mean(field, axis=0) for field in fields)
-        return Estimate(samples, error, gradient, least_exact(estimates))
+        each_part = query._replace(progress=lambda done: query.progress(done / len(self.parts)))
+        estimates = [part(each_part) for part in self.parts]
+        fields = zip(*(estimate[:-1] for estimate in estimates), strict=True)
+        samples, error, mean_error, gradient = (np.mean(field, axis=0) for field in fields)
+        return Estimate(samples, error, mean_error, gradient, least_exact(estimates))
 
 
 @dataclass
@@ -87,9 +89,8 @@ class Restricted:
     def __call__(self, query: Query) -> Estimate:
         row_weights = np.bincount(self.distinct, query.row_weights)
         rates = np.ascontiguousarray(query.rates[:, self.bits])
-        samples, error, slopes, method = self.inner(
-            query._replace(rates=rates, row_weights=row_weights)
-        )
+        inner = self.inner(query._replace(rates=rates, row_weights=row_weights))
         gradient = np.zeros_like(query.rates)
-        gradient[:, self.bits] = slopes
-        return Estimate(samples[self.distinct], error[self.distinct], gradient, method)
+        gradient[:, self.bits] = inner.gradient
+        samples, error = inner.samples[self.distinct], inner.error[self.distinct]
+        return inner._replace(samples=samples, error=error, gradient=gradient)

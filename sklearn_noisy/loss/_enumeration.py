@@ -31,6 +31,10 @@ def pattern_sums(weights: np.ndarray) -> np.ndarray:
     return sums
 
 
+def enumeration_cost(n_bits: int, n_rows: int) -> float:
+    return 5e4 + 10.0 * n_rows * 2 ** ((n_bits + 1) // 2)
+
+
 class _Halves:
     """Rows, cut down to the bits that matter and split in two."""
 
@@ -56,7 +60,8 @@ class _Halves:
                 )
                 if side == 0:
                     samples[part] = losses[:, 0]
-        return exact(samples, gradient)
+            query.progress(query.row_weights[part].sum())
+        return exact(samples, gradient, query)
 
 
 class EnumeratedLinear:
@@ -75,7 +80,7 @@ class EnumeratedLinear:
         self._halves, self._margins = _Halves(rows, bits), margins
         self._sums = [pattern_sums(weights[half]) for half in self._halves.bits]
         self._orders = [np.argsort(sums).astype(np.uint32) for sums in self._sums]
-        self.cost = 5e4 + 10.0 * rows.n_rows * len(self._sums[0])
+        self.cost = enumeration_cost(len(bits), rows.n_rows)
 
     def __call__(self, query: Query) -> Estimate:
         return self._halves.evaluate(self._conditional, query)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse, special
@@ -62,21 +63,31 @@ class SampledLoss:
                     )
                     np.add.at(slopes, (states, bits), gains * query.row_weights[which[paired]])
                     trials += np.bincount(bits, minlength=n_bits)
+                query.progress(query.row_weights[part].sum() * count / n_draws)
 
         means = sums / n_draws
+        variances = np.maximum(squares / n_draws - means**2, 0) / n_draws
+        # A rare outcome that no draw met is taken to be as bad as the worst that is known.
+        spread = float(distance(self.loss, self.clean.max(), self.clean.min()))
+        worst = 1 if self.loss == CHANGE else max(worst, spread)
+        error, mean_error = normal_margins(variances, worst / n_draws, query.row_weights)
         if self.loss == CHANGE:
-            margins = _binomial_margins(sums, n_draws)
-        else:
-            spread = np.sqrt(np.maximum(squares / n_draws - means**2, 0) / n_draws)
-            # A rare outcome that no draw met is taken to be as bad as the worst that is known.
-            worst = max(worst, float(distance(self.loss, self.clean.max(), self.clean.min())))
-            margins = -special.ndtri(RISK / 2) * spread - np.log(RISK) / n_draws * worst
+            error = _binomial_margins(sums, n_draws)
+        mean_error = min(mean_error, query.row_weights @ error)
         samples = source.activity * means + (1 - source.activity) * no_flip_losses
         gradient = slopes * n_rows / np.maximum(trials, 1)
-        return Estimate(samples, source.activity * margins, gradient, "sampled")
+        return Estimate(
+            samples, source.activity * error, source.activity * mean_error, gradient, "sampled"
+        )
 
     def _losses(self, bits: sparse.csr_array, which: np.ndarray) -> np.ndarray:
-        return distance(self.loss, self.predict(bits), self.references[which])
+        losses = distance(self.loss, self.predict(bits), self.references[which])
+        return np.where(np.isnan(losses), self._loss_without_output, losses)
+
+    @cached_property
+    def _loss_without_output(self) -> float:
+        """A regressor that refuses a row is off by the range of its clean outputs and 0."""
+        return float(distance(self.loss, max(self.clean.max(), 0), min(self.clean.min(), 0)))
 
     def _toggle(
         self,
@@ -93,6 +104,18 @@ class SampledLoss:
         after = self._losses(stored != (masks != toggles), which)
         gains = np.where(masks[draws, bits], before - after, after - before)
         return stored[draws, bits], bits, gains
+
+
+def normal_margins(
+    variances: np.ndarray, steps: np.ndarray | float, row_weights: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Half-widths of intervals for independent estimates, and for their weighted sum.
+
+    ``steps`` is the most that one draw can add to an estimate. It allows for what no draw met.
+    """
+    z, unseen = -special.ndtri(RISK / 2), -np.log(RISK) * steps
+    of_mean = z * np.sqrt(row_weights**2 @ variances) + np.max(row_weights * unseen)
+    return z * np.sqrt(variances) + unseen, float(of_mean)
 
 
 def _binomial_margins(hits: np.ndarray, n_draws: int) -> np.ndarray:

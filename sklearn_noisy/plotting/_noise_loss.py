@@ -59,14 +59,14 @@ class NoiseLossDisplay:
 
         Parameters
         ----------
-        estimator : estimator
-            Any fitted classifier or regressor.
+        estimator : estimator or callable
+            Any fitted model, or a function of the rows.
         X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
             The clean rows.
         eps : array-like of shape (n_rates,), default=None
             The flip rates, each for all bits. By default, twelve from 0.001 to 0.3.
         name : str, default=None
-            The line's name in the legend. By default, the model's class.
+            The line's name in the legend. By default, that of the model's class or of the function.
         ax : matplotlib Axes, default=None
             Where to draw. By default, a new figure.
         **options : dict
@@ -77,7 +77,8 @@ class NoiseLossDisplay:
         display : NoiseLossDisplay
             The plot and its values.
         """
-        name = type(estimator).__name__ if name is None else name
+        if name is None:
+            name = getattr(estimator, "__name__", type(estimator).__name__)
         return cls.from_estimators({name: estimator}, X, eps, ax=ax, **options)
 
     @classmethod

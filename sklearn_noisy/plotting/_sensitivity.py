@@ -58,8 +58,8 @@ class SensitivityDisplay:
 
         Parameters
         ----------
-        estimator : estimator
-            Any fitted classifier or regressor.
+        estimator : estimator or callable
+            Any fitted model, or a function of the rows.
         X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
             The clean rows.
         eps : float, array-like or FlipRates

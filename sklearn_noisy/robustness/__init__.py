@@ -7,6 +7,8 @@ from sklearn_noisy.robustness._rates import (
     residual_rate,
     storage_rates,
 )
+from sklearn_noisy.robustness._scores import noisy_score
 from sklearn_noisy.robustness._storage import STORAGE_CONSTRAINT, find_storage
 from sklearn_noisy.robustness.adaptation import NoiseAwareLinearModel
 from sklearn_noisy.robustness.protection import RedundancyAllocator, RepetitionPlan, noisy_channel
+from sklearn_noisy.robustness.readers import as_estimator

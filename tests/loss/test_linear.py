@@ -8,12 +8,15 @@ from sklearn_noisy.loss import (
     AbsoluteShift,
     ArgmaxChange,
     BitRows,
+    Effort,
     Query,
     SignChange,
     expected_log_loss,
 )
 from sklearn_noisy.loss._enumeration import EnumeratedLinear
 from sklearn_noisy.loss.linear._bracket import bracket
+from sklearn_noisy.loss.linear._outcomes import outcomes_near_margin
+from sklearn_noisy.loss.linear._shift import Shift
 
 WEIGHTS = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -49,7 +52,7 @@ def test_mean_alone_against_enumeration(kind, eps):
     weights, bits, scores = make_case(kind, 28, 60)
     rows, asked = BitRows.from_matrix(bits), query(eps, bits, mean_only=True)
     for loss, margins in (
-        (SignChange(weights, rows, scores), -scores),
+        (SignChange(weights, rows, scores, Effort()), -scores),
         (AbsoluteShift(weights, rows), None),
     ):
         truth = EnumeratedLinear(weights, rows, np.arange(28), margins)(asked)
@@ -59,7 +62,7 @@ def test_mean_alone_against_enumeration(kind, eps):
 def test_a_loss_far_below_the_contract_is_still_close():
     weights, bits, _ = make_case("normal", 28, 5)
     rows, asked, scores = BitRows.from_matrix(bits), query(1e-6, bits), np.full(5, -7.0)
-    estimate = SignChange(weights, rows, scores)(asked)
+    estimate = SignChange(weights, rows, scores, Effort())(asked)
     truth = EnumeratedLinear(weights, rows, np.arange(28), -scores)(asked).samples
     assert 0 < truth.mean() < 1e-15
     assert estimate.samples.mean() == pytest.approx(truth.mean(), rel=0.03, abs=0)
@@ -75,7 +78,7 @@ def test_contract_against_enumeration(kind, eps):
     weights, bits, scores = make_case(kind, 28, 20)
     rows, asked = BitRows.from_matrix(bits), query(eps, bits, gradient=True)
     for loss, margins in (
-        (SignChange(weights, rows, scores), -scores),
+        (SignChange(weights, rows, scores, Effort()), -scores),
         (AbsoluteShift(weights, rows), None),
     ):
         estimate, truth = (
@@ -97,7 +100,7 @@ def test_whole_weights_are_exact(n_bits, eps):
     changes = [
         p[np.sign(s + u) != np.sign(s)].sum() for s, (u, p) in zip(scores, shifts, strict=True)
     ]
-    found = SignChange(0.3 * weights, rows, 0.3 * scores)(query(eps, bits))
+    found = SignChange(0.3 * weights, rows, 0.3 * scores, Effort())(query(eps, bits))
     assert_allclose(found.samples, changes, rtol=1e-9, atol=1e-20)
     found = AbsoluteShift(0.3 * weights, rows)(query(eps, bits))
     assert_allclose(found.samples, [0.3 * np.abs(u) @ p for u, p in shifts], rtol=1e-9)
@@ -108,10 +111,10 @@ def test_whole_weights_are_exact(n_bits, eps):
 def test_contract_on_many_bits_against_certain_bounds(kind, eps):
     weights, bits, _ = make_case(kind, 300, 6)
     scores = np.array([-9, -5, -0.3, 2, 4, 7.0])
-    estimate = SignChange(weights, BitRows.from_matrix(bits), scores)(query(eps, bits))
+    estimate = SignChange(weights, BitRows.from_matrix(bits), scores, Effort())(query(eps, bits))
     for row, score, value, error in zip(bits, scores, *estimate[:2], strict=True):
         pushes, size = -np.sign(score) * weights * (1 - 2 * row), max(value, 1e-12)
-        lower, upper = bracket(pushes, np.full(300, eps), abs(score), value, 2e-3 * size)
+        lower, upper, _ = bracket(pushes, np.full(300, eps), abs(score), value, 2e-3 * size)
         assert lower - error <= value <= upper + error
         assert error <= 0.0101 * size
 
@@ -120,9 +123,11 @@ def test_contract_on_many_bits_against_certain_bounds(kind, eps):
 def test_the_bounds_hold_the_truth(seed):
     weights, bits, scores = make_case(list(WEIGHTS)[seed % 6], 22, 1, seed)
     eps = [1e-4, 0.03, 0.4][seed // 6]
-    truth = SignChange(weights, BitRows.from_matrix(bits), scores)(query(eps, bits)).samples[0]
+    truth = SignChange(weights, BitRows.from_matrix(bits), scores, Effort())(
+        query(eps, bits)
+    ).samples[0]
     pushes = -np.sign(scores) * weights * (1 - 2 * bits[0])
-    lower, upper = bracket(pushes, np.full(22, eps), abs(scores[0]), truth, 1e-3 * truth)
+    lower, upper, _ = bracket(pushes, np.full(22, eps), abs(scores[0]), truth, 1e-3 * truth)
     assert lower * (1 - 1e-12) <= truth <= upper * (1 + 1e-12)
     assert upper - lower <= 3e-3 * truth + 1e-200
 
@@ -130,7 +135,10 @@ def test_the_bounds_hold_the_truth(seed):
 def test_no_noise_gives_no_loss_and_the_slopes_of_single_flips():
     weights, bits, scores = make_case("normal", 50, 30)
     rows, asked = BitRows.from_matrix(bits), query(0.0, bits, gradient=True)
-    change, absolute = SignChange(weights, rows, scores)(asked), AbsoluteShift(weights, rows)(asked)
+    change, absolute = (
+        SignChange(weights, rows, scores, Effort())(asked),
+        AbsoluteShift(weights, rows)(asked),
+    )
     assert_array_equal([change.samples, absolute.samples], 0)
     crosses = np.sign(scores[:, None] + weights * (1 - 2 * bits)) != np.sign(scores[:, None])
     assert_allclose(change.gradient.sum(axis=0), crosses.mean(axis=0), atol=1e-9)
@@ -141,7 +149,7 @@ def test_sparse_rows_give_what_dense_rows_do():
     rng = np.random.default_rng(0)
     weights, bits, scores = rng.normal(size=5000), rng.random((9, 5000)) < 0.01, rng.normal(size=9)
     dense, packed = (
-        SignChange(weights, BitRows.from_matrix(each), 9 * scores)(query(0.01, bits))
+        SignChange(weights, BitRows.from_matrix(each), 9 * scores, Effort())(query(0.01, bits))
         for each in (bits, sparse.csr_array(bits))
     )
     assert_array_equal(dense.samples, packed.samples)
@@ -152,7 +160,7 @@ def test_a_row_far_from_the_zero_row_does_not_underflow():
     bits[0, :30] = 0
     eps = (0.3, 1e-4)
     shifts, chances = naive.convolved(np.ones(4000), bits[0], eps)
-    found = SignChange(np.ones(4000), BitRows.from_matrix(bits), np.array([-14.5]))(
+    found = SignChange(np.ones(4000), BitRows.from_matrix(bits), np.array([-14.5]), Effort())(
         query(eps, bits)
     )
     assert_allclose(found.samples, chances[shifts > 14.5].sum(), rtol=1e-9)
@@ -165,7 +173,7 @@ def test_several_classes_are_within_their_error(eps):
     bias = rng.normal(size=5)
     scores = bits @ weights + bias
     leads = scores - scores.max(axis=1, keepdims=True)
-    loss = ArgmaxChange(weights, BitRows.from_matrix(bits), leads, scores.argmax(axis=1), 1000, 0)
+    loss = ArgmaxChange(weights, BitRows.from_matrix(bits), leads, scores.argmax(axis=1), Effort())
     estimate = loss(query(eps, bits))
     truth = naive.enumerated(lambda each: (each @ weights + bias).argmax(axis=1), bits, eps)
     assert np.all(np.abs(estimate.samples - truth) <= estimate.error)
@@ -191,3 +199,59 @@ def test_expected_log_loss(eps):
     assert found.value == pytest.approx(enumerate_(weights), rel=1e-5)
     slopes = [(enumerate_(weights + h) - enumerate_(weights - h)) / 2e-5 for h in 1e-5 * np.eye(6)]
     assert_allclose(found.by_weights + found.by_scores @ bits, slopes, atol=1e-5)
+
+
+@pytest.mark.parametrize("eps", [0.0, 1e-6, 0.02, 0.4, (0.2, 0.001)])
+@pytest.mark.parametrize("from_clean", [True, False])
+def test_sampled_scores_against_enumeration(eps, from_clean):
+    rng = np.random.default_rng(0)
+    weights, bits = rng.normal(size=(8, 4)), rng.integers(2, size=(30, 8))
+    bias = rng.normal(size=4)
+    scores = bits @ weights + bias
+
+    def predict(patterns):
+        return (patterns @ weights + bias).argmax(axis=1)
+
+    own = predict(bits) if from_clean else np.arange(30) % 4
+    leads = scores - scores[np.arange(30), own, None]
+    loss = ArgmaxChange(weights, BitRows.from_matrix(bits), leads, own, Effort(budget=0))
+    estimate = loss(query(eps, bits, gradient=True))
+    truth = naive.enumerated(predict, bits, eps, targets=own)
+    assert estimate.method == "sampled"
+    assert np.all(np.abs(estimate.samples - truth) <= estimate.error)
+    assert abs(estimate.samples.mean() - truth.mean()) <= estimate.mean_error
+    assert estimate.mean_error <= 0.03 * truth.mean()
+    if from_clean:
+        slopes = naive.enumerated_gradient(predict, bits, eps)
+        assert_allclose(estimate.gradient, slopes, atol=0.05 * np.abs(slopes).max())
+
+
+@pytest.mark.parametrize("budget", [0, 5e6, 2e7])
+@pytest.mark.parametrize("kind", ["nearly whole", "heavy-tailed"])
+def test_a_spent_budget_widens_the_error_and_keeps_it_true(kind, budget):
+    weights, bits, scores = make_case(kind, 28, 40)
+    rows, asked = BitRows.from_matrix(bits), query(0.02, bits, gradient=True)
+    truth = EnumeratedLinear(weights, rows, np.arange(28), -scores)(asked)
+    estimate = SignChange(weights, rows, scores, Effort(budget=budget))(asked)
+    assert np.all(np.abs(estimate.samples - truth.samples) <= estimate.error)
+    assert_allclose(estimate.gradient, truth.gradient, atol=0.05 * np.abs(truth.gradient).max())
+
+
+@pytest.mark.parametrize("theta", [0.5, 4.0])
+def test_the_walk_meets_every_likely_outcome_near_the_margin(theta):
+    weights, bits, scores = make_case("normal", 10, 5)
+    shift, margins = Shift(weights, naive.both_ways((0.02, 0.1), 10)), np.abs(scores)
+    tilt, flips = shift.tilt(theta), naive.all_patterns(10)
+    crossed, histogram = outcomes_near_margin(
+        shift, tilt, BitRows.from_matrix(bits), margins, np.full(5, 1e-4), 2.0
+    )
+    for row, states in enumerate(bits):
+        flip, pushes = (each[states, np.arange(10)] for each in (tilt.flip, shift.pushes))
+        chances, excess = (
+            np.where(flips, flip, 1 - flip).prod(axis=1),
+            flips @ pushes - margins[row],
+        )
+        chances *= (chances > 1e-4) & (np.abs(excess) < 2) & (flips.sum(axis=1) > 1)
+        assert crossed[row] == pytest.approx(chances @ (np.exp(-theta * excess) * (excess > 0)))
+        moments = histogram[row].sum(), histogram[row] @ np.linspace(-2, 2, histogram.shape[1])
+        assert moments == pytest.approx((chances.sum(), chances @ excess))

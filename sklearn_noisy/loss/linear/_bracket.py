@@ -15,12 +15,23 @@ from sklearn_noisy.loss.linear._shift import softplus
 # Refinement stops at this many cells, or this many cell updates (about a second).
 _MAX_CELLS = 2**22
 _MAX_WORK = 2**32
+_FIRST_CELLS = 2**11
+
+
+def bracket_cost(n_bits: int, n_cells: int = _FIRST_CELLS) -> float:
+    """The nanoseconds of one round: the windows, and two convolutions."""
+    return 2e5 + n_bits * (1e3 + 0.7 * n_cells)
 
 
 def bracket(
-    pushes: np.ndarray, rates: np.ndarray, margin: float, guess: float, tolerance: float
-) -> tuple[float, float]:
-    """Bounds that are at most ``2 * tolerance`` apart, if bounded effort can get them there.
+    pushes: np.ndarray,
+    rates: np.ndarray,
+    margin: float,
+    guess: float,
+    tolerance: float,
+    budget: float = np.inf,
+) -> tuple[float, float, float]:
+    """Bounds that are at most ``2 * tolerance`` apart if the budget allows, and their cost.
 
     ``guess`` is the value as far as it is known. It affects only the speed and the width.
     """
@@ -35,7 +46,7 @@ def bracket(
     # The lattice is sized by the window, which therefore must not widen later on.
     lowest, highest = np.minimum.accumulate(lowest[::-1]), np.maximum.accumulate(highest[::-1])
     lowest, highest = lowest[::-1].copy(), highest[::-1].copy()
-    n_cells = 2**11
+    n_cells, cost = _FIRST_CELLS, 0.0
     while True:
         done, sums, masses, crossed = _list_sums(pushes, rates, lowest, highest, n_cells // 8)
         rest = pushes[done:], rates[done:], lowest[done:], highest[done:]
@@ -43,10 +54,12 @@ def bracket(
             crossed + _convolve(sums, masses, *rest, n_cells, up) for up in (False, True)
         )
         excess = (upper - lower) / 2 / max(tolerance - risk, risk)
+        cost += bracket_cost(len(pushes), n_cells)
         limit = min(_MAX_CELLS, _MAX_WORK // max(len(pushes), 1))
-        if excess <= 1 or n_cells >= limit:
-            return lower * (1 - relative_risk), min(upper + risk, 1.0)
-        n_cells = min(limit, int(n_cells * np.clip(1.5 * excess, 2, 16)))
+        finer = min(limit, int(n_cells * np.clip(1.5 * excess, 2, 16)))
+        if excess <= 1 or n_cells >= limit or cost + bracket_cost(len(pushes), finer) > budget:
+            return lower * (1 - relative_risk), min(upper + risk, 1.0), cost
+        n_cells = finer
 
 
 def _reach(pushes: np.ndarray, rates: np.ndarray, risk: float) -> np.ndarray:

@@ -7,24 +7,29 @@ With M the moment generating function of the shift and s = theta + 1j * w,
 The tilt theta makes the tail a typical event, so that the relative error stays small however rare
 it is. The midpoint rule wraps the distribution around a period, and stopping at a highest
 frequency blurs it. Outcomes with no flip or one flip are too heavy to be blurred: they are taken
-out of M and counted exactly.
+out of M and counted exactly. So, where a row needs it, are its likeliest other outcomes.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, special
 
 from sklearn_noisy.loss._rows import BitRows
+from sklearn_noisy.loss.linear._outcomes import N_POINTS, outcomes_near_margin
 from sklearn_noisy.loss.linear._shift import Shift
 from sklearn_noisy.loss.linear._spectrum import Factors, slopes, spectra, waves
 
 # How many times the strongest ripple near the margin the blur is taken to be. A lone outcome
 # that sits on the margin needs 5.5; the rest is for outcomes that hide each other.
 _RIPPLE_TO_ERROR = 10.0
+# The same once no lone outcome matters: twice the largest ratio seen on six kinds of weights.
+_RIPPLE_TO_SMOOTH_ERROR = 5.0
 # Frequencies up to this many spacings are searched for a revival.
 SCANNED_FREQUENCIES = 2**13
+# An outcome is felt by the filters up to this distance, times one over the highest frequency.
+_BLUR_RANGE = 60
 
 
 class Grid(NamedTuple):
@@ -37,7 +42,7 @@ class Grid(NamedTuple):
 
 
 class Inversion:
-    """``values``, the ``ripples`` that tell how much blur they hold, and their ``rounding``."""
+    """``values``, and their errors from ``blur`` (the missing frequencies) and ``rounding``."""
 
     def __init__(
         self, shift: Shift, theta: float, grid: Grid, rows: BitRows, margins: np.ndarray
@@ -50,7 +55,7 @@ class Inversion:
             np.stack([tilt.log_scale, shift.log_stay], -1)
         ).T
         self._bounds = np.exp(log_moments - theta * margins)
-        self.no_flip = np.exp(log_no_flip)
+        self._no_flip = np.exp(log_no_flip)
         self._tilted_no_flip = np.exp(log_no_flip - log_moments)
 
         # A single flip that the tilt blows up is only partly taken out, lest its term swamp the
@@ -58,14 +63,12 @@ class Inversion:
         log_single = shift.log_odds + theta * shift.pushes
         self._log_part = np.minimum(0, 9 - log_single)
         is_felt = self._tilted_no_flip.max() > 1e-9 or log_single.max() > 9
-        blur_width = 8 * grid.period / grid.size
-        is_near = bool(grid.unit) or margins.min() < np.abs(shift.weights).max() + blur_width
-        self._has_singles = is_felt and is_near
+        self._has_singles = is_felt and margins.min() < single_flip_range(shift, grid)
         single = np.exp(log_single + self._log_part) if self._has_singles else None
 
         self._products, sums = spectra(self._factors, rows, grid.size, single)
         self._waves = waves(-margins * spacing, grid.size)
-        self._step, bands = _filters(theta, grid)
+        self._step, self._bands = _filters(theta, grid)
         few = self._tilted_no_flip[:, None] * (1 + sums) * self._waves
         self._products *= self._waves
         many = self._products - few
@@ -73,15 +76,37 @@ class Inversion:
         self._counted = np.zeros(rows.n_rows)
         if self._has_singles:
             odds = np.exp(shift.log_odds + self._log_part)
-            self._counted = self.no_flip * shift.single_flips(rows, margins, odds)
+            self._counted = self._no_flip * shift.single_flips(rows, margins, odds)
         self._blurred_few = self._bounds * (few @ self._step).real
         self.blurred = self._bounds * (many @ self._step).real
         self.values = self._counted + self.blurred
-        self.ripples = self._bounds[:, None] * (many @ bands)
+        # The highest frequencies that are there tell what the missing ones would have added.
+        self._ripples = self._bounds[:, None] * (many @ self._bands)
+        self.blur = _RIPPLE_TO_ERROR * np.abs(self._ripples).max(axis=1, initial=0.0)
         rounding = 1e-15 * (np.sqrt(rows.n_bits) + np.abs(tilt.log_scale).sum())
         if single is not None:
             rounding += 1e-16 * self._tilted_no_flip * single.sum()
         self.rounding = self._bounds * rounding
+
+    def count_likely_outcomes(self, which: np.ndarray, smallest: np.ndarray, limit: float) -> None:
+        """Undo the blur of outcomes that add over ``smallest``, at most ``limit`` of them a row."""
+        grid, bounds = self._grid, self._bounds[which]
+        window = _BLUR_RANGE * grid.period / (2 * np.pi * grid.size)
+        thresholds = np.maximum(smallest / bounds, 1 / limit)
+        crossed, histogram = outcomes_near_margin(
+            self._shift,
+            self._tilt,
+            self._rows.take(which),
+            self._margins[which],
+            thresholds,
+            window,
+        )
+        responses = _window_waves(grid.size) @ np.column_stack([self._step, self._bands])
+        seen = (histogram @ responses.view(float)).view(complex)
+        self.values[which] += bounds * (crossed - seen[:, 0].real)
+        ripples = np.abs(self._ripples[which] - bounds[:, None] * seen[:, 1:]).max(axis=1)
+        smooth = _RIPPLE_TO_SMOOTH_ERROR * ripples + bounds * thresholds
+        self.blur[which] = np.minimum(smooth, _RIPPLE_TO_ERROR * ripples)
 
     def revival(self) -> np.ndarray:
         """The error from frequencies beyond the grid at which the spectrum grows strong again.
@@ -128,16 +153,16 @@ class Inversion:
         )
         if self._has_singles:
             counted = shift.single_flip_slopes(
-                rows, self._margins[used], row_weights * self.no_flip[used]
+                rows, self._margins[used], row_weights * self._no_flip[used]
             )
             by_odds = counted * np.exp(self._log_part) + by_single * _exp(lift + self._log_part)
             gradient += by_odds / stay**2
         return gradient
 
 
-def blur(ripples: np.ndarray) -> np.ndarray:
-    """The error that the missing frequencies cause, judged by the highest ones that are there."""
-    return _RIPPLE_TO_ERROR * np.abs(ripples).max(axis=1, initial=0.0)
+def single_flip_range(shift: Shift, grid: Grid) -> float:
+    """The margin beyond which no single flip is felt, not even through the blur."""
+    return np.inf if grid.unit else np.abs(shift.weights).max() + 8 * grid.period / grid.size
 
 
 def _exp(values: np.ndarray) -> np.ndarray:
@@ -148,6 +173,12 @@ def _exp(values: np.ndarray) -> np.ndarray:
 def _binning_loss(n_bins: int) -> np.ndarray:
     """What is left of each scanned frequency when a point is shared between two bins."""
     return np.sinc(np.arange(SCANNED_FREQUENCIES) / n_bins) ** 2
+
+
+@lru_cache(4)
+def _window_waves(size: int) -> np.ndarray:
+    """The spectrum of an outcome at each point of the window around the margin."""
+    return waves(np.linspace(-_BLUR_RANGE, _BLUR_RANGE, N_POINTS) / size, size)
 
 
 def _filters(theta: float, grid: Grid) -> tuple[np.ndarray, np.ndarray]:

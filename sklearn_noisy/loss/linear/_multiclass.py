@@ -4,8 +4,10 @@ The chance that one rival beats the class is a two-class problem. Their sum coun
 for every rival that wins in it, so each rival's chance is scaled by the mean of 1 / (winners) over
 the outcomes that it wins (Karp and Luby's estimator). Only that mean, which is between
 1 / (n_classes - 1) and 1, is sampled, and under a tilt: rare changes lose no precision.
+Where so many two-class problems would be slow, the scores are sampled instead.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,19 +16,25 @@ import numpy as np
 
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss._base import Estimate, Query, chunks
+from sklearn_noisy.loss._effort import Effort
 from sklearn_noisy.loss._flips import FlipSource, draw_flips
 from sklearn_noisy.loss._rows import BitRows
+from sklearn_noisy.loss.linear._score_sampling import sample_scores, score_sampling_cost
 from sklearn_noisy.loss.linear._shift import Shift
-from sklearn_noisy.loss.linear._sign import SignChange
+from sklearn_noisy.loss.linear._sign import SignChange, sign_change_cost
 
 _STANDARD_ERRORS = 4.0
 # With no overlap in n effective draws, its share is taken to be below this / n.
 _UNSEEN = 7.0
 # Rows with more flips than this get fewer draws in proportion.
 _FLIPS_AT_FULL_DRAWS = 32
+# A rough query takes this part of the draws, and goes by pairs only up to these nanoseconds.
+_ROUGH_DRAWS, _ROUGH_BUDGET = 1 / 16, 1e8
+# Sampling the scores is so cheap that it takes this many times the draws.
+_SCORE_DRAWS = 2
 
 
-class _Duel(NamedTuple):
+class _Pair(NamedTuple):
     """One rival against one class, on the rows that refer to that class."""
 
     members: np.ndarray
@@ -56,44 +64,62 @@ class ArgmaxChange:
     rows: BitRows
     leads: np.ndarray
     references: np.ndarray
-    n_draws: int
-    seed: int
+    effort: Effort
 
     @property
     def cost(self) -> float:
-        return 2 * sum(duel.change.cost for duel in self._duels) + 5e4 * self.rows.n_rows
+        if self._pairwise_cost <= min(self.effort.budget, _ROUGH_BUDGET):
+            return self._pairwise_cost
+        n_draws = math.ceil(_SCORE_DRAWS * _ROUGH_DRAWS * self.effort.n_draws)
+        return score_sampling_cost(self.rows, self.weights.shape[1], n_draws)
 
     @cached_property
-    def _duels(self) -> list[_Duel]:
-        duels = []
+    def _pairwise_cost(self) -> float:
+        (n_bits, n_classes), ones = self.weights.shape, self.rows.stop - self.rows.start
+        groups = zip(np.bincount(self.references), np.bincount(self.references, ones), strict=True)
+        one_rival = sum(sign_change_cost(n_bits, *group) for group in groups if group[0])
+        return 2 * (n_classes - 1) * one_rival + 5e4 * self.rows.n_rows
+
+    @cached_property
+    def _pairs(self) -> list[_Pair]:
+        pairs = []
         for own in np.unique(self.references).tolist():
             members = np.flatnonzero(self.references == own)
             for rival in np.delete(np.arange(self.weights.shape[1]), own).tolist():
                 weights = self.weights[:, rival] - self.weights[:, own]
-                change = SignChange(weights, self.rows.take(members), self.leads[members, rival])
-                duels.append(_Duel(members, own, rival, change))
-        return duels
+                effort = self.effort.part(len(members) / self.leads.size / 2)
+                rows, scores = self.rows.take(members), self.leads[members, rival]
+                change = SignChange(weights, rows, scores, effort)
+                pairs.append(_Pair(members, own, rival, change))
+        return pairs
 
     def __call__(self, query: Query) -> Estimate:
+        n_draws, seed, budget = self.effort
+        draws = n_draws * (_ROUGH_DRAWS if query.rough else 1)
+        if self._pairwise_cost <= (min(budget, _ROUGH_BUDGET) if query.rough else budget):
+            return self._by_pairs(query, draws)
+        cases = self.rows, self.leads, self.references
+        return sample_scores(self.weights, *cases, query, math.ceil(_SCORE_DRAWS * draws), seed)
+
+    def _by_pairs(self, query: Query, draws_a_row: float) -> Estimate:
         wins, win_errors = np.zeros((2, *self.leads.shape))
-        for members, _, rival, change in self._duels:
-            estimate = change(
-                query._replace(row_weights=query.row_weights[members], gradient=False)
-            )
+        for members, _, rival, change in self._pairs:
+            estimate = change(query.quietly(row_weights=query.row_weights[members], gradient=False))
             is_ahead = self.leads[members, rival] > 0
             wins[members, rival] = np.where(is_ahead, 1 - estimate.samples, estimate.samples)
             win_errors[members, rival] = estimate.error
+            query.progress(query.row_weights[members].sum() / (self.leads.shape[1] - 1))
         lower, total = wins.max(axis=1), wins.sum(axis=1)
         upper = np.minimum(total, 1)
 
-        rng = np.random.default_rng(self.seed)
-        n_draws = self.n_draws / (16 if query.rough else 1) * (upper > 1.001 * lower)
+        rng = np.random.default_rng(self.effort.seed)
+        n_draws = draws_a_row * (upper > 1.001 * lower)
         draws = wins * (n_draws / np.maximum(total, 1e-300))[:, None]
         scales, noise, unseen = np.zeros((3, *wins.shape))
-        for duel in self._duels:
-            cells = duel.members, duel.rival
+        for pair in self._pairs:
+            cells = pair.members, pair.rival
             scales[cells], noise[cells], unseen[cells] = self._scales(
-                duel, query, wins[cells], draws[cells], rng
+                pair, query, wins[cells], draws[cells], rng
             )
 
         samples = np.clip((wins * scales).sum(axis=1), lower, upper)
@@ -102,22 +128,25 @@ class ArgmaxChange:
         )
         error = np.minimum(error, np.maximum(samples - lower, upper - samples))
         gradient = np.zeros_like(query.rates)
-        for members, _, rival, change in self._duels if query.gradient else ():
+        for members, _, rival, change in self._pairs if query.gradient else ():
             # The scales are held fixed: they move much less with the rates than the chances do.
             row_weights = query.row_weights[members] * scales[members, rival]
-            gradient += change(query._replace(row_weights=row_weights, rough=True)).gradient
-        return Estimate(samples, error + win_errors.sum(axis=1), gradient, "pairwise")
+            gradient += change(query.quietly(row_weights=row_weights, rough=True)).gradient
+        # The sampling errors of the rows are independent.
+        bias = win_errors.sum(axis=1)
+        mean_error = float(np.linalg.norm(query.row_weights * error) + query.row_weights @ bias)
+        return Estimate(samples, error + bias, mean_error, gradient, "pairwise")
 
     def _scales(
         self,
-        duel: _Duel,
+        pair: _Pair,
         query: Query,
         wins: np.ndarray,
         draws: np.ndarray,
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The mean of 1 / winners where the rival wins, its standard error, and what may hide."""
-        mass, scaled, squared_mass, first, second = self._sample(duel, query, wins, draws, rng).T
+        mass, scaled, squared_mass, first, second = self._sample(pair, query, wins, draws, rng).T
         has_hits = squared_mass > 1e-200
         missed = np.maximum(1 - mass, 0)  # The draws should account for the rival's whole chance.
         mass = np.where(has_hits, mass, 1)
@@ -128,31 +157,31 @@ class ArgmaxChange:
 
     def _sample(
         self,
-        duel: _Duel,
+        pair: _Pair,
         query: Query,
         wins: np.ndarray,
         draws: np.ndarray,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        """The sums of ``_count_winners`` for each row of the duel."""
+        """The sums of ``_count_winners`` for each row of the pair."""
         sums, wanted = np.zeros((len(draws), 5)), np.flatnonzero(draws >= 1)
         if not len(wanted):
             return sums
-        weights, members = self.weights - self.weights[:, [duel.own]], duel.members[wanted]
-        shift, thetas = Shift(weights[:, duel.rival], query.rates), np.zeros(len(wanted))
+        weights, members = self.weights - self.weights[:, [pair.own]], pair.members[wanted]
+        shift, thetas = Shift(weights[:, pair.rival], query.rates), np.zeros(len(wanted))
         if shift.weights.any():
-            bounds = shift.log_bounds(self.rows.take(members), -self.leads[members, duel.rival])
+            bounds = shift.log_bounds(self.rows.take(members), -self.leads[members, pair.rival])
             thetas = shift.thetas[bounds.argmin(axis=1)] * (bounds.min(axis=1) < 0)
         for theta in np.unique(thetas):
             alike = wanted[thetas == theta]
             for part in chunks(len(alike), 256):  # Short calls keep Ctrl-C working.
                 places = alike[part]
-                rows, leads = self.rows.take(duel.members[places]), self.leads[duel.members[places]]
+                rows, leads = self.rows.take(pair.members[places]), self.leads[pair.members[places]]
                 proposals = _proposals(shift, theta, rows)
                 load = max(1, proposals[0].source.hazards[-1] / _FLIPS_AT_FULL_DRAWS)
                 counts = np.ceil(draws[places] / load / len(proposals)).astype(int)
-                contest = weights, leads, duel.rival, np.log(wins[places])
-                sums[places] = _count_winners(proposals, rows, contest, counts, rng)
+                model = weights, leads, pair.rival, np.log(wins[places])
+                sums[places] = _count_winners(proposals, rows, model, counts, rng)
         return sums
 
 
@@ -173,13 +202,13 @@ def _proposals(shift: Shift, theta: float, rows: BitRows) -> tuple[_Proposal, _P
 
 @kernel
 def _count_winners(
-    proposals: tuple, rows: BitRows, contest: tuple, n_draws: np.ndarray, rng: np.random.Generator
+    proposals: tuple, rows: BitRows, model: tuple, n_draws: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Per row, the sums of w, w f, w^2, w^2 f and w^2 f^2 over the draws that the rival wins.
 
     f is 1 / (rivals that win). w undoes the mixture of the proposals, and adds up to about 1.
     """
-    weights, leads, rival, log_wins = contest
+    weights, leads, rival, log_wins = model
     sums, noisy = np.zeros((len(leads), 5)), np.empty(leads.shape[1])
     states, flips = np.zeros(rows.n_bits, np.uint8), np.empty(rows.n_bits, np.int32)
     for row in range(len(leads)):

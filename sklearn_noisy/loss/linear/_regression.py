@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sklearn_noisy.loss._base import ROUNDING, Estimate, Query, chunks, common_unit, exact
+from sklearn_noisy.loss._base import ROUNDING, Estimate, Query, bounded, chunks, common_unit, exact
 from sklearn_noisy.loss._enumeration import MAX_LINEAR_BITS, EnumeratedLinear
 from sklearn_noisy.loss._rows import BitRows
 
@@ -35,7 +35,7 @@ class SquaredShift:
             np.column_stack([query.row_weights * bias, query.row_weights])
         )
         gradient = 2 * pushes * held[..., 0] + (1 - 2 * rates) * pushes**2 * held[..., 1]
-        return exact(bias**2 + np.maximum(variance, 0), gradient)
+        return exact(bias**2 + np.maximum(variance, 0), gradient, query)
 
 
 @dataclass
@@ -80,7 +80,8 @@ class AbsoluteShift:
         if unit and not query.rough and reach / unit / 2 < _MAX_LATTICE_NODES:
             count = int(reach / unit / 2) + 1
             nodes = np.pi / unit * (np.arange(count) + 0.5) / count
-            return exact(*self._sum(nodes, unit / count / 2 / np.sin(nodes * unit / 2) ** 2, query))
+            coefficients = unit / count / 2 / np.sin(nodes * unit / 2) ** 2
+            return exact(*self._sum(nodes, coefficients, query), query)
 
         growth, tolerance = _ROUGH if query.rough else _FINE
         log_stay = np.log1p(-query.rates) * (sizes > 0)
@@ -108,7 +109,7 @@ class AbsoluteShift:
         gradient += remainder * no_flip_slopes * (sizes > 0)
         samples += remainder * moved
         error = (tolerance + ROUNDING) * samples + remainder * moved
-        return Estimate(samples, error, gradient, "fourier")
+        return bounded(samples, error, gradient, query, "fourier")
 
     def _sum(
         self, nodes: np.ndarray, coefficients: np.ndarray, query: Query

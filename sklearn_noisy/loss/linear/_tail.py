@@ -1,8 +1,5 @@
 """P(shift > margin) on many bits: each row gets the cheapest method that meets the contract."""
 
-from functools import cached_property
-from typing import NamedTuple
-
 import numpy as np
 
 from sklearn_noisy.loss._base import (
@@ -12,11 +9,19 @@ from sklearn_noisy.loss._base import (
     SMALLEST,
     Estimate,
     Query,
+    bounded,
     chunks,
 )
+from sklearn_noisy.loss._effort import Effort
 from sklearn_noisy.loss._rows import BitRows
-from sklearn_noisy.loss.linear._bracket import bracket
-from sklearn_noisy.loss.linear._inversion import SCANNED_FREQUENCIES, Grid, Inversion, blur
+from sklearn_noisy.loss.linear._bracket import bracket, bracket_cost
+from sklearn_noisy.loss.linear._inversion import (
+    SCANNED_FREQUENCIES,
+    Grid,
+    Inversion,
+    single_flip_range,
+)
+from sklearn_noisy.loss.linear._score_sampling import sample_scores
 from sklearn_noisy.loss.linear._shift import Shift, choose_tilts
 
 _MAX_FREQUENCIES = 2**14
@@ -24,10 +29,23 @@ _ROUGH_SLACK = 30
 _NEGLIGIBLE = 1e-280
 # Wrapping is kept this far below a row's value; on a lattice, down to rounding.
 _WRAPPING, _LATTICE_WRAPPING = 1e-4, 1e-13
+# Outcomes that add this part of a row's tolerance are counted, up to so many for each frequency.
+_LIKELY_OUTCOME, _OUTCOMES_A_FREQUENCY = 0.04, 2**12
+# Rows this far below the mean add nothing to the gradient but their single flips.
+_NEGLIGIBLE_SLOPE = 1e-4
+# Nanoseconds of an inversion: the call, each bit, and at each frequency each bit, one and row.
+_A_CALL, _A_BIT, _BY_FREQUENCY = 8e5, 250.0, np.array([8.0, 0.4, 30.0])
+# The sampler is so cheap that it takes this many times the draws.
+_SCORE_DRAWS = 2
 
 
 def upper_tail(
-    weights: np.ndarray, rows: BitRows, margins: np.ndarray, unit: float, query: Query
+    weights: np.ndarray,
+    rows: BitRows,
+    margins: np.ndarray,
+    unit: float,
+    query: Query,
+    effort: Effort,
 ) -> Estimate:
     """The chance that flips raise each row's score by more than its positive margin.
 
@@ -35,33 +53,29 @@ def upper_tail(
     """
     if unit:
         margins = (np.floor(margins / unit) + 0.5) * unit
-    tail = _Tail(Shift(weights, query.rates), rows, margins, unit, query)
+    tail = _Tail(Shift(weights, query.rates), rows, margins, unit, query, effort)
     tail.solve()
     values = np.clip(tail.values, 0, 1)
     errors = tail.errors + ROUNDING * values
     is_exact = unit and np.all(errors <= 1e-9 * np.maximum(values, SMALLEST))
-    return Estimate(values, errors, tail.gradient, "exact" if is_exact else "fourier")
-
-
-class _Heavy(NamedTuple):
-    """The heaviest bits of a model.
-
-    Outcomes in which only they flip are what makes a tail ragged. They can be resolved as a much
-    smaller problem, while a coarse grid does for all other outcomes.
-    """
-
-    bits: np.ndarray
-    shift: Shift
+    return bounded(values, errors, tail.gradient, query, "exact" if is_exact else "fourier")
 
 
 class _Tail:
     """The best value and error so far for each row, and the ways to improve them."""
 
     def __init__(
-        self, shift: Shift, rows: BitRows, margins: np.ndarray, unit: float, query: Query
+        self,
+        shift: Shift,
+        rows: BitRows,
+        margins: np.ndarray,
+        unit: float,
+        query: Query,
+        effort: Effort,
     ) -> None:
         self.shift, self.rows, self.margins = shift, rows, margins
-        self.unit, self.query = unit, query
+        self.unit, self.query, self.effort = unit, query, effort
+        self.budget = effort.budget  # What is left of it.
         self.max_size = min(_MAX_FREQUENCIES, max(2**27 // rows.n_bits, 128))
         gains = np.maximum(shift.pushes, 0) * (shift.rates > 0)
         log_no_flip, reach = rows.sum_by_state(np.stack([shift.log_stay, gains], axis=-1)).T
@@ -78,41 +92,34 @@ class _Tail:
         self.values = self.lower + self.errors / 100  # A guess, to set the first period by.
         # Tolerances rest on lower bounds, since a guess can be orders of magnitude too high.
         self.known, self.known_mean = self.lower.copy(), float(query.row_weights @ self.lower)
+        self.is_recorded = np.zeros(rows.n_rows, bool)
         self.total_weight = max(query.row_weights.sum(), 1e-300)
         self.gradient = np.zeros_like(shift.rates)
         self.gradient_weights = (
             query.row_weights * query.gradient
         )  # Of rows not yet in the gradient.
-        self.allowances: np.ndarray | None = None  # Tolerances that are set from outside.
-        # A split row's value is its rest, plus its heavy share of the heavy bits' own tail.
-        self.rests, self.heavy_shares = np.zeros((2, rows.n_rows))
-
-    @cached_property
-    def heavy(self) -> _Heavy | None:
-        weights, rates = self.shift.weights, self.shift.rates
-        if self.query.rough or len(weights) < 200:
-            return None
-        bits = np.sort(np.argsort(-np.abs(weights) * rates.any(axis=0))[: len(weights) // 6])
-        return _Heavy(bits, Shift(weights[bits], rates[:, bits]))
 
     def solve(self) -> None:
-        n_bits, is_rough = self.rows.n_bits, self.query.rough
-        pending = np.arange(self.rows.n_rows)
-        # With few bits the spectrum never dies down, and a wide look at it costs little.
-        n_cells = 2**13 if self.query.mean_only else 2**15
-        size = 32 if is_rough else 2 ** int(np.clip(np.log2(n_cells / n_bits), 5, 10))
-        while len(pending) and size <= self.max_size:
+        pending, size = np.arange(self.rows.n_rows), self._first_size()
+        while len(pending) and size <= self.max_size and self.budget > 0:
             pending = self.invert(pending, size)
             size *= 4
-        self.add_single_flip_slopes(pending)  # No grid resolved these rows.
-        for row in pending[self.errors[pending] > self.tolerances(pending)]:
-            self.enclose(row)
-        self.add_heavy_parts()
+        is_open = self.errors[pending] > self.tolerances(pending)
+        for row in pending[is_open]:
+            self.enclose(row, self.budget / is_open.sum())
+        self.sample(pending)
+
+    def _first_size(self) -> int:
+        if self.query.rough:
+            return 32
+        # With few bits the spectrum never dies down, and a wide look at it costs little. With few
+        # flips it dies down slowly.
+        n_cells = 2**13 if self.query.mean_only else 2**15
+        least = 7 if not self.query.mean_only and self.hazard.mean() < 4 else 5
+        return 2 ** int(np.clip(np.log2(n_cells / self.rows.n_bits), least, 10))
 
     def tolerances(self, group: np.ndarray | int) -> np.ndarray:
         """What rows may be off by. Independent errors of this size keep the mean in bounds."""
-        if self.allowances is not None:
-            return self.allowances[group]
         row_weights, known = np.maximum(self.query.row_weights[group], 1e-300), self.known[group]
         parts = np.maximum(row_weights * known, self.known_mean / self.rows.n_rows)
         for_mean = MEAN_TOLERANCE * np.sqrt(parts / 2) * np.sqrt(self.known_mean) / row_weights
@@ -131,7 +138,7 @@ class _Tail:
         self.errors[group] = np.minimum(errors, upper - lower)
         known = np.clip(values - errors, self.known[group], upper)
         self.known_mean += np.dot(self.query.row_weights[group], known - self.known[group])
-        self.known[group] = known
+        self.known[group], self.is_recorded[group] = known, True
 
     def settle_by_bounds(self, group: np.ndarray) -> np.ndarray:
         """Finish the rows in which two flips or more are negligible, and return the others."""
@@ -141,6 +148,7 @@ class _Tail:
         settled = group[is_settled]
         self.record(settled, self.lower[settled], gaps[is_settled])
         self.add_single_flip_slopes(settled)
+        self.query.progress(self.query.row_weights[settled].sum())
         return group[~is_settled]
 
     def add_single_flip_slopes(self, group: np.ndarray) -> None:
@@ -152,6 +160,7 @@ class _Tail:
                 self.shift.single_flip_slopes(rows, self.margins[group], weights) / stay**2
             )
             self.gradient -= rows.gather_by_state(row_weights * self.lower[group]) / stay
+            self.gradient_weights[group] = 0
 
     def invert(self, pending: np.ndarray, size: int) -> np.ndarray:
         """Try ``size`` frequencies on the pending rows, and return those that need more."""
@@ -159,44 +168,67 @@ class _Tail:
         # Weak tilts come first: their rows have the large values, which set the tolerances.
         for tilt in np.unique(self.tilts[pending]):
             group = self.settle_by_bounds(pending[self.tilts[pending] == tilt])
-            # Rows with like margins need like periods. Enough of them must share a table of bits.
-            group = group[np.argsort(self.margins[group])]
-            for part in chunks(len(group), max(2**16 // size, self.rows.n_bits // 4, 64)):
-                grid = self._grid(group[part], tilt, size)
-                left.append(group[part][~self._invert_rows(group[part], tilt, grid, is_last)])
+            for part in self._batches(group, tilt, size) if len(group) else ():
+                grid, rows = self._grid(part, tilt, size), self.rows.take(part)
+                sizes = rows.n_bits, rows.n_ones, rows.n_rows
+                cost = _A_CALL + _A_BIT * rows.n_bits + grid.size * (_BY_FREQUENCY @ sizes)
+                if cost <= self.budget:
+                    self.budget -= cost
+                    is_done = self._invert_rows(part, tilt, grid, is_last)
+                    self.query.progress(self.query.row_weights[part[is_done]].sum())
+                    part = part[~is_done]
+                left.append(part)
         pending = np.concatenate(left)
         is_owed = self.gradient_weights[pending] > 0
         return pending[is_owed | (self.errors[pending] > self.tolerances(pending))]
 
-    def enclose(self, row: int) -> None:
-        """Narrow one row down by certain bounds."""
+    def _batches(self, group: np.ndarray, tilt: int, size: int) -> list[np.ndarray]:
+        """Rows with like margins need like periods. Enough of them must share a table of bits."""
+        group, n_bits = group[np.argsort(self.margins[group])], self.rows.n_bits
+        limit = single_flip_range(self.shift, self._grid(group, tilt, size))
+        n_near = np.searchsorted(self.margins[group], limit)
+        sides = np.split(group, [n_near]) if len(group) - n_near > max(n_bits / 16, 64) else [group]
+        length = max(2**16 // size, n_bits // 4, 64)
+        return [side[part] for side in sides for part in chunks(len(side), length)]
+
+    def sample(self, pending: np.ndarray) -> None:
+        """Sample the rows that the budget left unresolved, and keep whichever value is closer."""
+        is_owed = self.gradient_weights[pending] > 0
+        group = pending[is_owed | (self.errors[pending] > self.tolerances(pending))]
+        if not len(group):
+            return
+        weights = np.column_stack([np.zeros(self.rows.n_bits), self.shift.weights])
+        leads = np.column_stack([np.zeros(len(group)), -self.margins[group]])
+        cases = self.rows.take(group), leads, np.zeros(len(group), int)
+        query = self.query.quietly(row_weights=self.gradient_weights[group], gradient=is_owed.any())
+        n_draws = _SCORE_DRAWS * self.effort.n_draws // (16 if query.rough else 1) + 1
+        drawn = sample_scores(weights, *cases, query, n_draws, self.effort.seed)
+        is_closer = drawn.error < self.errors[group]
+        is_closer |= ~self.is_recorded[group]  # The value so far is only a guess.
+        closer = group[is_closer]
+        self.record(closer, drawn.samples[is_closer], drawn.error[is_closer])
+        self.gradient += drawn.gradient
+
+    def enclose(self, row: int, budget: float) -> None:
+        """Narrow one row down by certain bounds, if that can be done within the budget."""
+        if budget < bracket_cost(self.rows.n_bits):
+            return
         states, bits = self.rows.take(slice(row, row + 1)).dense()[0], np.arange(self.rows.n_bits)
         pushes, rates = self.shift.pushes[states, bits], self.shift.rates[states, bits]
         for _ in range(8):  # The tolerance follows the value, which may turn out much smaller.
             guess = self.values[row]
             tolerance = 0.9 * float(self.tolerances(row))
-            if self.allowances is None and self.known[row] < guess / 2:
+            if self.known[row] < guess / 2:
                 tolerance = max(tolerance, MEAN_TOLERANCE * guess)
-            lower, upper = bracket(pushes, rates, self.margins[row], guess, tolerance)
-            self.record(row, np.array((upper + lower) / 2), np.array((upper - lower) / 2))
+            lower, upper, cost = bracket(pushes, rates, self.margins[row], guess, tolerance, budget)
+            budget -= cost
+            if (upper - lower) / 2 <= self.errors[row] or not lower <= guess <= upper:
+                self.record(row, np.array((upper + lower) / 2), np.array((upper - lower) / 2))
             # A miss is worth another try only if it came from a poor guess.
             is_spent = self.errors[row] > (1 if lower <= guess <= upper else 2) * tolerance
+            is_spent |= budget < bracket_cost(self.rows.n_bits)
             if is_spent or self.errors[row] <= self.tolerances(row):
                 break
-
-    def add_heavy_parts(self) -> None:
-        """Finish the rows that were split."""
-        split = np.flatnonzero(self.heavy_shares)
-        if self.heavy is None or not len(split):
-            return
-        bits, shift = self.heavy
-        row_weights, rows = self.heavy_shares[split], self.rows.take(split).keep(bits)
-        part = _Tail(shift, rows, self.margins[split], 0.0, Query(shift.rates, row_weights))
-        tolerances = self.tolerances(split)
-        part.allowances = np.maximum(tolerances - self.errors[split], tolerances / 4) / row_weights
-        part.solve()
-        self.values[split] = self.rests[split] + row_weights * part.values
-        self.errors[split] += row_weights * part.errors
 
     def _grid(self, group: np.ndarray, tilt: int, size: int) -> Grid:
         if self.unit and not self.query.rough:
@@ -227,33 +259,31 @@ class _Tail:
 
     def _invert_rows(self, group: np.ndarray, tilt: int, grid: Grid, is_last: bool) -> np.ndarray:
         theta, rows, margins = self.shift.thetas[tilt], self.rows.take(group), self.margins[group]
-        whole = Inversion(self.shift, theta, grid, rows, margins)
-        steady = whole.rounding + self._wrapping(group, tilt, grid.period)
+        inversion = Inversion(self.shift, theta, grid, rows, margins)
+        steady = inversion.rounding + self._wrapping(group, tilt, grid.period)
         if not self.query.rough:
-            steady += whole.revival()
-        errors = steady + blur(whole.ripples)
-        self.record(group, whole.values, errors)
-        tolerances = self.tolerances(group)
+            steady += inversion.revival()
+        self.record(group, inversion.values, steady + inversion.blur)
+        ragged = np.flatnonzero(steady + inversion.blur > (tolerances := self.tolerances(group)))
+        if len(ragged) and not grid.unit and not self.query.rough:
+            limit = min(_OUTCOMES_A_FREQUENCY * grid.size, self.budget / self.rows.n_rows + 1)
+            inversion.count_likely_outcomes(ragged, _LIKELY_OUTCOME * tolerances[ragged], limit)
+            self.record(group, inversion.values, steady + inversion.blur)
+        errors, tolerances = steady + inversion.blur, self.tolerances(group)
         is_done = errors <= tolerances
 
-        if grid.size >= 128 and self.heavy is not None and not grid.unit and not is_done.all():
-            heavy = Inversion(self.heavy.shift, theta, grid, rows.keep(self.heavy.bits), margins)
-            others_quiet = self.no_flip[group] / np.maximum(heavy.no_flip, 1e-300)
-            rest = whole.values - others_quiet * heavy.values
-            rest_errors = steady + blur(whole.ripples - others_quiet[:, None] * heavy.ripples)
-            is_split = ~is_done & (rest_errors <= 0.5 * tolerances)
-            self.rests[group[is_split]] = np.maximum(rest[is_split], 0)
-            self.heavy_shares[group] = others_quiet * is_split
-            errors[is_split] = rest_errors[is_split]
-            is_done |= is_split
-
+        if self.query.gradient:
+            # No slope is above the value over the bit's rate.
+            evenness = self.shift.rates.min() / max(self.shift.rates.mean(), 1e-300)
+            least = _NEGLIGIBLE_SLOPE * evenness * self.known_mean / self.total_weight
+            self.add_single_flip_slopes(group[inversion.values + errors < least])
         # The gradient is a mean over rows and needs less detail than each row's value.
         is_fair = is_done | (errors <= (1 if self.query.rough else 8) * tolerances)
         is_fair |= is_last & (errors <= self.values[group] - self.lower[group])
-        self.gradient += whole.gradient(self.gradient_weights[group] * is_fair)
+        self.gradient += inversion.gradient(self.gradient_weights[group] * is_fair)
         self.gradient_weights[group] *= ~is_fair
         if not grid.unit:  # What a revival beyond the scan could add.
             unscanned = theta * grid.period / (2 * SCANNED_FREQUENCIES)
-            errors += min(unscanned, 0.1 * ROW_TOLERANCE) * np.abs(whole.blurred)
+            errors += min(unscanned, 0.1 * ROW_TOLERANCE) * np.abs(inversion.blurred)
         self.errors[group] = np.minimum(errors, self.upper[group] - self.lower[group])
         return is_done

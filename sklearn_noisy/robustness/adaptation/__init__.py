@@ -1,4 +1,3 @@
 """Fitting a model to the noise in its features."""
 
 from sklearn_noisy.robustness.adaptation._noise_aware import NoiseAwareLinearModel
-from sklearn_noisy.robustness.adaptation._scores import noisy_score

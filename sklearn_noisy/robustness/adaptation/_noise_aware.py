@@ -19,9 +19,9 @@ from sklearn_noisy.encoding.formats import read_cells, saturate
 from sklearn_noisy.robustness._base import StoredInputEstimator
 from sklearn_noisy.robustness._problem import check_weights, draw_seed
 from sklearn_noisy.robustness._rates import storage_rates
+from sklearn_noisy.robustness._scores import noisy_score
 from sklearn_noisy.robustness.adaptation._moments import net_rates
 from sklearn_noisy.robustness.adaptation._refit import Training, refit
-from sklearn_noisy.robustness.adaptation._scores import noisy_score
 from sklearn_noisy.robustness.readers import StoredModel, has_frozen_final
 
 

@@ -87,9 +87,11 @@ def find_affine(request: Request) -> tuple[Affine, np.ndarray] | None:
     if not fits(request.probes, probed):
         return None
     # Encoded columns, and formats such as Gray codes, can hide a rare level from the probes.
-    if not is_linear_kind(chain) or not (levels.is_affine | (levels.widths == 1)).all():
-        if not can_sweep or not all(fits(each, model.call(score, each)) for each in _sweep(levels)):
-            return None
+    needs_sweep = not is_linear_kind(chain) or not (levels.is_affine | (levels.widths == 1)).all()
+    if needs_sweep and not (
+        can_sweep and all(fits(b, model.call(score, b)) for b in _sweep(levels))
+    ):
+        return None
     if is_high.any():  # The weights of a negative number's high bits cancel, but for rounding.
         return affine, contrast(model.call(score, request.bits))
     return affine, affine.scores(request.rows)

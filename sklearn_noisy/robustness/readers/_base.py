@@ -9,13 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_noisy._structure import ColumnFunction
-from sklearn_noisy.loss import BitRows, Loss
+from sklearn_noisy.loss import BitRows, Effort, Loss
 from sklearn_noisy.robustness.readers._kinds import only_scales
 from sklearn_noisy.robustness.readers._stored_model import StoredModel
 from sklearn_noisy.robustness.readers._wrappers import declared_structure, is_unmodified
-
-# A method may always take this many nanoseconds: nobody would trade accuracy for less.
-_IMPERCEPTIBLE = 3e7
 
 
 @dataclass
@@ -39,12 +36,9 @@ class Request:
         """What sampling would take. A reading that needs many more is not worth making."""
         return self.rows.n_rows * self.n_draws * self.n_queries
 
-    @cached_property
-    def budget(self) -> float:
-        """The nanoseconds that one evaluation may take: twice those of sampling a linear model."""
-        n_cells = 0 if sparse.issparse(self.bits) else self.rows.n_bits
-        a_draw = 250 + 10 * self.rows.n_ones / self.rows.n_rows + n_cells
-        return max(2.0 * self.rows.n_rows * self.n_draws * a_draw, _IMPERCEPTIBLE)
+    def effort(self, rows: BitRows) -> Effort:
+        """What the loss of these rows is worth."""
+        return Effort.like_sampling(rows, not sparse.issparse(self.bits), self.n_draws, self.seed)
 
     @cached_property
     def probes(self) -> np.ndarray:

@@ -39,7 +39,10 @@ class CircuitReading(Reading):
     def agrees_with_predict(self) -> bool:
         """Without flips, the circuit must be at no distance from the predictions."""
         probes = self.request.probes
-        rows, predicted = BitRows.from_matrix(probes[:, self.inputs]), self.request.model.predict(probes)
+        rows, predicted = (
+            BitRows.from_matrix(probes[:, self.inputs]),
+            self.request.model.predict(probes),
+        )
         no_flips = Query(np.zeros((2, rows.n_bits)), np.zeros(rows.n_rows))
         return np.isfinite(self.outputs).all() and not any(
             CircuitLoss(self.circuit, ours, rows, theirs, SQUARED)(no_flips).samples.any()

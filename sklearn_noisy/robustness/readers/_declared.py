@@ -70,7 +70,9 @@ class _Reader:
     def read_grid(self, groups: list[list[Group]]) -> CircuitReading | None:
         """One box for each combination of groups, unless a truth table on the bits is cheaper."""
         n_boxes, n_bits = math.prod(map(len, groups)), len(self._bits)
-        if n_boxes > max_boxes(self._request) or (n_bits <= MAX_TABLE_BITS and 16 * n_boxes > 2**n_bits):
+        if n_boxes > max_boxes(self._request) or (
+            n_bits <= MAX_TABLE_BITS and 16 * n_boxes > 2**n_bits
+        ):
             return None
         boxes = list(product(*groups))
         outputs = self._predict(np.array([[g[0][0] for g in box] for box in boxes]))

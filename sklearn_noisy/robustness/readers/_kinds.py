@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from sklearn import cross_decomposition, decomposition, impute, naive_bayes, preprocessing, svm
+from sklearn.cluster import FeatureAgglomeration
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import BaggingRegressor, StackingRegressor, VotingRegressor
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.feature_selection import RFE, SelectorMixin
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import RANSACRegressor
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor, RegressorChain
 from sklearn.neighbors import NearestCentroid
 from sklearn.pipeline import FeatureUnion
-from sklearn.cluster import FeatureAgglomeration
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.feature_selection import RFE, SelectorMixin
-from sklearn.multiclass import OneVsRestClassifier
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
 from sklearn_noisy.robustness.readers._wrappers import Chain, is_unmodified, unwrap

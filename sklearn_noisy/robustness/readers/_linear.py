@@ -35,6 +35,9 @@ class LinearReading(Reading):
     affine: Affine
     scores: np.ndarray
 
+    def _effort(self, cases: Cases) -> engine.Effort:
+        return self.request.effort(self.request.rows.take(cases.places))
+
     def _with_buckets(self, make: Callable[[np.ndarray], Loss], weights: np.ndarray) -> Loss:
         if self.request.method != "buckets":
             return make(weights)
@@ -108,7 +111,10 @@ class _Classifier(LinearReading):
         n_bits, n_scores = affine.weights.shape
         if n_bits > MAX_TABLE_BITS or request.method == "buckets":
             return None
-        if _TABLE_COST * n_scores * 2**n_bits > request.budget * request.n_queries:
+        if (
+            _TABLE_COST * n_scores * 2**n_bits
+            > request.effort(request.rows).budget * request.n_queries
+        ):
             return None
         low, high = (pattern_sums(each) for each in np.array_split(affine.weights, 2))
         if n_scores == 1:
@@ -129,7 +135,8 @@ class _Classifier(LinearReading):
         scores = scores + tolerance * (2 * self.affine.tie_class - 1)
         # A row that is itself on a tie keeps the class that the model gave it.
         scores = signs * np.maximum(signs * scores, tolerance)
-        change = self._with_buckets(lambda w: engine.SignChange(w, cases.rows, scores), weights)
+        rows, effort = cases.rows, self._effort(cases)
+        change = self._with_buckets(lambda w: engine.SignChange(w, rows, scores, effort), weights)
         is_missed = cases.references != cases.clean
         return engine.Complemented(change, is_missed) if is_missed.any() else change
 
@@ -139,8 +146,7 @@ class _Classifier(LinearReading):
         leads += tolerance * np.sign(own - np.arange(scores.shape[1]))  # The first wins a tie.
         is_kept = (own == cases.clean[:, None]) & (leads != 0)
         leads = np.where(is_kept, np.minimum(leads, -tolerance), leads)
-        n_draws, seed = self.request.n_draws, self.request.seed
-        return engine.ArgmaxChange(weights, cases.rows, leads, own[:, 0], n_draws, seed)
+        return engine.ArgmaxChange(weights, cases.rows, leads, own[:, 0], self._effort(cases))
 
 
 @kernel
@@ -153,7 +159,8 @@ def _approach_boundary(rows: np.ndarray, weights: np.ndarray, bias: float) -> No
         for _ in range(_N_BOUNDARY_STEPS):
             best, closest = 0, np.inf
             for bit in range(len(row)):
-                if (size := abs(score + (1.0 - 2 * row[bit]) * weights[bit])) < closest:
+                size = abs(score + (1.0 - 2 * row[bit]) * weights[bit])
+                if size < closest:
                     best, closest = bit, size
             score += (1.0 - 2 * row[best]) * weights[best]
             row[best] ^= 1

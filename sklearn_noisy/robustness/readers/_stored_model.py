@@ -128,7 +128,9 @@ class StoredModel:
         if self.levels.dtype is np.object_:
             return self
         # A support vector machine that was fitted on dense rows refuses sparse ones.
-        if self.levels.n_bits >= _WIDE and not isinstance(self.chain.final, SVC | NuSVC | SVR | NuSVR):
+        if self.levels.n_bits >= _WIDE and not isinstance(
+            self.chain.final, SVC | NuSVC | SVR | NuSVR
+        ):
             steps = *self.chain.transformers, self.chain.final
             if not is_frame(self.X) and all(get_tags(step).input_tags.sparse for step in steps):
                 return replace(self, X=sparse.csr_matrix((1, len(self.levels.widths))))

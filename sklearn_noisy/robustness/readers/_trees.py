@@ -91,7 +91,9 @@ def _count_left(model: StoredModel, ranks: _Ranks) -> list[int]:
     for place in range(levels.widths[columns].max() - 1, -1, -1):
         trial = (last | np.uint64(1 << place)) & tops
         last = np.where(goes_left(trial), trial, last)
-    return [rank + bool(is_left) for rank, is_left in zip(last.tolist(), goes_left(last), strict=True)]
+    return [
+        rank + bool(is_left) for rank, is_left in zip(last.tolist(), goes_left(last), strict=True)
+    ]
 
 
 def _leaf_boxes(

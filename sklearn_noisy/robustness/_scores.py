@@ -23,9 +23,9 @@ def noisy_score(
     rates = storage_rates(eps, storage)
     if is_classifier(model):
         labels = column_or_1d(y)
-        is_known = np.isin(labels, model.classes_)
-        if not is_known.any():
-            raise ValueError(f"No label in y is one of the model's classes, {model.classes_}.")
+        classes = getattr(model, "classes_", labels)  # A plain function lists none.
+        if not (is_known := np.isin(labels, classes)).any():
+            raise ValueError(f"No label in y is one of the model's classes, {classes}.")
         # A label that the model has never seen is always missed. Any class can stand in for it.
         labels = np.where(is_known, labels, labels[is_known.argmax()])
         problem = Problem(model, X, storage, targets=labels, **options)

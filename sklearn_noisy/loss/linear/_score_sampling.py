@@ -1,0 +1,143 @@
+"""The chance that a rival's linear score overtakes a row's class, by sampling the scores.
+
+Outcomes with no flip or one flip are counted exactly. The others are drawn, at rates that are
+raised until a draw has about two flips, and are weighted back. A draw costs only its flips, so this
+is both quicker and more precise than asking the model.
+"""
+
+import numpy as np
+
+from sklearn_noisy._jit import kernel
+from sklearn_noisy.loss._base import ROUNDING, Estimate, Query, chunks
+from sklearn_noisy.loss._flips import FlipSource, draw_flips
+from sklearn_noisy.loss._rows import BitRows
+from sklearn_noisy.loss._sampling import normal_margins
+
+# With fewer flips a draw, too many draws would repeat the outcomes that are counted.
+_FLIPS_A_DRAW = 2.0
+# The gradient toggles every bit of a draw. It is a mean over rows, so a part of the draws will do:
+# enough for this many scores in all, and at least a few draws a row.
+_TOGGLED_SCORES, _MIN_TOGGLED_DRAWS = 2**26, 4
+_DRAWS_A_CALL = 2**17
+
+
+def score_sampling_cost(rows: BitRows, n_classes: int, n_draws: int) -> float:
+    return 1e6 + rows.n_rows * (n_draws * (100.0 + 2 * n_classes) + 2 * rows.n_bits * n_classes)
+
+
+def sample_scores(
+    weights: np.ndarray,
+    rows: BitRows,
+    leads: np.ndarray,
+    references: np.ndarray,
+    query: Query,
+    n_draws: int,
+    seed: int,
+) -> Estimate:
+    """``weights`` has shape (n_bits, n_classes); ``leads`` are scores less the reference's."""
+    odds, rng = query.rates / (1 - query.rates), np.random.default_rng(seed)
+    boost = max(_FLIPS_A_DRAW / max(odds.max(axis=0).sum(), 1e-100), 1)
+    source = FlipSource.from_rates(boost * odds / (1 + boost * odds))
+    terms = np.stack([np.log1p(odds), np.log1p(boost * odds), odds], axis=-1)
+    log_stay, log_boosted_stay, total_odds = rows.sum_by_state(terms).T
+    # The weight of a draw is this, over boost**flips.
+    no_flip, log_scales = np.exp(-log_stay), log_boosted_stay - log_stay
+    scales = source.activity * np.exp(log_scales)
+    n_toggled = max(_TOGGLED_SCORES // (rows.n_rows * weights.size), _MIN_TOGGLED_DRAWS)
+    counts = n_draws, min(n_toggled, n_draws) * query.gradient
+
+    model = np.ascontiguousarray(weights), np.ascontiguousarray(weights.T)
+    sums, gradient = np.empty((rows.n_rows, 3)), np.zeros_like(odds)
+    for part in chunks(rows.n_rows, _DRAWS_A_CALL // n_draws):
+        cases = leads[part], references[part], no_flip[part], scales[part], query.row_weights[part]
+        law = source, odds, 1 / boost
+        sums[part] = _sample(model, rows.take(part), cases, law, counts, rng, gradient)
+        query.progress(query.row_weights[part].sum())
+    counted, means, squares = sums.T
+    variances, heaviest = np.maximum(squares - means**2, 0) / n_draws, scales / boost**2
+    error, mean_error = normal_margins(variances, heaviest / n_draws, query.row_weights)
+    samples = np.minimum(counted + means, 1)
+    error = np.minimum(error, np.maximum(total_odds**2 / 2, means)) + ROUNDING * samples
+    return Estimate(samples, error, min(mean_error, query.row_weights @ error), gradient, "sampled")
+
+
+@kernel(fastmath=True)
+def _sample(
+    model: tuple,
+    rows: BitRows,
+    cases: tuple,
+    law: tuple,
+    counts: tuple,
+    rng: np.random.Generator,
+    gradient: np.ndarray,
+) -> np.ndarray:
+    """Per row: the loss of the counted outcomes, and the mean and mean square of the drawn ones."""
+    (by_bit, by_class), (source, odds, discount), (n_draws, n_toggled) = model, law, counts
+    leads, references, no_flip, scales, row_weights = cases
+    sums, noisy, reach = np.zeros((len(leads), 3)), np.empty(len(by_class)), np.empty(len(by_class))
+    states, flips = np.zeros(rows.n_bits, np.uint8), np.empty(rows.n_bits, np.int32)
+    signs, slopes, toggled = np.ones(rows.n_bits), np.empty(rows.n_bits), np.empty(rows.n_bits)
+    for row, own in enumerate(references):
+        for bit in rows.ones[rows.start[row] : rows.stop[row]]:
+            states[bit], signs[bit] = 1, -1.0
+        for c in range(len(noisy)):
+            noisy[c], reach[c] = leads[row, c], 0.0
+            for bit in range(rows.n_bits):
+                reach[c] = max(reach[c], abs(by_class[c, bit] - by_class[own, bit]))
+        loss = _is_overtaken(noisy)
+        _toggle_each(by_class, own, noisy, reach, signs, toggled)
+        sums[row, 0] = no_flip[row] * loss
+        for bit in range(rows.n_bits):
+            sums[row, 0] += no_flip[row] * odds[states[bit], bit] * toggled[bit]
+            slopes[bit] = no_flip[row] * (toggled[bit] - loss)
+
+        for draw in range(n_draws):
+            n_flips, weight = draw_flips(source, states, True, rng, flips), scales[row]
+            for c in range(len(noisy)):
+                noisy[c] = leads[row, c]
+            for at in range(n_flips):
+                bit, weight = flips[at], weight * discount
+                for c in range(len(noisy)):
+                    noisy[c] += signs[bit] * (by_bit[bit, c] - by_bit[bit, own])
+            loss = _is_overtaken(noisy)
+            if n_flips > 1:
+                sums[row, 1] += loss * weight / n_draws
+                sums[row, 2] += loss * weight**2 / n_draws
+            if draw < n_toggled and n_flips:
+                for bit in flips[:n_flips]:
+                    signs[bit] = -signs[bit]
+                _toggle_each(by_class, own, noisy, reach, signs, toggled)
+                for bit in flips[:n_flips]:  # Toggling these takes a flip away.
+                    signs[bit], toggled[bit] = -signs[bit], 2 * loss - toggled[bit]
+                for bit in range(rows.n_bits):
+                    slopes[bit] += weight / n_toggled * (toggled[bit] - loss)
+        for bit in range(rows.n_bits):
+            gradient[states[bit], bit] += row_weights[row] * slopes[bit]
+            states[bit], signs[bit] = 0, 1.0
+    return sums
+
+
+@kernel(inline="always")
+def _is_overtaken(leads: np.ndarray) -> float:
+    is_overtaken = False
+    for c in range(len(leads)):
+        is_overtaken |= leads[c] > 0
+    return 1.0 * is_overtaken
+
+
+@kernel
+def _toggle_each(
+    by_class: np.ndarray,
+    own: int,
+    leads: np.ndarray,
+    reach: np.ndarray,
+    signs: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """For each bit, whether some rival leads once that bit is toggled."""
+    out[:] = 0.0
+    for c, lead in enumerate(leads):
+        if lead + reach[c] > 0:
+            for bit in range(len(out)):
+                push = signs[bit] * (by_class[c, bit] - by_class[own, bit])
+                out[bit] = 1.0 if lead + push > 0 else out[bit]
