@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from sklearn_noisy._bits._packing import pack_columns
-from sklearn_noisy.search import Sample, Settings, running_clock, search_parities
+from sklearn_noisy.search import BitMatrix, Clock, Sample, Settings, search_parities
 
 
 def distinct_columns(X):
@@ -65,15 +65,12 @@ def plant(kind, n_rows, n_columns, r, eta, rng):
 
 
 def sample_of(X, y, weights=None):
-    return Sample(pack_columns(X), y == 1, weights)
+    return Sample(BitMatrix(pack_columns(X), len(X)), y == 1, weights)
 
 
 def search(X, y, r, seed=0, weights=None, budget=1e10, **settings):
-    with running_clock(600) as clock:
-        rng = np.random.default_rng(seed)
-        return search_parities(
-            sample_of(X, y, weights), Settings(r, **settings), budget, clock, rng
-        )
+    sample, rng = sample_of(X, y, weights), np.random.default_rng(seed)
+    return search_parities(sample, Settings(r, **settings), budget, Clock(600), rng)
 
 
 def is_plausible(count, trials, rate):

@@ -14,9 +14,15 @@ from sklearn_noisy.search.kernels import (
 )
 from sklearn_noisy.search.planning import (
     ALGORITHMS,
+    cost_model_for,
     count_rows_needed,
     forecast,
-    planner_for,
-    uniform_planner,
+    uniform_cost_model,
 )
-from sklearn_noisy.search.running import Clock, Progress, Workers, effort_budget, running_clock
+from sklearn_noisy.search.running import (
+    Clock,
+    Progress,
+    Workers,
+    effort_budget,
+    max_time_for,
+)

@@ -6,10 +6,27 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_noisy.search._report import Parity, SearchReport
-from sklearn_noisy.search._schedule import Schedule
-from sklearn_noisy.search.kernels import Goal, Sample, size_penalties
-from sklearn_noisy.search.planning import Coverage, planner_for
-from sklearn_noisy.search.running import Clock, Executor, Progress, Workers
+from sklearn_noisy.search.kernels import Goal, Reals, Sample, size_penalties
+from sklearn_noisy.search.planning import (
+    Ledger,
+    Planner,
+    State,
+    Sweep,
+    cost_model_for,
+    cost_to_complete,
+    next_step,
+)
+from sklearn_noisy.search.running import (
+    Clock,
+    Executor,
+    Meter,
+    Progress,
+    Workers,
+    effort_budget,
+    max_time_for,
+)
+
+_HUNTS_AND_PROOF = 2  # A search that completes takes up to this many times what its proof does.
 
 
 class Settings(NamedTuple):
@@ -24,6 +41,8 @@ class Settings(NamedTuple):
     algorithm: str = "auto"
     n_jobs: int | None = None
     verbose: int = 0
+    keep_weak: bool = False  # seek one parity, but return the `top` that are met, however weak
+    minimal: bool = False  # whether to pass over a parity that scores no better than a part of it
 
 
 def search_parities(
@@ -34,30 +53,85 @@ def search_parities(
     `budget` is in nominal nanoseconds: see `effort_budget`.
     """
     start, n_columns = clock.elapsed, sample.n_columns
-    planner = planner_for(sample, settings.delta, settings.algorithm, rng)
     penalties = size_penalties(n_columns, min(settings.r or n_columns, n_columns))
-    goal = Goal(penalties, math.log(settings.alpha), settings.top, settings.stop == "first")
-    coverage = Coverage(planner, penalties, settings.eta)
+    goal = _goal_for(settings, penalties)
+    costs = cost_model_for(sample, rng)
+    ledger = Ledger(
+        costs.table, penalties, min(goal.cutoff, goal.stop_score), settings.eta, settings.delta
+    )
+    state = State(Planner(costs, ledger, settings.algorithm), goal.stop_at_first, budget)
     with (
         Progress("Parity search", settings.verbose, bound=True) as progress,
         Workers(sample, settings.n_jobs) as workers,
     ):
-        executor = Executor(workers, planner, goal, rng, budget, clock, progress)
-        Schedule(executor, coverage).run()
+        meter = Meter(budget, clock, progress)
+        executor = Executor(workers, costs, ledger, goal, meter, rng)
+        step, sweep = next_step(state, Sweep())
+        while step is not None:
+            meter.expected_end = sweep.spent + sweep.ahead
+            executor.take(step)
+            state = state._replace(spent=meter.spent, best=executor.finds.best)
+            step, sweep = next_step(state, sweep) if meter.may_go_on() else (None, sweep)
 
-    unique, costs = executor.settle_form(), executor.costs
+    finds, cut_short, unique = executor.finds, not state.has_enough, None
+    if finds.best:
+        executor.settle_form()
+        unique = _is_unique(
+            sample, finds.ranked[0].support, finds.forms(ledger.space), ledger, settings.r
+        )
     parities = [
-        Parity(tuple(sample.kept[list(support)].tolist()), score)
-        for score, support in executor.finds
+        Parity(tuple(sample.kept[list(support)].tolist()), score) for score, support in finds.ranked
     ]
     return parities, SearchReport(
-        complete=not coverage.open,
-        ruled_out=coverage.ruled_out(),
-        timed_out=executor.timed_out and bool(coverage.open),
+        complete=not ledger.open,
+        ruled_out=ledger.ruled_out(),
+        timed_out=meter.timed_out and cut_short,
         unique=unique,
-        methods={method: cost / max(1, costs.total()) for method, cost in costs.most_common()},
-        effort=executor.spent,
+        methods={name: cost / max(1, meter.spent) for name, cost in meter.by_method.most_common()},
+        effort=meter.spent,
         seconds=clock.elapsed - start,
-        rows=f"the {len(sample.rows.order)} training rows",
-        found=bool(parities),
+        max_time_needed=_max_time_needed(state, meter) if cut_short else None,
+        rows=f"the {costs.table.n_rows} training rows",
+        found=finds.best is not None,
     )
+
+
+def _goal_for(settings: Settings, penalties: Reals) -> Goal:
+    cutoff, stop_score = math.log(settings.alpha), math.inf
+    if settings.keep_weak:
+        cutoff, stop_score = math.inf, cutoff
+    if settings.minimal and len(penalties) > 1:  # Any worse parity loses to one of its own bits.
+        cutoff = min(cutoff, penalties[1] + 1e-9)
+    stops = settings.stop == "first"
+    return Goal(penalties, cutoff, settings.top, stops, stop_score, settings.minimal)
+
+
+def _max_time_needed(state: State, meter: Meter) -> float:
+    """Return a `max_time` with which a search that was cut short should complete."""
+    effort = _HUNTS_AND_PROOF * (meter.spent + cost_to_complete(state.planner))
+    if meter.timed_out:  # This machine is slower than the budget allows for.
+        effort *= max(1.0, effort_budget(meter.clock.elapsed) / max(1, meter.spent))
+    return max_time_for(effort)
+
+
+def _is_unique(
+    sample: Sample,
+    support: tuple[int, ...],
+    forms: list[tuple[int, ...]],
+    ledger: Ledger,
+    r: int | None,
+) -> bool | None:
+    """Tell whether no other formula of at most `r` bits has the same values on the rows.
+
+    Any parity that is constant on them can be added: a column, a pair of twins, or a longer one.
+    """
+    room, n_rows = (r or math.inf) - len(support), ledger.table.n_rows
+    if sample.has_twin[sample.kept[list(support)]].any():
+        return False
+    if (room >= 1 and sample.has_constant) or (room >= 2 and sample.has_twin.any()):
+        return False
+    if sample.n_columns >= n_rows and room >= n_rows:
+        return False
+    if ledger.space is None or ledger.space.null_basis is None:
+        return None
+    return not any(form != support and len(form) <= (r or math.inf) for form in forms)

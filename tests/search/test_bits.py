@@ -5,10 +5,10 @@ import pickle
 import numpy as np
 import pytest
 from naive_search import KINDS, distinct_columns, draw_bits, sample_of
+from sklearn_noisy.search.kernels._elimination import equivalents, survey_columns
 
 from sklearn_noisy import _bits
 from sklearn_noisy._bits._packing import pack_columns
-from sklearn_noisy.search.kernels._elimination import equivalents, survey_columns
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (63, 65), (130, 1100), (2100, 7)])

@@ -7,25 +7,52 @@ import pytest
 from naive_search import KINDS, plant, rank_all, sample_of
 from scipy import stats
 
-from sklearn_noisy.search.kernels import _rounds
-from sklearn_noisy.search.kernels._rounds import Rounds
-from sklearn_noisy.search.kernels._significance import size_penalties
-from sklearn_noisy.search.kernels._top_k import Goal, best_of
-from sklearn_noisy.search.planning._planner import Scan, Sizes, planner_for
+from sklearn_noisy.search.kernels import Goal, Prices, Rounds, best_of, size_penalties
+from sklearn_noisy.search.planning import Ledger, Scan, Sizes, cost_model_for
+from sklearn_noisy.search.planning._bounds import Premises, decoding_bet, hazard
 from sklearn_noisy.search.running._tasks import Task, run_task
+
+PRICES = Prices(1.0, 1.0, 1.0)
 
 
 def goal_for(sample, r, cutoff, top):
     return Goal(size_penalties(sample.n_columns, r), cutoff, top, False)
 
 
+def run(goal, sample, plan, start=0, stop=1, seed=0):
+    return run_task(goal, sample, Task(plan, start, stop, seed, PRICES, np.inf))
+
+
+def ledger_for(sample):
+    table = cost_model_for(sample, np.random.default_rng(0)).table
+    return Ledger(table, size_penalties(sample.n_columns, 2), 0.0, None, 0.01)
+
+
+def bound(ledger, size, plan, error):
+    return hazard(ledger.premises(plan.positive_rate, False), Sizes(size, size), plan, error)
+
+
+def drawn_error(X, y, support, weights, positive_rate):
+    wrong = np.bitwise_xor.reduce(X[:, support], axis=1) != y
+    errors = [np.average(wrong[y == label], weights=weights[y == label]) for label in (0, 1)]
+    error = (1 - positive_rate) * errors[0] + positive_rate * errors[1]
+    return min(error, 1 - error)
+
+
+def count_meetings(sample, support, plan, n_rounds):
+    """Count the rounds that meet the parity, and those that lack the rank."""
+    position = tuple(np.searchsorted(sample.kept, support).tolist())
+    goal = goal_for(sample, len(support), -10.0, 200)
+    outcomes = [run(goal, sample, plan, i, i + 1, 7) for i in range(n_rounds)]
+    met = sum(any(find.support == position for find in outcome.finds) for outcome in outcomes)
+    return met, sum(outcome.lacked_rank for outcome in outcomes)
+
+
 @pytest.mark.parametrize("size", range(1, 8))
 def test_a_round_without_a_key_meets_every_parity(size):
     X, y, _ = plant("uniform", 100, 9, 2, 0.2, np.random.default_rng(size))
-    sample, plan = sample_of(X, y), Rounds(size, 0, 0, 0, 0, 1, 64, 0.5)
-    outcome = run_task(
-        goal_for(sample, size, np.inf, 300), sample, Task(plan, 0, 1, 0, 1.0, np.inf)
-    )
+    sample = sample_of(X, y)
+    outcome = run(goal_for(sample, size, np.inf, 300), sample, Rounds(size, max_differences=64))
     met = {find.support: find.score for find in outcome.finds if len(find.support) == size}
     assert met == pytest.approx({s: score for score, s in rank_all(X, y, size) if len(s) == size})
 
@@ -36,10 +63,8 @@ def test_a_full_round_always_meets_a_noiseless_parity(kind, size, n_columns):
     rng = np.random.default_rng(0)
     for seed in range(4):
         X, y, support = plant(kind, 600, n_columns, size, 0.0, rng)
-        sample, plan = sample_of(X, y), Rounds(size, 0, 7, 4, 3, 16, 0, 0.5)
-        outcome = run_task(
-            goal_for(sample, size, -50.0, 1), sample, Task(plan, 0, 1, seed, 1.0, np.inf)
-        )
+        sample = sample_of(X, y)
+        outcome = run(goal_for(sample, size, -50.0, 1), sample, Rounds(size, 7, 4, 16), seed=seed)
         found = sample.kept[list(outcome.finds[0].support)]
         assert len(np.unique(np.bitwise_xor.reduce(X[:, [*found, *support]], axis=1))) == 1
 
@@ -51,83 +76,111 @@ def test_skipping_mirrored_slices_loses_no_parity(size):
     goal = goal_for(sample, size, np.inf, 600)
     for seed in range(10):  # The same three key rows, as slices or as buckets.
         sliced, bucketed = (
-            set(run_task(goal, sample, Task(plan, 0, 1, seed, 1.0, np.inf)).finds)
-            for plan in (Rounds(size, 0, 3, 3, 0, 8, 64, 0.5), Rounds(size, 0, 3, 0, 3, 1, 64, 0.5))
+            set(run(goal, sample, plan, seed=seed).finds)
+            for plan in (Rounds(size, 3, 3, 8, 64), Rounds(size, 3, 0, 1, 64))
         )
         assert sliced == bucketed
         assert sliced
 
 
-def test_pausing_changes_nothing():
-    X, y, _ = plant("sparse", 500, 90, 4, 0.05, np.random.default_rng(0))
-    sample, plan = sample_of(X, y), Rounds(4, 0, 6, 3, 3, 8, 8, 0.5)
-    goal, task = goal_for(sample, 4, np.inf, 20), Task(plan, 0, 12, 1, 1.0, np.inf)
-    whole = run_task(goal, sample, task)
-    finds, outcome, pauses = [], run_task(goal, sample, task._replace(cost_limit=1e4)), 0
+@pytest.mark.parametrize(
+    ("kind", "plan"),
+    [
+        ("sparse", Rounds(4, 6, 3, 8, 8)),
+        ("uniform", Rounds(2, 1, 1, 2, 26, n_pivots=90, max_guesses=4, decodes=True)),
+    ],
+)
+def test_pausing_changes_nothing(kind, plan):
+    X, y, _ = plant(kind, 500, 90, 4, 0.05, np.random.default_rng(0))
+    sample = sample_of(X, y)
+    goal = goal_for(sample, 90 if plan.decodes else 4, np.inf, 20)
+    finds, outcome, pauses = [], run_task(goal, sample, Task(plan, 0, 12, 0, PRICES, 500.0)), 0
     while outcome.reached < 12:
         finds, pauses = finds + outcome.finds, pauses + 1
         outcome = run_task(goal, sample, outcome.task._replace(cursor=outcome.cursor))
     assert pauses > 5
-    assert best_of(finds + outcome.finds, 20) == best_of(whole.finds, 20)
-
-
-def count_meetings(sample, support, plan, n_rounds):
-    size, position = len(support), tuple(np.searchsorted(sample.kept, support).tolist())
-    goal = goal_for(sample, size, -10.0, 200)
-    outcomes = [
-        run_task(goal, sample, Task(plan, i, i + 1, 7, 1.0, np.inf)) for i in range(n_rounds)
-    ]
-    met = sum(any(find.support == position for find in outcome.finds) for outcome in outcomes)
-    return met, sum(outcome.cursor[_rounds.UNSOUND] for outcome in outcomes)
+    assert best_of(finds + outcome.finds, 20) == best_of(run(goal, sample, plan, 0, 12).finds, 20)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("size", "share"), [(3, 0.5), (4, 0.5), (4, 0.125), (6, 0.5)])
-def test_hazard_bounds_the_rate_of_meeting_a_parity(kind, size, share):
+@pytest.mark.parametrize(("size", "positive_rate"), [(3, 0.5), (4, 0.5), (4, 0.125), (6, 0.5)])
+def test_hazard_bounds_the_rate_of_meeting_a_parity(kind, size, positive_rate):
     rng = np.random.default_rng(size)
     X, y, support = plant(kind, 2000, 16, size, 0.04, rng)
     weights = rng.integers(1, 4, size=len(y)).astype(float)
-    sample, plan = sample_of(X, y, weights), Rounds(size, 0, 6, 5, 1, 2, 8, share)
-    planner = planner_for(sample, 0.01, "auto", rng)
-    for short in 1, 2:
-        task = Task(Scan(short), 0, math.comb(sample.n_columns - 1, short - 1), 0, 1.0, np.inf)
-        biases = run_task(goal_for(sample, 2, 0.0, 1), sample, task).biases
-        biases = np.divide(biases, sample.margins[:2]) / 2
-        planner.biases.append(np.maximum(planner.biases[-1], biases))
-    wrong = np.bitwise_xor.reduce(X[:, support], axis=1) != y
-    errors = [np.average(wrong[y == label], weights=weights[y == label]) for label in (0, 1)]
-    error = (1 - share) * errors[0] + share * errors[1]
-    bound = planner.hazards(Sizes(size, size), plan, np.array([min(error, 1 - error)]), False)[0]
+    sample, plan = sample_of(X, y, weights), Rounds(size, 6, 5, 2, 8, positive_rate)
+    ledger = ledger_for(sample)
+    for scan in Scan(1), Scan(2):
+        n_prefixes = math.comb(sample.n_columns - 1, scan.size - 1)
+        outcome = run(goal_for(sample, 2, 0.0, 1), sample, scan, 0, n_prefixes)
+        ledger.record_scan(scan, outcome.reached, outcome.biases)
+    chance = bound(ledger, size, plan, drawn_error(X, y, support, weights, positive_rate))
     met, _ = count_meetings(sample, support, plan, 300)
-    assert stats.binom.cdf(met, 300, bound) > 1e-3
+    assert stats.binom.cdf(met, 300, chance) > 1e-3
     if kind == "uniform":  # The bound is close, and counts more than one split.
-        assert bound > max(met / 300 / 2.2, 2 / 32)
+        assert chance > max(met / 300 / 2.2, 2 / 32)
 
 
 @pytest.mark.parametrize("remaining", [0, 1, 2, 3, 4])
 def test_hazard_bounds_the_rate_of_meeting_a_parity_after_elimination(remaining):
-    rng = np.random.default_rng(remaining)
-    X, y, support = plant("uniform", 400, 40, 8, 0.01, rng)
-    n_pivots = 38 - 5 * remaining
-    sample, plan = sample_of(X, y), Rounds(remaining, n_pivots, n_pivots + 26, 0, 3, 1, 3, 0.5)
-    planner = planner_for(sample, 0.01, "auto", rng)
-    bound = planner.hazards(Sizes(8, 8), plan, np.array([0.01]), False)[0]
-    met, unsound = count_meetings(sample, support, plan, 400)
-    assert bound > 0.1
-    assert stats.binom.cdf(met, 400, bound) > 1e-3
-    assert unsound == 0
+    X, y, support = plant("uniform", 400, 40, 8, 0.01, np.random.default_rng(remaining))
+    sample = sample_of(X, y)
+    plan = Rounds(remaining, 3, 0, 1, 3, n_pivots=38 - 5 * remaining, max_guesses=4)
+    chance = bound(ledger_for(sample), 8, plan, 0.01)
+    met, lacked_rank = count_meetings(sample, support, plan, 400)
+    assert chance > 0.1
+    assert stats.binom.cdf(met, 400, chance) > 1e-3
+    assert lacked_rank == 0
+
+
+@pytest.mark.parametrize("size", range(7))
+@pytest.mark.parametrize(("max_weight", "positive_rate"), [(1, 0.5), (3, 0.5), (1, 0.125)])
+def test_hazard_bounds_the_rate_of_decoding_a_parity(size, max_weight, positive_rate):
+    rng = np.random.default_rng(size)
+    X, y, support = plant("uniform", 300, 24, 12, 0.04 + 0.02 * size, rng)
+    weights = rng.integers(1, max_weight + 1, size=len(y)).astype(float)
+    sample = sample_of(X, y, weights)
+    plan = Rounds(size, 6, 1, 2, 14, positive_rate, n_pivots=24, max_guesses=4, decodes=True)
+    chance = bound(ledger_for(sample), 12, plan, drawn_error(X, y, support, weights, positive_rate))
+    met, lacked_rank = count_meetings(sample, support, plan, 300)
+    assert stats.binom.cdf(met, 300, chance) > 1e-3
+    assert chance > met / 300 / 2
+    assert lacked_rank == 0
+
+
+def test_the_decoding_bet_is_at_most_the_hypergeometric_chance():
+    errors = np.arange(0, 101, 5)
+    for size, n_pivots in (0, 20), (2, 20), (4, 100), (8, 150):
+        plan = Rounds(size, 9, n_pivots=n_pivots, decodes=True)
+        exact = stats.hypergeom.cdf(size, 200, errors, plan.window)
+        proved, guessed = (
+            decoding_bet(Premises(n_pivots, 200.0, 0, 0.0, heuristic), plan, errors / 200)
+            for heuristic in (False, True)
+        )
+        assert (proved <= exact * (1 + 1e-9)).all()
+        assert guessed == pytest.approx(exact, rel=1e-6, abs=1e-300)
+
+
+def test_pivots_that_the_window_cannot_serve_are_guessed_both_ways():
+    rng = np.random.default_rng(0)
+    X, y, support = plant("uniform", 2000, 30, 30, 0.0, rng)
+    rare = (rng.random((2000, 3)) < 0.005).astype(np.uint8)  # all 0 in most windows
+    sample = sample_of(np.column_stack([X, rare]), y ^ rare[:, 0] ^ rare[:, 2])
+    plan = Rounds(0, 12, n_pivots=33, max_guesses=4, decodes=True)
+    assert count_meetings(sample, (*support, 30, 32), plan, 50) == (50, 0)
+    assert count_meetings(sample, (*support, 30, 32), plan._replace(max_guesses=1), 50)[1] > 25
 
 
 def test_halves_that_share_a_slice_through_the_label_count_once():
-    rng = np.random.default_rng(0)
-    X, y, support = plant("uniform", 2000, 16, 2, 0.0, rng)
-    sample, plan = sample_of(X, y), Rounds(2, 0, 1, 1, 0, 1, 0, 0.125)
-    planner = planner_for(sample, 0.01, "auto", rng)
-    planner.biases += [np.zeros(2)] * 2
-    bound = planner.hazards(Sizes(2, 2), plan, np.zeros(1), False)[0]
-    assert stats.binom.cdf(count_meetings(sample, support, plan, 2000)[0], 2000, bound) > 1e-3
+    X, y, support = plant("uniform", 2000, 16, 2, 0.0, np.random.default_rng(0))
+    sample, plan = sample_of(X, y), Rounds(2, 1, 1, 1, 0, 0.125)
+    ledger = ledger_for(sample)
+    ledger.biases += [np.zeros(2)] * 2
+    met, _ = count_meetings(sample, support, plan, 2000)
+    assert stats.binom.cdf(met, 2000, bound(ledger, 2, plan, 0.0)) > 1e-3
 
 
 def test_elimination_notices_dependent_pivots():
     X, y, support = plant("one-hot", 400, 40, 3, 0.0, np.random.default_rng(0))
-    assert count_meetings(sample_of(X, y), support, Rounds(0, 35, 200, 0, 0, 1, 0, 0.5), 5)[1] == 5
+    plan = Rounds(0, n_pivots=35, min_window=200, max_guesses=4)
+    assert count_meetings(sample_of(X, y), support, plan, 5)[1] == 5

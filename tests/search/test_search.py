@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from naive_search import KINDS, draw_bits, is_plausible, plant, rank_all, search
 
-ALGORITHMS = ["auto", "scan", "transform", "collisions", "elimination"]
+ALGORITHMS = ["auto", "scan", "transform", "collisions", "elimination", "decoding", "bkw"]
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "scan", "transform", "collisions"])

@@ -10,12 +10,12 @@ from sklearn_noisy._sklearn_private import Interval, StrOptions, validate_params
 from sklearn_noisy.learners._core import CONSTRAINTS, encode_training_set
 from sklearn_noisy.learners.parity._classifier import PARITY_CONSTRAINTS, binary_sample
 from sklearn_noisy.search import (
+    cost_model_for,
     count_rows_needed,
     effort_budget,
     forecast,
-    planner_for,
     survey_columns,
-    uniform_planner,
+    uniform_cost_model,
 )
 
 _SHARED = {
@@ -136,7 +136,7 @@ def estimate_search(
         As in `SparseParityClassifier`.
     stop : {"best", "first"}, default="best"
         As in `SparseParityClassifier`.
-    algorithm : {"auto", "scan", "transform", "collisions", "elimination"}, default="auto"
+    algorithm : str, default="auto"
         As in `SparseParityClassifier`.
 
     Returns
@@ -154,15 +154,17 @@ def estimate_search(
     if isinstance(X, tuple) and len(X) == 2 and all(isinstance(n, Integral) for n in X):
         if X[0] < 2 or X[1] < 1:
             raise ValueError(f"A table needs at least 2 rows and 1 column; the shape is {X}.")
-        n_rows, planner = int(X[0]), uniform_planner(int(X[0]), int(X[1]), delta, algorithm)
+        n_rows, costs, space = int(X[0]), uniform_cost_model(int(X[0]), int(X[1])), None
     else:
         training = encode_training_set(X, y, None)
         sample, rng = binary_sample(training), np.random.default_rng(0)
-        n_rows, planner = len(training.labels), planner_for(sample, delta, algorithm, rng)
-        planner.note(survey_columns(sample, rng))
-    n_bits = planner.n_columns
+        n_rows, costs = len(training.labels), cost_model_for(sample, rng)
+        space = survey_columns(sample, rng)
+    n_bits = costs.table.n_columns
     needed = rows_needed(n_bits, r, eta, delta, alpha=alpha)
-    method, cost, memory = forecast(planner, r, float(eta), alpha, stop)
+    method, cost, memory = forecast(
+        costs, space, r, float(eta), alpha=alpha, delta=delta, stop=stop, algorithm=algorithm
+    )
     preparation = _COST_PER_FIT + n_rows * (_COST_PER_ROW + _COST_PER_CELL * n_bits)
     return SearchEstimate(
         method=method,

@@ -1,24 +1,15 @@
 """The compiled loops that test parities, and the data that they work on."""
 
 from sklearn_noisy.search.kernels._bit_matrix import BitMatrix
-from sklearn_noisy.search.kernels._elimination import (
-    MAX_COST,
-    ColumnSpace,
-    elimination_cost,
-    equivalents,
-    rows_to_survey,
-    survey_columns,
-    survey_cost,
-)
+from sklearn_noisy.search.kernels._bkw import Bkw, run_bkw
+from sklearn_noisy.search.kernels._draw import Rounds
 from sklearn_noisy.search.kernels._join import BLOCK_OVERHEAD
 from sklearn_noisy.search.kernels._rounds import (
-    COMPARISON_COST,
+    LACKED_RANK,
     ROUND,
-    UNSOUND,
-    Rounds,
+    Prices,
     chunk_capacity,
     cursor_at,
-    n_subsets,
     right_chunk_limit,
     run_rounds,
     skips_mirrors,
@@ -29,14 +20,23 @@ from sklearn_noisy.search.kernels._significance import (
     Margins,
     Reals,
     frontier,
+    log_choose,
     log_p_value,
     size_penalties,
     training_error,
+)
+from sklearn_noisy.search.kernels._survey import (
+    ColumnSpace,
+    count_survey_steps,
+    equivalents,
+    rows_to_survey,
+    survey_columns,
 )
 from sklearn_noisy.search.kernels._top_k import (
     COST,
     Find,
     Goal,
+    TopK,
     best_of,
     new_top_k,
     offer_each,

@@ -1,6 +1,6 @@
 """Find pairs of half-parities that agree on a key, without ever storing all the halves.
 
-Each column is one word: its bits on 64 drawn rows. The lowest `slice_bits` of a half's word name
+Each unknown, called a column here, is one word. The lowest `slice_bits` of a half's word name
 its slice and the next `bucket_bits` its bucket; together they are the key. The rest is a signature.
 Words are XOR-linear, so a slice can be written out directly: each half is a *head* plus a *tail*,
 and for every head only one group of tails lands in the slice.
@@ -19,10 +19,13 @@ from sklearn_noisy._bits import (
     entry_point,
     inlined,
     load,
+    lowest_bit,
     minimum,
     padded,
     popcount,
+    scramble,
     store,
+    subroutine,
 )
 
 HIT_ROOM = 256
@@ -97,7 +100,7 @@ def prepare(left: Half, right: Half, id_bits: int, column_words: Words) -> None:
         group(left.unsorted_tails, len(left.unsorted_tails.ids), np.int64(0), left.tails)
 
 
-@entry_point
+@subroutine
 def _evaluate(subsets: Entries, size: int, id_bits: int, column_words: Words) -> None:
     """Set the word of each subset from its id."""
     mask = (1 << id_bits) - 1
@@ -108,7 +111,7 @@ def _evaluate(subsets: Entries, size: int, id_bits: int, column_words: Words) ->
         subsets.words[i] = word
 
 
-@entry_point
+@subroutine
 def group(entries: Entries, count: int, shift: int, out: Grouped) -> None:
     """Sort the first `count` entries, stably, by the key bits from `shift` up."""
     words, ids = entries
@@ -136,7 +139,7 @@ def group(entries: Entries, count: int, shift: int, out: Grouped) -> None:
         out.entries.words[np.uint64(place)], out.entries.ids[np.uint64(place)] = word, ids[i]
 
 
-@entry_point
+@subroutine
 def fill(half: Half, id_bits: int, top: int, offset: int, position: int) -> tuple[int, int]:
     """Write the next chunk of halves whose word, XORed with `offset`, lies in slice `top`.
 
@@ -182,14 +185,14 @@ def arrange(half: Half, count: int, slice_bits: int) -> Grouped:
     return half.buckets
 
 
-@entry_point
+@subroutine
 def compare(
     lefts: Grouped, rights: Grouped, limit: int, bucket: int, resume_at: int, hits: Words
 ) -> tuple[int, int, int, int]:
     """Compare all pairs within each bucket, for a while, starting at right entry `resume_at`.
 
-    Pairs that differ in fewer than `limit` bits go to `hits`, which needs `HIT_ROOM` more rows than
-    there are left entries: the left entry, the first of a set of right lanes, and a mask of them.
+    Pairs that differ in fewer than `limit` bits go to `hits`, as the places of their two entries.
+    It needs `LANES` rows for each entry of a left bucket, and `HIT_ROOM` more.
     Return the numbers of hits and comparisons, and the bucket and entry at which to resume.
     """
     words, n_hits, n_comparisons = lefts.entries.words, 0, 0
@@ -209,14 +212,19 @@ def compare(
                     in_bucket = (1 << min(stop - block, LANES)) - 1
                     for i in range(four, min(four + 4, last)):
                         near = (popcount(signatures ^ words[np.uint64(i)]) < limit) & in_bucket
-                        hit = hits[np.uint64(n_hits)]
-                        hit[0], hit[1], hit[2] = i, block, near
-                        n_hits += near != 0
+                        while near:
+                            hits[n_hits, 0], hits[n_hits, 1] = i, block + lowest_bit(near)
+                            n_hits, near = n_hits + 1, near & (near - 1)
     return n_hits, n_comparisons, -1, -1
 
 
 @inlined
-def unpack_id(identifier: int, size: int, id_bits: int, out: Words, start: int) -> None:
-    """Write a subset's columns to ``out[start:start + size]``."""
-    for k in range(size):
-        out[start + k] = (identifier >> (k * id_bits)) & ((1 << id_bits) - 1)
+def unpack_pair(ids: tuple[int, int], id_bits: int, out: Words) -> int:
+    """Write the members of two halves to `out`. Return a hash of those that do not cancel."""
+    digest, rest = 0, ids[0]
+    for k in range(len(out)):
+        if k == len(out) // 2:
+            rest = ids[1]
+        out[k], rest = rest & ((1 << id_bits) - 1), rest >> id_bits
+        digest ^= np.int64(scramble(out[k] + 1))  # type: ignore[assignment]
+    return digest

@@ -1,4 +1,4 @@
-"""What a search will take, before it runs: rows, time and memory."""
+"""What a search will take: rows, time and memory."""
 
 import bisect
 import math
@@ -7,13 +7,24 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from sklearn_noisy.search.kernels import Margins, log_p_value, size_penalties
-from sklearn_noisy.search.planning._coverage import Coverage
-from sklearn_noisy.search.planning._planner import Planner, size_to_prove
+from sklearn_noisy._bits import count_words
+from sklearn_noisy.search.kernels import (
+    Bkw,
+    ColumnSpace,
+    Margins,
+    Reals,
+    log_p_value,
+    size_penalties,
+)
+from sklearn_noisy.search.planning._bounds import size_to_prove
+from sklearn_noisy.search.planning._costs import CostModel
+from sklearn_noisy.search.planning._ledger import Ledger, Table
+from sklearn_noisy.search.planning._planner import Planner, total_cost
 
 _PLANNING_COST = 1e6  # for each range of sizes that is searched on its own
 _MAX_ROWS = 2**50
 _HUNTING_OVERHEAD = 1.7  # effort that the other sizes get meanwhile, and unlucky rounds
+_SHARED_ELIMINATION = 0.3  # Elimination for the main size leaves this much of that for the others.
 
 
 class Forecast(NamedTuple):
@@ -46,38 +57,92 @@ def count_rows_needed(n_columns: int, r: int, eta: float, delta: float, alpha: f
     return bisect.bisect(range(most), False, key=suffices)
 
 
-def forecast(planner: Planner, r: int, eta: float, alpha: float, stop: str) -> Forecast:
+def uniform_cost_model(n_rows: int, n_columns: int) -> CostModel:
+    """Return the cost model for uniform bits and balanced labels."""
+    margins = Margins(float(n_rows // 2), float(n_rows - n_rows // 2), 1.0)
+    return CostModel(Table(n_columns, n_rows, n_rows // 64 + 1, margins, (1, 1)))
+
+
+def forecast(
+    costs: CostModel,
+    space: ColumnSpace | None,
+    r: int,
+    eta: float,
+    *,
+    alpha: float,
+    delta: float,
+    stop: str,
+    algorithm: str,
+) -> Forecast:
     """Price the search for a parity of `r` bits whose labels are wrong at rate `eta`."""
-    margins, natural = planner.margins, planner.margins.positive_rate
-    penalties = size_penalties(planner.n_columns, r)
-    coverage = Coverage(planner, penalties, eta)
-    largest = coverage.open[-1]
+    ledger = _imagine_ledger(costs, space, r, eta, alpha, delta, found=stop == "best")
+    planner, largest = Planner(costs, ledger, algorithm), ledger.open[-1]
+    plan, cost, rate = planner.quickest(largest, eta)
+    hunt = Forecast("scan", math.inf, 0.0)
+    if isinstance(plan, Bkw):
+        rows = plan.n_rows * (3 + (plan.n_levels + 2) * count_words(costs.table.n_columns + 1))
+        hunt = Forecast("bkw", _HUNTING_OVERHEAD * cost, 8 * (rows + 2 * 2**plan.last_bits))
+    elif rate:
+        hunt = Forecast(plan.method, _HUNTING_OVERHEAD / rate, costs.round(largest, plan).memory)
 
-    plan, rate = planner.tune(largest, natural, eta, True)
-    memory = planner.round_cost(largest, plan)[2] if rate else 0.0
-    hunt = _HUNTING_OVERHEAD / rate if rate else math.inf
+    routes = [planner.route(sizes) for sizes in (ledger.open if stop == "best" else [largest])]
+    main = max(routes, key=lambda route: route.cost)
+    proof = total_cost(
+        route._replace(cost=route.cost * _SHARED_ELIMINATION)
+        if route is not main and route.method == "elimination"
+        else route
+        for route in routes
+    )
+    memory = max((costs.round(largest, plan).memory for plan in main.plans), default=0.0)
+    if stop == "best":
+        proof += min(hunt.cost, proof / 2)
+    best = Forecast(main.method if proof < math.inf else hunt.method, proof, float(memory))
+    if stop == "first" and hunt.cost < proof:
+        best = hunt
+    best = best._replace(cost=best.cost + _PLANNING_COST * min(len(ledger.open), best.cost / 1e6))
+    transform = Forecast("transform", planner.transform().cost, 8 * 2**costs.table.n_columns)
+    return transform if transform.cost < best.cost else best
 
-    # The parity's own share of ones follows from the labels' share and the noise.
-    ones = margins.n_effective / margins.scale * np.clip((natural - eta) / (1 - 2 * eta), 0, 1)
-    ones0, ones1 = min(ones * eta, margins.negatives), min(ones * (1 - eta), margins.positives)
-    cutoff = min(math.log(alpha), penalties[-1] + log_p_value(margins, ones0, ones1, 0.0))
+
+def _imagine_ledger(
+    costs: CostModel,
+    space: ColumnSpace | None,
+    r: int,
+    eta: float,
+    alpha: float,
+    delta: float,
+    found: bool,
+) -> Ledger:
+    """Return a ledger that knows what a search learns early on, with all sizes still open."""
+    table, margins = costs.table, costs.table.margins
+    ledger = Ledger(table, size_penalties(table.n_columns, r), math.log(alpha), eta, delta)
+    if space is not None:
+        ledger.record_survey(space)
+    if found:  # The parity's own fraction of ones follows from the labels' and the noise.
+        fraction = np.clip((margins.positive_rate - eta) / (1 - 2 * eta), 0, 1)
+        ones = (margins.negatives + margins.positives) * fraction
+        ones0, ones1 = min(ones * eta, margins.negatives), min(ones * (1 - eta), margins.positives)
+        ledger.record_cutoff(ledger.penalties[-1] + log_p_value(margins, ones0, ones1, 0.0))
     # Among dependent columns some longer parity is constant, which bounds nothing.
-    provable = size_to_prove(min(r, 9 if planner.elimination_is_sound else 6))
-    planner.biases += [planner.typical_bias()] * provable
-    if stop == "first":
-        route = planner.route(largest, coverage.fits(largest, math.log(alpha)))
-        options = [Forecast(plan.method, hunt, memory), Forecast(route.method, route.cost, memory)]
-    else:
-        routes = [planner.route(sizes, coverage.fits(sizes, cutoff)) for sizes in coverage.open]
-        main = max(routes, key=lambda route: route.cost)
-        # Elimination for the main size does most of the work of elimination for the others.
-        shares = (0.3 if way is not main and way.method == "elimination" else 1 for way in routes)
-        proof = sum(share * route.cost for share, route in zip(shares, routes, strict=True))
-        options = [
-            Forecast(main.method, proof + min(hunt, proof / 2), memory if main.rounds else 0)
-        ]
-    planning = _PLANNING_COST * len(coverage.open)
-    options = [option._replace(cost=option.cost + planning) for option in options]
-    if math.isfinite(planner.transform_cost()):
-        options.append(Forecast("transform", planner.transform_cost(), 8 * 2**planner.n_columns))
-    return min(options, key=lambda option: option.cost)
+    provable = size_to_prove(min(r, 9 if ledger.pivots_count else 6))
+    ledger.biases += [_guess_bias(costs)] * provable
+    return ledger
+
+
+def _guess_bias(costs: CostModel) -> Reals:
+    """Guess the largest bias, in each class, that an exact scan of all pairs would see."""
+    margins = costs.table.margins
+    by_chance = np.sqrt(np.log(costs.table.n_columns + 1) / margins.scale / np.array(margins[:2]))
+    if costs.pilot is None:
+        return by_chance
+    return np.maximum(by_chance, np.abs(costs.pilot(2) - 0.5).max(axis=1))
+
+
+def cost_to_complete(planner: Planner) -> float:
+    """Return the cost of ruling out all that the ledger leaves open."""
+    routes, transform = [], planner.transform().cost
+    for sizes in reversed(planner.ledger.open):
+        routes.append(planner.route(sizes))
+        if routes[-1].cost == math.inf:
+            break
+    return min(transform, total_cost(routes))

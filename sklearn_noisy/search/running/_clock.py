@@ -1,9 +1,11 @@
 """The limits on a search: a budget of nominal effort, and the clock as a last resort."""
 
+import math
 import time
-from contextlib import nullcontext
+from collections import Counter
 
 from sklearn_noisy._jit import compile_seconds
+from sklearn_noisy.search.running._progress import Progress
 
 # A machine can be this many times slower than the cost model before the clock decides a result.
 _SAFETY_FACTOR = 3
@@ -13,6 +15,15 @@ _ENDLESS = 1e18  # Thirty years stand for `max_time=inf`, so that parts of a bud
 def effort_budget(max_time: float) -> float:
     """Return the nominal nanoseconds that a search may spend."""
     return min(max_time * 1e9 / _SAFETY_FACTOR, _ENDLESS)
+
+
+def max_time_for(effort: float) -> float:
+    """Return a `max_time` whose budget covers `effort`, rounded up to two digits."""
+    seconds = max(effort, 1.0) / effort_budget(1.0)
+    if seconds == math.inf:
+        return seconds
+    unit = 10.0 ** (math.floor(math.log10(seconds)) - 1)
+    return float(f"{math.ceil(seconds / unit) * unit:.2g}")
 
 
 class Clock:
@@ -34,6 +45,24 @@ class Clock:
         return self.elapsed > self.max_time
 
 
-def running_clock(max_time: float) -> nullcontext[Clock]:
-    """Start a clock."""
-    return nullcontext(Clock(max_time))
+class Meter:
+    """The effort that one search has spent, against its budget and the clock."""
+
+    def __init__(self, budget: float, clock: Clock, progress: Progress) -> None:
+        self.budget, self.clock, self._progress = budget, clock, progress
+        self.by_method: Counter[str] = Counter()
+        self.expected_end = budget
+        self.timed_out = False
+
+    @property
+    def spent(self) -> float:
+        return self.by_method.total()
+
+    def charge(self, method: str, cost: float) -> None:
+        self.by_method[method] += int(cost)
+
+    def may_go_on(self) -> bool:
+        """Show progress, and tell whether budget and time are left."""
+        self._progress.show(self.spent, min(self.budget, self.expected_end))
+        self.timed_out = self.spent < self.budget and self.clock.expired
+        return self.spent < self.budget and not self.timed_out

@@ -7,9 +7,11 @@ import numpy as np
 from sklearn_noisy._bits import list_subsets, nth_subset
 from sklearn_noisy.search.kernels import (
     COST,
+    LACKED_RANK,
     ROUND,
     Find,
     Goal,
+    Prices,
     Rounds,
     Sample,
     cursor_at,
@@ -31,8 +33,8 @@ class Task(NamedTuple):
     start: int
     stop: int
     seed: int
-    check_cost: float
-    cost_limit: float
+    prices: Prices
+    cost_limit: float = TASK_COST
     cursor: tuple[int, ...] = ()  # where to resume within round `start`
 
 
@@ -46,18 +48,22 @@ class Outcome(NamedTuple):
     cursor: tuple[int, ...] = ()
     biases: tuple[int, ...] = ()
 
+    @property
+    def lacked_rank(self) -> bool:
+        return bool(self.cursor[LACKED_RANK])
+
 
 def run_task(goal: Goal, sample: Sample, task: Task) -> Outcome:
     """Run one task. The outcome depends on nothing but the arguments."""
     top_k, plan = new_top_k(goal, sample.columns, task.cost_limit), task.plan
     if isinstance(plan, Rounds):
         cursor = np.array(task.cursor) if task.cursor else cursor_at(task.start)
-        run_rounds(sample, top_k, plan, task.seed, cursor, task.stop, task.check_cost)
+        run_rounds(sample, top_k, plan, task.prices, task.seed, cursor, task.stop)
         reached, place = int(cursor[ROUND]), tuple(cursor.tolist())
         return Outcome(task, reached, read_top_k(top_k), float(top_k.state[COST]), place)
     first = nth_subset(plan.size - 1, task.start, sample.n_columns)
     prefixes = list_subsets(first, task.stop - task.start)
-    first_columns = prefixes[:, -1] + 1 if plan.size > 1 else np.zeros(1, np.int64)
+    firsts = prefixes[:, -1] + 1 if plan.size > 1 else np.zeros(1, np.int64)
     screen = draw_screen(sample, plan.n_words, task.seed) if plan.n_words else None
-    done, biases = scan(sample, top_k, prefixes, first_columns, task.check_cost, screen, plan.floor)
+    done, biases = scan(sample, top_k, prefixes, firsts, task.prices.check, screen, plan.floor)
     return Outcome(task, task.start + done, read_top_k(top_k), float(top_k.state[COST]), (), biases)

@@ -1,4 +1,4 @@
-"""Gaussian elimination over GF(2), and what it shows about dependent columns."""
+"""The rank of the columns, and the other forms that dependent ones give to a parity."""
 
 from typing import NamedTuple
 
@@ -7,61 +7,21 @@ import numpy as np
 from sklearn_noisy._bits import (
     LANES,
     Words,
-    bit,
     count_words,
-    entry_point,
-    load,
+    eliminate,
     pack_columns,
-    store,
-    subroutine,
     unpack_columns,
     whole_lanes,
 )
 from sklearn_noisy.search.kernels._sample import Sample
 
-MAX_COST = 3e8  # One elimination cannot be interrupted, so it stays this short.
+_MAX_STEPS = 2e8  # One elimination cannot be interrupted, so it stays this short.
 _SHORTENING_TRIES = 8  # for each column of the parity
 
 
-@subroutine
-def elimination_cost(n_pivots: float, n_rows: float, n_columns: int) -> float:
-    """Return the nominal nanoseconds that `eliminate` takes."""
-    return n_pivots * n_rows * (0.6 + 0.9 * (n_columns // (64 * LANES) + 1))
-
-
-@entry_point
-def eliminate(matrix: Words, n_usable: int, order: Words, pivot_rows: Words, spent: Words) -> int:
-    """Reduce `matrix` in place until each pivot column has a single 1, and count the pivots.
-
-    Columns are tried in `order`. Each takes the earliest of the first `n_usable` rows that can
-    clear it, until `pivot_rows` is full. Pivot columns move to the front of `order`. Rows that
-    were taken are flagged in `spent`, which starts as zeros.
-    """
-    n_pivots, earliest, width = 0, 0, matrix.shape[1]
-    for place in range(len(order)):
-        if n_pivots == len(pivot_rows) or earliest == n_usable:
-            break
-        column, pivot = order[place], earliest
-        while pivot < n_usable and (spent[pivot] or not bit(matrix, pivot, column)):
-            pivot += 1
-        if pivot == n_usable:
-            continue
-        word, shift = np.uint64(column >> 6), 63 - (column & 63)
-        last = (column >> 6) // LANES * LANES  # The lanes that hold the column change last.
-        for step in range(LANES, width + 1, LANES):
-            start = (last + step) % width
-            source = load(matrix, pivot * width + start)
-            for row in range(len(matrix)):
-                has_bit = (matrix[row, word] << shift) >> 63  # all ones or all zeros
-                target = row * width + start
-                store(matrix, target, load(matrix, target) ^ (source & has_bit))
-            store(matrix, pivot * width + start, source)
-        spent[pivot], pivot_rows[n_pivots] = 1, pivot
-        order[place], order[n_pivots] = order[n_pivots], column
-        n_pivots += 1
-        while earliest < n_usable and spent[earliest]:
-            earliest += 1
-    return n_pivots
+def _count_steps(n_rows: int, n_columns: int) -> int:
+    """Return the most operations on a set of lanes that eliminating such a matrix takes."""
+    return min(n_rows, n_columns) * n_rows * (n_columns // (64 * LANES) + 1)
 
 
 def _reduce(words: Words, n_usable: int, order: Words) -> tuple[Words, Words]:
@@ -84,24 +44,27 @@ class ColumnSpace(NamedTuple):
     wasted_rows: int  # the most by which the rows exceeded the pivots, from a tenth of them on
     null_basis: Words | None  # packed, a parity a row; None if there were too few rows to tell
 
+    @property
+    def has_dependencies(self) -> bool:
+        return self.null_basis is not None and len(self.null_basis) > 0
 
-def rows_to_survey(sample: Sample) -> int:
-    """Return the number of rows that `survey_columns` reads."""
-    n_rows = min(len(sample.rows.order), 2 * sample.n_columns + 8192)
-    while elimination_cost(min(n_rows, sample.n_columns), n_rows, sample.n_columns) > MAX_COST:
+
+def rows_to_survey(n_rows: int, n_columns: int) -> int:
+    """Return the most rows that `survey_columns` reads."""
+    n_rows = min(n_rows, 2 * n_columns + 8192)
+    while _count_steps(n_rows, n_columns) > _MAX_STEPS:
         n_rows = n_rows * 7 // 8
     return n_rows
 
 
-def survey_cost(sample: Sample) -> float:
-    """Return the nominal nanoseconds that `survey_columns` takes."""
-    n_rows = rows_to_survey(sample)
-    return elimination_cost(min(n_rows, sample.n_columns), n_rows, sample.n_columns)
+def count_survey_steps(n_rows: int, n_columns: int) -> int:
+    """Return the most work that `survey_columns` takes."""
+    return _count_steps(rows_to_survey(n_rows, n_columns), n_columns)
 
 
 def survey_columns(sample: Sample, rng: np.random.Generator) -> ColumnSpace:
     """Eliminate on many rows in random order."""
-    n_columns, n_rows = sample.n_columns, rows_to_survey(sample)
+    n_columns, n_rows = sample.n_columns, rows_to_survey(len(sample.rows.order), sample.n_columns)
     picks = rng.choice(sample.rows.order, n_rows, replace=False)
     for some in picks[: n_columns + 64], picks:  # Uniform bits reach their rank in the first few.
         order = np.arange(n_columns)
@@ -138,8 +101,8 @@ def equivalents(
     bits[0, list(support)] = 1
     words = np.concatenate([null_basis, _as_words(bits)])
     forms = {support}
-    one_try = elimination_cost(len(words), len(words), n_columns)
-    for _ in range(int(np.clip(MAX_COST / 10 / one_try, 1, _SHORTENING_TRIES * len(support)))):
+    one_try = _count_steps(len(words), n_columns)
+    for _ in range(int(np.clip(_MAX_STEPS / 10 / one_try, 1, _SHORTENING_TRIES * len(support)))):
         words, _ = _reduce(words, len(null_basis), rng.permutation(n_columns))
         options = np.concatenate([words[:-1] ^ words[-1], words[-1:]])
         shortest = np.argsort(np.bitwise_count(options.view(np.uint64)).sum(axis=1))[:2]

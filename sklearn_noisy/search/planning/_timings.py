@@ -1,0 +1,42 @@
+"""How long the kernels' elementary steps take."""
+
+from typing import NamedTuple
+
+
+class Timings(NamedTuple):
+    """Nominal nanoseconds, on one core of a recent server. Every cost is linear in them.
+
+    They steer the search and meter its budget, so that its result never depends on the clock. The
+    guarantee does not depend on them. ``examples/benchmarks/fit_timings.py`` fits them anew.
+    """
+
+    task: float = 1e5  # to set one up and to take in its finds
+    # Checking one candidate on all rows
+    check: float = 42.0
+    check_block: float = 1.5  # 16 words of rows
+    check_load: float = 0.7  # one column's part of those, from the cache
+    # Scans, for 16 parities
+    scan_block: float = 2.8
+    scan_word: float = 0.41
+    scan_prefix: float = 10.0
+    prefix_word: float = 0.03
+    # The transform, which BKW ends with
+    spectrum_entry: float = 1.5
+    butterfly: float = 0.15
+    spectrum_row: float = 8.0
+    bkw_row: float = 12.0  # one row through one level
+    # Drawing the rows of a round
+    round: float = 600.0
+    drawn_row: float = 8.0
+    column: float = 2.4
+    pivot: float = 20.0
+    exchange: float = 0.8  # one word of 16 rows, for one pivot
+    survey_step: float = 1.2
+    # Joining halves
+    tail: float = 2.0
+    slice: float = 60.0
+    head: float = 4.3
+    bucket: float = 10.0
+    sorted_half: float = 1.1
+    comparison: float = 0.8  # of one signature with 16
+    hit: float = 8.0

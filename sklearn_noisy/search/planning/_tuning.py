@@ -1,0 +1,179 @@
+"""Choosing a method's parameters: the most hazard for the cost."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from sklearn_noisy._bits import Words, count_words
+from sklearn_noisy.search.kernels import MAX_TRANSFORM_COLUMNS, Bkw, Rounds
+from sklearn_noisy.search.planning._bounds import Premises, decoding_bet, elimination_bet, hazard
+from sklearn_noisy.search.planning._costs import MAX_KEY_BITS, CostModel
+from sklearn_noisy.search.planning._steps import Sizes
+
+MAX_MEMORY = 5e8  # bytes a worker
+_MAX_JOIN_COST, _MAX_DRAW_COST = 1e8, 6e8  # They keep tasks short.
+_HOPELESS_RATE = 1e-18  # one find in thirty years
+_MAX_UNKNOWNS_SET = 8  # in a round with pivots
+# The fractions of the columns that elimination may leave
+_REMAINING = np.array([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.13, 0.08, 0.04, 0.02, 0.01, 0.0])
+# With these, a round on uniform bits has too many pivots to guess less than once in 10**11.
+_SPARE_ROWS, _MAX_GUESSES = 5, 4
+_COST_PER_HALF = 3.0  # roughly, to shortlist the plans that are then tuned
+_SHORTLIST, _SHORTLIST_MARGIN = 3, 2.5
+_CHECKING_PER_PAIR = 0.03  # The first guess at a signature test spends this much on checks.
+_MAX_BKW_LEVELS, _MAX_BKW_BLOCK = 5, 22
+# Standard deviations by which BKW's peak should top all others: if rows are plenty, and at least
+_BKW_MARGIN, _MIN_BKW_MARGIN = 3.0, -0.5
+
+
+class Tuned(NamedTuple):
+    """A plan, its cost, and its hazard for a unit of that cost."""
+
+    plan: Rounds | Bkw
+    cost: float
+    rate: float
+
+
+NOTHING = Tuned(Rounds(0), math.inf, 0.0)
+
+
+def tune_join(
+    costs: CostModel, premises: Premises, sizes: Sizes, start: Rounds, error: float
+) -> Tuned:
+    """Choose the key, the slices and the signature test for rounds of this size and pivots."""
+    n, half = start.count_unknowns(premises.n_columns), start.size // 2
+    if n < start.size or (start.size - half) * math.log2(2 * (n + MAX_KEY_BITS) + 1) > 62:
+        return NOTHING  # A half's id must fit in a word.
+    log_halves, log_tails = (math.comb(n, k).bit_length() for k in (half, (start.size + 3) // 4))
+    key_bits = np.arange(min(MAX_KEY_BITS, log_halves + 5) + 1)[-17:, None]
+    slice_bits, n_slices = _slice_choices(min(log_tails + 2, MAX_KEY_BITS), start.size)
+    collisions = costs.collisions(sizes, start)[key_bits[:, 0]]
+    affordable = collisions[:, -1:] * _CHECKING_PER_PAIR / costs.prices(sizes, start).check
+    differences = (collisions[:, 1:] <= affordable).sum(axis=1, keepdims=True)
+    plan = start._replace(
+        key_bits=key_bits, slice_bits=slice_bits, n_slices=n_slices, max_differences=differences
+    )
+
+    def rate(plans: Rounds) -> tuple[np.ndarray, np.ndarray]:
+        cost = costs.round(sizes, plans)
+        total = cost.total
+        allowed = (total < _MAX_JOIN_COST + _MAX_DRAW_COST * (start.n_pivots > 0)) & (
+            cost.memory < MAX_MEMORY
+        )
+        allowed &= plans.slice_bits <= plans.key_bits
+        return allowed * hazard(premises, sizes, plans, error) / total, total
+
+    rates, _ = rate(plan)
+    row, column = divmod(int(rates.argmax()), len(slice_bits))
+    if not rates[row, column] > _HOPELESS_RATE:
+        return NOTHING
+    plan = plan._replace(
+        key_bits=int(key_bits[row, 0]),
+        slice_bits=int(slice_bits[column]),
+        n_slices=int(n_slices[column]),
+        max_differences=np.arange(65),
+    )
+    rates, totals = rate(plan)
+    best = int(rates.argmax())
+    return Tuned(plan._replace(max_differences=best), float(totals[best]), float(rates[best]))
+
+
+@functools.cache
+def _slice_choices(max_bits: int, size: int) -> tuple[Words, Words]:
+    """List slice bits and slices to visit: all, about one for each split, or far fewer."""
+    per_split = round(math.log2(math.comb(size, size // 2)))
+    skips = 0, max(0, per_split - 1), per_split, per_split + 1, per_split + 5, max_bits
+    pairs = {(bits, 1 << max(0, bits - skip)) for bits in range(max_bits + 1) for skip in skips}
+    slice_bits, n_slices = np.array(sorted(pairs)).T.copy()
+    return slice_bits, n_slices
+
+
+def shortlist(
+    costs: CostModel,
+    premises: Premises,
+    sizes: Sizes,
+    template: Rounds,
+    error: float,
+    rows_for_rank: Words | None,
+) -> list[tuple[float, Rounds]]:
+    """Return a few promising plans with pivots, untuned, each with the rate that it may reach.
+
+    `rows_for_rank` is given for bits on which rounds prove nothing, as they often lack the rank.
+    """
+    n = premises.n_columns
+    n_pivots = np.array([[n]]) if template.decodes else (n * (1 - _REMAINING[:, None])).astype(int)
+    windows = n_pivots
+    if rows_for_rank is not None:
+        rank = len(rows_for_rank) - 1
+        n_pivots = n_pivots if template.decodes else np.minimum(n_pivots, rank)
+        windows = rows_for_rank[np.minimum(n_pivots, rank)] + np.maximum(0, n_pivots - rank)
+    size = np.arange(min(_MAX_UNKNOWNS_SET, n if template.decodes else sizes.low) + 1)
+    plans = template._replace(
+        size=size,
+        n_pivots=n_pivots,
+        min_window=windows + 1 + _SPARE_ROWS,
+        max_guesses=_MAX_GUESSES if rows_for_rank is None else 0,
+    )
+    n_unknowns, drawing = plans.count_unknowns(n), costs.draw(plans)
+    n_left, n_right = (special.binom(n_unknowns, k) for k in (size // 2, size - size // 2))
+    useful_splits = np.maximum(1, special.binom(size, size // 2) / 2) if premises.heuristic else 1
+    listing = _COST_PER_HALF * (n_left + n_right) / useful_splits
+    # The key is as long as it takes for comparisons to cost no more than all the rest.
+    comparing = n_left * n_right * costs.timings.comparison / 16 / useful_splits
+    plans = plans._replace(key_bits=np.log2(1 + comparing / (listing + drawing)))
+    if template.decodes:
+        bets = decoding_bet(premises, plans, error)
+    else:
+        bets = elimination_bet(premises, sizes, plans, error)
+    rates = bets / (drawing + listing) * (drawing < _MAX_DRAW_COST) * (n_pivots > 0)
+    best = []
+    for place in np.argsort(-rates, axis=None)[:_SHORTLIST].tolist():
+        row, column = divmod(place, len(size))
+        pivots, window = int(n_pivots[row, 0]), int(plans.min_window[row, 0])
+        plan = plans._replace(size=column, key_bits=0, n_pivots=pivots, min_window=window)
+        if rates[row, column] > max(_HOPELESS_RATE, rates.max() / _SHORTLIST_MARGIN):
+            best.append((float(rates[row, column]), plan))
+    return best
+
+
+class BkwChoices:
+    """The ways to cut a table's columns into blocks for BKW.
+
+    Each level squares the labels' bias, ``1 - 2 * error``, and uses up a row for each value of its
+    block. The true peak of the last transform then has a mean of the bias times the root of the
+    rows, in units in which the largest other peak is about ``sqrt(2 * log(2**last_bits))``.
+    """
+
+    def __init__(self, costs: CostModel) -> None:
+        n_columns = costs.table.n_columns
+        n_levels = np.arange(1, _MAX_BKW_LEVELS + 1)[:, None]
+        block_bits = np.arange(1, _MAX_BKW_BLOCK + 1)
+        n_levels, block_bits = np.broadcast_arrays(n_levels, block_bits)
+        last_bits = n_columns - n_levels * block_bits
+        bytes_a_row = 8 * (3 + count_words(n_columns + 1) * (n_levels + 2))
+        max_rows = np.minimum(costs.table.n_rows, MAX_MEMORY // bytes_a_row)
+        used_up = n_levels << block_bits
+        usable = (last_bits >= 1) & (last_bits <= MAX_TRANSFORM_COLUMNS) & (used_up < max_rows)
+        self._costs, self._max_rows, self._used_up = costs, max_rows[usable], used_up[usable]
+        self._plans = Bkw(n_levels[usable], block_bits[usable], last_bits[usable], 0, 0.0)
+        self._other_peaks = np.sqrt(2 * math.log(2) * self._plans.last_bits)
+        weakest = (self._other_peaks + _MIN_BKW_MARGIN) / np.sqrt(self._max_rows - self._used_up)
+        self._max_errors = (1 - weakest ** (0.5**self._plans.n_levels)) / 2
+        self.max_error = float(self._max_errors.max(initial=-1.0))
+
+    def tune(self, error: float) -> Tuned:
+        """Return the cheapest plan with rows enough for this error, or else the likeliest."""
+        if error > self.max_error:
+            return NOTHING
+        bias = (1 - 2 * error) ** (2**self._plans.n_levels)
+        wanted = self._used_up + ((self._other_peaks + _BKW_MARGIN) / bias) ** 2
+        plans = self._plans._replace(n_rows=np.ceil(np.minimum(wanted, self._max_rows)))
+        costs, enough = self._costs.bkw(plans), wanted <= self._max_rows
+        margins = bias * np.sqrt(plans.n_rows - self._used_up) - self._other_peaks
+        best = np.where(enough, costs, np.inf).argmin() if enough.any() else margins.argmax()
+        n_levels, block_bits, last_bits, n_rows = (int(field[best]) for field in plans[:4])
+        plan, cost = Bkw(n_levels, block_bits, last_bits, n_rows, error), float(costs[best])
+        return Tuned(plan, cost, 1 / cost)
