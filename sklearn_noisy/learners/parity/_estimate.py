@@ -46,7 +46,7 @@ class SearchEstimate(NamedTuple):
     --------
     >>> from sklearn_noisy import estimate_search
     >>> estimate_search((4096, 256), r=10, eta=0.02).method
-    'elimination'
+    'decoding'
     """
 
     method: str

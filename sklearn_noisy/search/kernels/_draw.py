@@ -44,14 +44,14 @@ LABEL, CONSTANT, ZERO = range(3)
 class Rounds(NamedTuple):
     """One way to run rounds. While it is tuned, the fields hold arrays of choices."""
 
-    size: int  # how many of the unknowns are 1
+    size: Any  # how many of the unknowns are 1
     key_bits: Any = 0
     slice_bits: Any = 0  # The first key bits name a slice, and the others a bucket within it.
     n_slices: Any = 1  # visited in a round, chosen at random
     max_differences: Any = 0  # between the signatures of a candidate's halves
     positive_rate: float = 0.5  # the chance that a drawn row is of class 1
-    n_pivots: int = 0  # columns that are eliminated
-    min_window: int = 0  # rows, where the pivots and the key alone would lack the rank
+    n_pivots: Any = 0  # columns that are eliminated
+    min_window: Any = 0  # rows, where the pivots and the key alone would lack the rank
     max_guesses: int = 0  # Up to this many pivots that no row can serve are tried both ways.
     decodes: bool = False
 
@@ -133,7 +133,7 @@ def draw_words(rows: PackedRows, plan: Rounds, draw: Draw) -> int:
             reference = row
         else:
             draw.picks[i] = rows.order[row]
-            label |= np.int64((row >= rows.n_negatives) != (reference >= rows.n_negatives)) << i
+            label |= ((row >= rows.n_negatives) != (reference >= rows.n_negatives)) << i
     transpose_into(rows.words, draw.picks, draw.by_column, draw.tile)
     for first in range(0, len(draw.words), 64):
         bits = rows.words[rows.order[reference], first >> 6]

@@ -9,7 +9,7 @@ A subset's id holds its column numbers side by side, `id_bits` each, largest on 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from sklearn_noisy._bits import (
     subroutine,
 )
 
+NO_BITS: Any = np.int64(0)  # A literal 0 would compile the callee once more.
 HIT_ROOM = 256
 BLOCK_OVERHEAD = 7  # Turning to a new set of right lanes takes as long as this many comparisons.
 
@@ -93,11 +94,11 @@ def _extend(shorter: Words, size: int, id_bits: int, n_columns: int, longer: Wor
 def prepare(left: Half, right: Half, id_bits: int, column_words: Words) -> None:
     """Bring heads and tails up to date with new column words. Lists of one size are shared."""
     _evaluate(right.unsorted_tails, right.tail_size, id_bits, column_words)
-    group(right.unsorted_tails, len(right.unsorted_tails.ids), np.int64(0), right.tails)
+    group(right.unsorted_tails, len(right.unsorted_tails.ids), NO_BITS, right.tails)
     if left.head_size != right.tail_size:
         _evaluate(left.heads, left.head_size, id_bits, column_words)
     if left.tail_size != right.tail_size:
-        group(left.unsorted_tails, len(left.unsorted_tails.ids), np.int64(0), left.tails)
+        group(left.unsorted_tails, len(left.unsorted_tails.ids), NO_BITS, left.tails)
 
 
 @subroutine

@@ -38,7 +38,7 @@ class _Workspace(NamedTuple):
     right: Half
     id_bits: int
     slices: Words
-    hits: Words
+    hits: np.ndarray
     chosen: Words  # the unknowns of the pair in hand
 
 
@@ -117,7 +117,7 @@ def _run(
 ) -> None:
     """Compile time grows with the depth of calls, so the loops all stand in this one kernel."""
     left, right, id_bits, slices, hits, chosen = work
-    zero = np.int64(0)  # A literal would compile each callee once more.
+    zero = _join.NO_BITS
     while cursor[ROUND] < stop:
         draw.random_state[0] = scramble(seed + cursor[ROUND])
         if tableau is None:

@@ -83,7 +83,7 @@ class Finds:
     def forms(self, space: ColumnSpace | None) -> list[tuple[int, ...]]:
         """Return the shortest column sets known to give the same values as the best parity."""
         support = self.ranked[0].support
-        if space is None or not space.has_dependencies:
+        if space is None or space.null_basis is None or not len(space.null_basis):
             return [support]
         if support not in self._forms:
             forms = equivalents(support, space.null_basis, self.sample.n_columns, self.rng)

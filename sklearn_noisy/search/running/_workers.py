@@ -15,7 +15,9 @@ _WORTH_PROCESSES = 2e7
 _TASKS_A_MESSAGE = 4  # on a cluster, whose scheduler spends milliseconds on each
 _TASKS_A_WAVE = 8  # for each worker
 
-Data, Task, Outcome = TypeVar("Data"), TypeVar("Task"), TypeVar("Outcome")
+Data = TypeVar("Data")
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
 
 
 class Workers(Generic[Data]):
