@@ -1,5 +1,6 @@
 """The one way in which this package compiles a kernel, caches it, and times the compiler."""
 
+import gc
 import hashlib
 import pickle
 import threading
@@ -24,6 +25,9 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
         return partial(kernel, **options)
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher: Any = numba.njit(function, **options)
+    if numba.config.DISABLE_JIT:
+        return dispatcher
+    dispatcher.compile = partial(_without_collection, dispatcher.compile)
     with suppress(RuntimeError):  # No writable cache folder, as in a read-only container.
         dispatcher._cache = _KernelCache(function)
     return dispatcher
@@ -32,6 +36,17 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
 def compile_seconds() -> float:
     """Return for how long this process has compiled or loaded kernels so far, in any thread."""
     return _COMPILE_TIMER.seconds()
+
+
+def _without_collection(compile_: Callable[[Any], Any], signature: Any) -> Any:
+    """Pause the garbage collector, whose passes over scikit-learn take a tenth of a compile."""
+    if not gc.isenabled():
+        return compile_(signature)
+    gc.disable()
+    try:
+        return compile_(signature)
+    finally:
+        gc.enable()
 
 
 def _hash_package() -> bytes:
