@@ -19,6 +19,7 @@ from sklearn_noisy.learners.parity import (
 from sklearn_noisy.search import SearchReport
 
 if TYPE_CHECKING:
+    from sklearn_noisy.interactions import find_interactions, read_plink
     from sklearn_noisy.learners.features import ParityFeatures
     from sklearn_noisy.robustness import (
         FlipRates,
@@ -50,21 +51,37 @@ __all__ = [
     "SparseParityClassifier",
     "TruthTableWarning",
     "estimate_search",
+    "find_interactions",
     "find_parities",
     "noisy_channel",
+    "read_plink",
     "residual_rate",
     "rows_needed",
 ]
 
+# These need much of scikit-learn or scipy, so importing them at once would slow every start.
+_LAZY_MODULES = "checksums", "datasets", "interactions", "metrics", "plotting"
+_LAZY_NAMES = {
+    "interactions": ("find_interactions", "read_plink"),
+    "learners.features": ("ParityFeatures",),
+    "robustness": (
+        "FlipRates",
+        "NoiseAwareLinearModel",
+        "RedundancyAllocator",
+        "RepetitionPlan",
+        "noisy_channel",
+        "residual_rate",
+    ),
+}
+
 
 def __getattr__(name: str) -> Any:
-    """Import on first use what needs much of scikit-learn, as that would slow every start."""
-    if name in ("datasets", "metrics", "plotting"):
+    if name in _LAZY_MODULES:
         return import_module(f"{__name__}.{name}")
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "learners.features" if name == "ParityFeatures" else "robustness"
-    return getattr(import_module(f"{__name__}.{home}"), name)
+    for module, names in _LAZY_NAMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
