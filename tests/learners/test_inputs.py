@@ -10,8 +10,10 @@ from sklearn_noisy import (
     BoostedParityClassifier,
     DNFClassifier,
     NoisyJuntaClassifier,
+    NothingFoundWarning,
     ParityFeatures,
     SparseParityClassifier,
+    TruthTableWarning,
     find_parities,
 )
 
@@ -103,3 +105,31 @@ def test_unit_weights_leave_a_ranking_unchanged():
     labels = y & X[:, 2]
     weighted = find_parities(X, labels, 3, sample_weight=np.ones(len(X)), random_state=0)
     assert find_parities(X, labels, 3, random_state=0) == weighted
+
+
+@pytest.mark.parametrize("other", ["Yes", "yes ", " YES"])
+def test_labels_that_differ_only_in_spelling_are_refused(other):
+    with pytest.raises(ValueError, match=f"{other!r}.* differ only in case or spaces"):
+        NoisyJuntaClassifier().fit(X, [other, *WORDS[1:]])
+
+
+@pytest.mark.parametrize("cls", LEARNERS[1:2])
+def test_hex_text_points_to_read_frames(cls):
+    rng = np.random.default_rng(0)
+    frames = [rng.bytes(6).hex(" ") for _ in range(50)]
+    with pytest.raises(ValueError, match="read_frames"):
+        cls().fit(frames, y[:50])
+    with pytest.warns(NothingFoundWarning, match="read_frames"):
+        cls().fit(pd.DataFrame({"frame": frames}), y[:50])
+
+
+@pytest.mark.parametrize("cls", LEARNERS)
+def test_max_time_may_be_infinite(cls):
+    assert cls(max_time=np.inf, random_state=0).fit(X, y).support_.tolist()[:2] == [0, 1]
+
+
+@pytest.mark.parametrize("cls", LEARNERS[1:4])
+def test_random_labels_on_a_factorial_are_not_followed_in_silence(cls):
+    factorial = (np.arange(32)[:, None] >> np.arange(5)) & 1
+    with pytest.warns(TruthTableWarning):
+        cls(random_state=0).fit(factorial, np.random.default_rng(0).integers(2, size=32))

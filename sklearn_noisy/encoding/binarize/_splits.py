@@ -71,14 +71,27 @@ class Splits:
         return type(self)(self.column, self.values, self.texts, codes, self.levels, self._is_cut)
 
     def sums(
-        self, weights: NDArray, groups: NDArray | None = None, n_groups: int = 1
+        self,
+        weights: NDArray,
+        groups: NDArray | None = None,
+        n_groups: int = 1,
+        cuts: NDArray[np.intp] | None = None,
     ) -> NDArray[np.float64]:
-        """Add up weights where each split holds, with shape (n_splits, n_groups)."""
-        places = self.codes + 1 if groups is None else (self.codes + 1) * n_groups + groups
-        sums: NDArray = np.bincount(places, weights, (len(self.values) + 1) * n_groups)
-        by_value = sums.reshape(-1, n_groups)[1:]
-        above = np.cumsum(by_value[self.n_cuts : 0 : -1], axis=0)[::-1]
-        return np.concatenate([above, by_value[self.levels]])
+        """Add up weights where each split holds, with shape (n_splits, n_groups).
+
+        If ascending `cuts` are given, the other thresholds are left out.
+        """
+
+        def add_up(bins: NDArray[np.intp], n_bins: int) -> NDArray:
+            """Sum by the bin of each value, counted from 1. Missing cells have code -1."""
+            places = np.append(bins, 0)[self.codes] * n_groups + (0 if groups is None else groups)
+            return np.bincount(places, weights, (n_bins + 1) * n_groups).reshape(-1, n_groups)[1:]
+
+        cuts = np.arange(self.n_cuts) if cuts is None else cuts
+        passed, level = np.zeros((2, len(self.values)), np.intp)
+        passed[cuts + 1], level[self.levels] = 1, 1 + np.arange(len(self.levels))
+        above = np.cumsum(add_up(np.cumsum(passed), len(cuts))[::-1], axis=0)[::-1]
+        return np.concatenate([above, add_up(level, len(self.levels))]) if level.any() else above
 
     def holds(self, index: int) -> NDArray[np.bool_]:
         """Tell on which rows one split holds."""

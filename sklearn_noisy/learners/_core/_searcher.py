@@ -1,6 +1,5 @@
 """The many parity searches of one fit, under one budget and one clock."""
 
-import math
 import sys
 import warnings
 from collections import Counter
@@ -14,12 +13,14 @@ from tqdm import tqdm
 
 from sklearn_noisy.learners._core._cells import Packed, Reals
 from sklearn_noisy.search import (
+    BitMatrix,
     Clock,
     Parity,
     Sample,
     SearchReport,
     Settings,
     effort_budget,
+    max_time_for,
     search_parities,
 )
 
@@ -84,40 +85,45 @@ class Searcher:
 
     def search(
         self,
-        packed: Packed,
+        bits: BitMatrix | Packed,
         contrasts: Iterable[Contrast],
         effort: float,
         *,
         n_contrasts: int = 1,
         among: NDArray[np.intp] | None = None,
-        resolution: int = 256,
+        n_levels: int | None = None,
+        resolution: int | None = None,
         **changes: Any,
     ) -> list[Parity]:
         """Divide `effort` among the contrasts, and return all their finds, best first.
 
-        Only the bits `among` are searched, if given. `changes` replace fields of the settings.
+        Only the bits `among` are searched, if given. Each class's weights are rounded to
+        `n_levels`, if given. `changes` replace fields of the settings.
         """
         settings = self.settings._replace(**changes)
-        packed = packed if among is None else packed[among]
+        packed = bits.packed if isinstance(bits, BitMatrix) else bits
+        if among is not None:
+            bits = packed = packed[among]
         effort = min(effort, max(self.left, _MIN_EFFORT))
         self._latest, self._n_bits, self._time_needed = [], len(packed), None
         found: list[Parity] = []
         for done, (members, weights) in enumerate(contrasts):
             if not (weights[members].any() and weights[~members].any()):
                 continue
-            if self._latest and (self.exhausted or (found and settings.stop == "first")):
+            has_first = settings.stop == "first" and any(report.found for report in self._latest)
+            if self._latest and (self.exhausted or has_first):
                 self._latest.append(SearchReport(False, {}, self.timed_out, None, {}, 0.0, 0.0))
                 break
-            sample, part = (
-                Sample(packed, members, weights, resolution),
-                effort / (n_contrasts - done),
-            )
+            if not isinstance(bits, BitMatrix):
+                bits = BitMatrix(packed, len(members), weights > 0)
+            sample = Sample(bits, members, weights, n_levels or resolution)
+            part = effort / (n_contrasts - done)
             parities, report = search_parities(sample, settings, part, self.clock, self.rng)
             self._charge(report, part)
             effort -= report.effort
             found += parities
         if among is not None:
-            found = [Parity(tuple(among[list(bits)].tolist()), log_p) for bits, log_p in found]
+            found = [Parity(tuple(among[list(some)].tolist()), log_p) for some, log_p in found]
         return sorted(found, key=lambda parity: parity.log_p_value)
 
     def _charge(self, report: SearchReport, allowed: float) -> None:
@@ -127,7 +133,7 @@ class Searcher:
         self.timed_out |= report.timed_out
         if report.max_time_needed is not None:  # That is for a search that has the whole budget.
             needed = report.max_time_needed * max(1, self.budget / max(allowed, 1))
-            self._time_needed = max(self._time_needed or 0, _rounded_up(needed))
+            self._time_needed = max(self._time_needed or 0, max_time_for(needed * effort_budget(1)))
 
     def coverage(self) -> Coverage:
         """Tell whether the latest `search` was complete, and what it ruled out for every class."""
@@ -168,14 +174,6 @@ class Searcher:
             if not detail and self._time_needed is not None:
                 detail = str(self.report(*self.coverage()))
             warn_out_of_time(self.clock.max_time, detail)
-
-
-def _rounded_up(seconds: float) -> float:
-    """Round up to two digits."""
-    if not 0 < seconds < math.inf:
-        return seconds
-    digits = 1 - math.floor(math.log10(seconds))
-    return round(math.ceil(round(seconds * 10**digits, 6)) / 10**digits, digits)
 
 
 def warn_out_of_time(max_time: float, detail: str = "") -> None:

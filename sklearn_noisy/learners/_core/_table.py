@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
-from sklearn_noisy._bits import first_equal_rows, pack_columns, take_rows
+from sklearn_noisy._bits import pack_columns, take_rows
 from sklearn_noisy._sklearn_private import check_sample_weight
 from sklearn_noisy._weights import are_counts, row_counts
 from sklearn_noisy.encoding import MIN_LEVEL_ROWS, BitEncoder, Refiner, Splits
@@ -20,6 +20,7 @@ from sklearn_noisy.learners._core._cells import (
     surely_distinct,
 )
 from sklearn_noisy.learners._core._copies import DistinctRows, discount_copies
+from sklearn_noisy.search import BitMatrix
 
 _MAX_LEVEL_COLUMNS = 100  # of numbers; in a wider table, the others are refined only once in use
 
@@ -69,14 +70,14 @@ class EncodedTable:
         return self.encoder.missing_bits_
 
     @cached_property
+    def bit_matrix(self) -> BitMatrix:
+        """The first bits, prepared for any number of searches."""
+        return BitMatrix(self.packed[: self.n_first_bits], self.n_rows, self.sample_weight > 0)
+
+    @property
     def usable(self) -> NDArray[np.intp]:
         """The first bits that vary on the rows with weight, and repeat or negate no other."""
-        packed, used = self.packed[: self.n_first_bits], self.sample_weight > 0
-        word, place = divmod(int(used.argmax()), 64)
-        # With one row's values taken off, complements are equal and constants are zero.
-        varying = packed ^ -(packed[:, [word]] >> np.uint64(place) & np.uint64(1))
-        varying &= pack_columns(used[:, None])
-        return np.flatnonzero(first_equal_rows(varying.view(np.int64)) == np.arange(len(varying)))
+        return self.bit_matrix.kept
 
     def bits_of(self, columns: ArrayLike) -> NDArray[np.intp]:
         """Return all bits of some input columns."""
@@ -146,6 +147,7 @@ class EncodedTable:
         )
         merged.starts = np.flatnonzero(np.diff(inputs[rows], prepend=-1))
         merged._source = self, rows
+        vars(merged).pop("bit_matrix", None)
         return merged, rows
 
     def discount_copies(self, target: NDArray) -> None:

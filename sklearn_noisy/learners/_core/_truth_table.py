@@ -52,7 +52,7 @@ def take_at_face_value(merged: TrainingSet, searcher: Searcher, alpha: float) ->
         return merged
     n_contrasts = len(merged.scored_classes)
     limits = {"n_contrasts": n_contrasts, "r": None, "alpha": alpha / n_contrasts}
-    if not searcher.search(X.packed, merged.contrasts(), searcher.allowance(0), **limits):
+    if not searcher.search(X.bit_matrix, merged.contrasts(), searcher.allowance(0), **limits):
         warn_truth_table(alpha)
     X.counts = X.weights = at_face_value(X.counts)
     return TrainingSet(X, merged.classes, merged.labels)

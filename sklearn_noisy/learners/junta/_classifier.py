@@ -1,7 +1,6 @@
 """The label as any function of a few columns."""
 
 import math
-import warnings
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,18 +11,27 @@ from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
     BitSet,
-    NothingFoundWarning,
     Packed,
     Reals,
     Searcher,
     TrainingSet,
     at_face_value,
     known_eta,
+    truth_table_bits,
+    warn_nothing_found,
+    warn_truth_table,
 )
+from sklearn_noisy.learners.junta._climb import MAX_TABLE_SIZE
 from sklearn_noisy.learners.junta._evidence import Evidence
 from sklearn_noisy.learners.junta._formula import write_formula
-from sklearn_noisy.learners.junta._search import MAX_TABLE_SIZE, JuntaSearch
-from sklearn_noisy.learners.junta._table import information_shares, locate, make_axes, smooth
+from sklearn_noisy.learners.junta._search import JuntaSearch
+from sklearn_noisy.learners.junta._table import (
+    Axis,
+    average_over_missing,
+    importances,
+    locate,
+    smooth,
+)
 from sklearn_noisy.search import Clock, Settings
 
 
@@ -142,49 +150,62 @@ class NoisyJuntaClassifier(BitClassifier):
         settings = Settings(
             r, parity_eta, self.delta, self.alpha, n_jobs=self.n_jobs, verbose=self.verbose
         )
-        evidence = Evidence(training)
-        search = JuntaSearch(evidence, Searcher(settings, clock, rng), r, self.alpha)
+        evidence, searcher = Evidence(training), Searcher(settings, clock, rng)
+        search = JuntaSearch(evidence, searcher, r, self.alpha)
         self.search_ = search.run()
-        self.p_value_ = math.exp(evidence.log_p(search.best)) if search.significant else 1.0
-        exact = frozenset() if search.significant else search.truth_table()
-        self._tabulate(
-            training, evidence, search.best if search.significant else exact, bool(exact)
-        )
-        search.searcher.warn_if_cut_short(str(self.search_))
-        if not len(self.support_):
-            warnings.warn(self._explain_nothing_found(), NothingFoundWarning, stacklevel=4)
+        bits, self.p_value_ = search.best, 1.0
+        if search.significant:
+            self.p_value_ = math.exp(evidence.log_p(bits))
+        else:
+            bits = frozenset(truth_table_bits(training).tolist())
+            bits = bits if search.climber.fits(bits) else frozenset()
+        is_exact = bool(bits) and not search.significant
+        self._tabulate(training, bits, evidence.verdict(bits).parity, is_exact)
+        searcher.warn_if_cut_short(str(self.search_))
+        if is_exact:
+            warn_truth_table(self.alpha)
+        elif not bits:
+            warn_nothing_found(self._explain_nothing_found(), training.X)
 
     def _tabulate(
-        self, training: TrainingSet, evidence: Evidence, bits: BitSet, is_exact: bool
+        self, training: TrainingSet, bits: BitSet, parity: BitSet, is_exact: bool
     ) -> None:
         X, encoder = training.X, self.encoder_
-        self._bits, self._axes = np.array(sorted(bits), np.intp), make_axes(X, bits)
-        shape = (*(len(axis.patterns) for axis in self._axes), len(training.classes))
-        cells, n_cells = locate(self._axes, X.packed[self._bits], X.n_rows), math.prod(shape[:-1])
-        counts = training.class_counts(cells, n_cells).reshape(shape)
-        table_log_p, xor_log_p = evidence.tests(bits)
-
-        evident = at_face_value(counts) if is_exact else counts
-        self.table_ = smooth(evident, self._axes, xor_log_p < table_log_p)
+        columns = np.unique(X.column_of[list(bits)])
+        self._axes = axes = [Axis.of(X, column, bits) for column in columns.tolist()]
+        shape = (*(len(axis.patterns) for axis in axes), training.n_classes)
+        cells, n_cells = (
+            locate(axes, X.packed[self._bits_in_use()], X.n_rows),
+            math.prod(shape[:-1]),
+        )
         self.counts_ = training.class_counts(cells, n_cells, X.sample_weight).reshape(shape)
-        self.levels_ = [[axis.describe(encoder, p) for p in axis.patterns] for axis in self._axes]
-        self.formula_ = write_formula(encoder, self._axes, self.table_, training.classes)
+        counts = training.class_counts(cells, n_cells, X.weights).reshape(shape)
+        evident = at_face_value(counts) if is_exact else counts
+        self.table_ = smooth(evident, axes, parity)
+        averaged = average_over_missing(self.table_, evident, axes, self.alpha)
+
+        self.levels_ = [[axis.describe(encoder, p) for p in axis.patterns] for axis in axes]
+        worded = [a.without_missing() if i in averaged else a for i, a in enumerate(axes)]
+        part = tuple(slice(len(axis.patterns)) for axis in worded)
+        self.formula_ = write_formula(
+            encoder, worded, self.table_[part], counts[part], self.classes_
+        )
         right = np.take_along_axis(counts, self.table_.argmax(axis=-1, keepdims=True), axis=-1)
         self.eta_ = max(0.0, float(1 - right.sum() / counts.sum()))
-        self.support_ = np.array([axis.column for axis in self._axes], np.intp)
         self.feature_importances_ = np.zeros(self.n_features_in_)
-        self.feature_importances_[self.support_] = information_shares(counts)
+        self.feature_importances_[columns] = importances(counts)
+        self.support_ = columns
 
     def _explain_nothing_found(self) -> str:
         remedies = "r, eta" if self.eta != "auto" else "r"
         return (
-            f"No set of columns is significant at alpha={self.alpha:g}, so the model predicts the "
-            f"prior. {self.search_} Raise {remedies if self.search_.complete else 'max_time'} or "
-            "the number of rows."
+            f"No set of columns was found that is significant at alpha={self.alpha:g}, so the "
+            f"model predicts the prior. {self.search_} Raise "
+            f"{remedies if self.search_.complete else 'max_time'} or the number of rows."
         )
 
     def _bits_in_use(self) -> NDArray[np.intp]:
-        return self._bits
+        return np.array([bit for axis in self._axes for bit in axis.bits], np.intp)
 
     def _predict_bits(self, packed: Packed, n_rows: int) -> Reals:
         cells = locate(self._axes, packed, n_rows)

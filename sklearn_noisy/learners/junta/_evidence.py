@@ -2,144 +2,114 @@
 
 The bits split the rows into cells. A set has two tests against "the label is independent of the
 features": one of its whole table, and Fisher's test of its XOR. Each gets half of the significance
-level, and shares it among all sets. So the p-value holds however the set was found.
+level, and divides it among all sets. So the p-value holds however the set was found. The table may
+also be read as a smaller table and a parity beside it, which has far fewer unknowns.
 """
 
 import math
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import special
 
 from sklearn_noisy.learners._core import BitSet, Cells, Reals, TrainingSet, fisher_log_p, group_rows
-from sklearn_noisy.search import entry_point, lowest_bit, size_penalties
+from sklearn_noisy.learners.junta._likelihoods import parity_log_ratio, table_log_ratio
+from sklearn_noisy.search import size_penalties
 
-# How many rows the prior counts as in each cell: few for clean labels, many for faint effects.
-STRENGTHS = 4.0 ** np.arange(-1, 7)
+_MAX_PARITY_ROWS = 2**20  # Its test takes time for each row, and so many can afford the table.
 
 
-def log_likelihoods(counts: Reals, centres: Reals) -> Reals:
-    """Return the labels' log probability for each of `STRENGTHS`.
+class Verdict(NamedTuple):
+    """A set's corrected log p-value, not capped at 0, and the bits that act as one XOR in it."""
 
-    Each cell, a row of `counts`, draws its class probabilities from a Dirichlet distribution with
-    mean `centres`.
-    """
-    sizes, seen = counts.sum(axis=1), counts > 0
-    strengths = STRENGTHS[:, None]
-    priors = strengths * np.broadcast_to(centres, counts.shape)[seen]
-    by_class = special.gammaln(priors + counts[seen]) - special.gammaln(priors)
-    by_cell = special.gammaln(strengths + sizes[sizes > 0]) - special.gammaln(strengths)
-    return by_class.sum(axis=1) - by_cell.sum(axis=1)
+    log_p: float
+    parity: BitSet
 
 
 class Evidence:
     """Judges sets of bits on one training set, and remembers its verdicts."""
 
     def __init__(self, training: TrainingSet) -> None:
-        self.training, self.X, self.totals = training, training.X, training.totals
-        self._widths = np.bincount(self.X.column_of[self.X.usable])
-        n_columns = int(np.count_nonzero(self._widths))
-        self._penalties = size_penalties(n_columns, n_columns) + math.log(2)
-        self._log_orders = (
-            math.lgamma(self.totals.sum() + 1) - special.gammaln(self.totals + 1).sum()
-        )
-        self._verdicts: dict[BitSet, tuple[float, float]] = {}
-        self._additions: dict[BitSet, list[int]] = {}
+        self.training, X = training, training.X
+        self._widths = np.bincount(X.column_of[X.usable], minlength=X.encoder.n_features_in_)
+        self._coarse = set(X.coarse_columns.tolist())
+        self._n_columns = len(np.union1d(np.flatnonzero(self._widths), X.coarse_columns))
+        self._penalties = size_penalties(self._n_columns, self._n_columns) + math.log(2)
+        self._parities: list[BitSet] = []
+        self._verdicts: dict[BitSet, Verdict] = {}
+
+    def consider(self, parity: BitSet) -> None:
+        """From now on, also read the sets that hold this parity as a table beside it."""
+        if len(parity) > 1 and parity not in self._parities:
+            self._parities.append(parity)
+            self._verdicts = {bits: v for bits, v in self._verdicts.items() if not parity < bits}
 
     def columns(self, bits: BitSet) -> Counter[int]:
         """Count the bits of each input column."""
-        return Counter(self.X.column_of[sorted(bits)].tolist())
-
-    def bits_of(self, columns: Counter[int]) -> BitSet:
-        """Return all usable bits of some columns."""
-        return frozenset(np.intersect1d(self.X.bits_of(list(columns)), self.X.usable).tolist())
+        return Counter(self.training.X.column_of[sorted(bits)].tolist())
 
     def cells_of(self, bits: BitSet) -> tuple[Cells, Reals]:
         """Group the rows by a set's bits, and count each cell's classes."""
-        cells = group_rows(self.X.packed[sorted(bits)], self.X.n_rows)
+        X = self.training.X
+        cells = group_rows(X.packed[sorted(bits)], X.n_rows)
         return cells, self.training.class_counts(*cells)
 
     def log_p(self, bits: BitSet) -> float:
-        """Return the corrected log p-value, which is not capped at 0."""
-        return min(self.tests(bits))
+        """Return the corrected log p-value."""
+        return self.verdict(bits).log_p
 
-    def tests(self, bits: BitSet) -> tuple[float, float]:
-        """Return the corrected log p-values of the table and of the XOR."""
+    def verdict(self, bits: BitSet) -> Verdict:
+        """Return the better of a set's two tests."""
         if not bits:
-            return math.inf, math.inf
+            return Verdict(math.inf, bits)
         if bits not in self._verdicts:
-            cells, counts = self.cells_of(bits)
-            # Under the null, all orders of the labels are equally likely. By Markov's inequality,
-            # another distribution makes the actual order 1/p times likelier with chance at most p.
-            likelihoods = log_likelihoods(counts, self.totals / self.totals.sum())
-            table = math.log(len(STRENGTHS)) - np.logaddexp.reduce(likelihoods) - self._log_orders
-            odd = cells.patterns(self.X.packed[sorted(bits)]).sum(axis=1) % 2
-            ones, scored = odd @ counts, self.training.scored_classes
-            xor = min(fisher_log_p(self.totals, ones, label) for label in scored)
-            penalty = self._penalty(bits)
-            self._verdicts[bits] = table + penalty, xor + math.log(len(scored)) + penalty
+            (cells, counts), training = self.cells_of(bits), self.training
+            patterns = cells.patterns(training.X.packed[sorted(bits)])
+            log_ratio, parity = self._log_ratio(bits, patterns, counts)
+            ones, scored = patterns.sum(axis=1) % 2 @ counts, training.scored_classes
+            xor = min(fisher_log_p(training.totals, ones, label) for label in scored)
+            xor, penalty = xor + math.log(len(scored)), self._penalty(bits)
+            is_xor = xor < -log_ratio
+            self._verdicts[bits] = Verdict(
+                min(xor, -log_ratio) + penalty, bits if is_xor else parity
+            )
         return self._verdicts[bits]
 
+    def _log_ratio(self, bits: BitSet, patterns: np.ndarray, counts: Reals) -> tuple[float, BitSet]:
+        """Return a table's best likelihood ratio, and the parity that it sets apart, if any."""
+        best, columns = (table_log_ratio(counts), frozenset[int]()), self.columns(bits)
+        if len(columns) < 3 or counts.sum() > _MAX_PARITY_ROWS:
+            return best
+        for parity in self._parities:
+            if not parity < bits or any(columns[column] > 1 for column in self.columns(parity)):
+                continue
+            inside = np.array([bit in parity for bit in sorted(bits)])
+            rest, cell = np.unique(patterns[:, ~inside], axis=0, return_inverse=True)
+            halves = np.zeros((2, len(rest), counts.shape[1]))
+            np.add.at(halves, (patterns[:, inside].sum(axis=1) % 2, cell.ravel()), counts)
+            whole, size = halves.sum(axis=0), len(parity)
+            log_ratio = self._log_ratio(bits - parity, rest, whole)[0]
+            log_ratio += parity_log_ratio(whole, halves[1], self.training.scored_classes)
+            log_ratio -= math.log(math.comb(len(columns), size) * size * (size - 1))
+            if log_ratio > best[0]:
+                best = log_ratio, parity
+        return best[0] - math.log(2), best[1]  # The two readings halve the level.
+
     def _penalty(self, bits: BitSet) -> float:
-        """Share the level among sets of columns, and then likewise among the bits of each."""
-        columns = self.columns(bits)
+        """Divide the level among sets of columns, and then likewise among the bits of each.
+
+        A column to which bits can be added gives half of its part to the sets that have some.
+        """
+        X, columns = self.training.X, self.columns(bits)
+        added = self.columns(frozenset(bit for bit in bits if bit >= X.n_first_bits))
         penalty = float(self._penalties[len(columns)])
         for column, used in columns.items():
-            width = int(self._widths[column])
-            penalty += math.log(math.comb(width, used) * used * (used + 1) * width / (width + 1))
+            width, n_added = int(self._widths[column]), added[column]
+            choices = math.comb(width, used - n_added) * (1 + (column in self._coarse))
+            if n_added:
+                n_first = used - n_added
+                choices *= math.comb(len(X.splits(column)), n_added) * n_added * (n_added + 1)
+                penalty += math.log(choices * (n_first + 1) * (n_first + 2))
+            else:
+                penalty += math.log(choices * used * (used + 1) * width / (width + 1))
         return penalty
-
-    def additions(self, bits: BitSet, count: int = 3) -> list[int]:
-        """Return the few bits that tell most within the cells of `bits`."""
-        if bits not in self._additions:
-            cells, counts = self.cells_of(bits)
-            gains = np.empty(len(self.X.usable))
-            places = cells.of_row * len(self.totals) + self.training.labels
-            words = self.X.packed.view(np.int64)
-            scratch = np.empty(counts.size)
-            _split_gains(words, self.X.usable, places, self.X.counts, counts, scratch, gains)
-            best = np.argsort(-gains, kind="stable")[:count]
-            self._additions[bits] = self.X.usable[best[gains[best] > 0]].tolist()
-        return self._additions[bits]
-
-
-@entry_point
-def _split_gains(
-    words: NDArray[np.int64],
-    bits: NDArray[np.intp],
-    places: NDArray[np.intp],
-    rows: Reals,
-    counts: Reals,
-    ones: Reals,
-    gains: Reals,
-) -> None:
-    """Give each bit its chi-square statistic within the cells, less the degrees of freedom.
-
-    `places` holds each row's flat position in `counts`, and `ones` is scratch space of that size.
-    """
-    n_cells, n_classes = counts.shape
-    for i in range(len(bits)):
-        for place in range(len(ones)):
-            ones[place] = 0.0
-        for position in range(words.shape[1]):
-            word = words[bits[i], position]
-            while word:
-                row = np.uint64(64 * position + lowest_bit(word))
-                ones[np.uint64(places[row])] += rows[row]
-                word &= word - 1  # Clears the lowest set bit.
-        gain = 0.0
-        for cell in range(n_cells):
-            size, n_ones = 0.0, 0.0
-            for label in range(n_classes):
-                size += counts[cell, label]
-                n_ones += ones[cell * n_classes + label]
-            share = n_ones / size
-            if 1e-9 < share < 1 - 1e-9:
-                gain += 1
-                for label in range(n_classes):
-                    if counts[cell, label] > 0:
-                        expected = share * counts[cell, label]
-                        excess = ones[cell * n_classes + label] - expected
-                        gain += excess * excess / (expected * (1 - share)) - 1
-        gains[i] = gain

@@ -4,22 +4,52 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy.encoding import BitEncoder
-from sklearn_noisy.learners._core import Reals, join_conditions
+from sklearn_noisy.learners._core import Reals, join_conditions, log_likelihoods
 from sklearn_noisy.learners.junta._table import Axis
 
 _MAX_WORDED_CELLS = 1 << 14
 _MAX_TERMS = 32
+_NOTABLE = 0.25  # of the clearest step in any class's probability
 
 
-def write_formula(encoder: BitEncoder, axes: list[Axis], table: Reals, classes: NDArray) -> str:
-    """Say where the table predicts the second of two classes, or else each class."""
+def write_formula(
+    encoder: BitEncoder, axes: list[Axis], table: Reals, counts: Reals, classes: NDArray
+) -> str:
+    """Say where the table predicts the second of two classes, or else each class.
+
+    If it predicts one class everywhere, say where the others are likelier than elsewhere.
+    """
     likeliest = table.argmax(axis=-1)
+    if axes and (likeliest == likeliest.flat[0]).all():
+        others = np.delete(np.arange(len(classes)), likeliest.flat[0])
+        steps = {label: _clearest_step(table[..., label], counts) for label in others}
+        clearest = max(gain for gain, _ in steps.values())
+        return "\n".join(
+            f"P({classes[k]}) > {step:g} IF {_condition(encoder, axes, table[..., k] > step)}"
+            for k, (gain, step) in steps.items()
+            if gain >= _NOTABLE * clearest
+        )
     if len(classes) == 2:
         return _condition(encoder, axes, likeliest == 1)
     return "\n".join(
         f"{classes[label]} IF {_condition(encoder, axes, likeliest == label)}"
         for label in np.unique(likeliest)
     )
+
+
+def _clearest_step(chances: Reals, counts: Reals) -> tuple[float, float]:
+    """Return the log likelihood gained by parting the cells at a short probability, and that."""
+    values, rank = np.unique(chances, return_inverse=True)
+    if len(values) == 1:
+        return 0.0, 0.0
+    sizes = np.bincount(rank.ravel(), counts.sum(axis=-1).ravel())
+    below = np.cumsum(sizes[:, None] * np.column_stack([values, 1 - values]), axis=0)
+    fits = log_likelihoods(below) + log_likelihoods(below[-1] - below)
+    gap = fits[:-1].argmax()
+    low, high = values[gap : gap + 2]
+    rounded = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 18))
+    step = next((step for step in rounded if low <= step < high), low)
+    return float(fits[gap] - fits[-1]), step
 
 
 def _condition(encoder: BitEncoder, axes: list[Axis], truth: NDArray[np.bool_]) -> str:
@@ -85,7 +115,7 @@ def _literal(encoder: BitEncoder, axis: Axis, chosen: NDArray[np.bool_]) -> str:
         name = encoder.bit_names([bit])[0]
         if (values == chosen).all():
             return name
-        if (values != chosen).all() and name.isidentifier():
+        if (values != chosen).all() and name.isidentifier() and not axis.has_missing:
             return f"NOT {name}"
     patterns = axis.patterns[chosen].astype(np.intp)
     common = np.where((patterns == patterns[0]).all(axis=0), patterns[0], -1)

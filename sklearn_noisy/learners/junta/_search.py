@@ -5,27 +5,50 @@ drops and swaps improve the set, and the search goes on in what its table leaves
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from sklearn_noisy.learners._core import BitSet, Contrast, Searcher, truth_table_bits
+from sklearn_noisy.learners._core import (
+    BitSet,
+    Contrast,
+    Coverage,
+    Reals,
+    Searcher,
+    log_likelihoods,
+    xor_formula,
+)
+from sklearn_noisy.learners.junta._climb import Climber
 from sklearn_noisy.learners.junta._evidence import Evidence
 from sklearn_noisy.search import Parity, SearchReport
 
-MAX_TABLE_SIZE = 2**22  # cells times classes
-
-# Fractions of the budget. Only the first parity is worth a long search.
+# Fractions of the budget. Only the first parity is worth a long search. The later ones shrink
+# further as the table's error falls: fewer rows are left to search, and there is less to gain.
 _FIRST_FRACTION = 0.975
-_RESIDUAL_FRACTION = 0.1
-_MINOR_FRACTION = 0.025
+_RESIDUAL_FRACTION = 0.04
+_MINOR_FRACTION = 0.01
+_MIN_UNEXPLAINED = 0.25
 _MAX_SEARCHED_CELLS = 32
 _N_WEAK_SEEDS = 4
-_LOOKAHEAD = 4
 _FIRM_LOG_LEVEL = -30.0  # Whatever could displace so firm a column is cheap to find.
 _AMPLE_LOG_LEVEL = -300.0
+
+
+@dataclass(frozen=True)
+class JuntaReport(SearchReport):
+    """A `SearchReport` that also names a significant parity for which the table has no place."""
+
+    left_out: str | None = None
+
+    def __str__(self) -> str:
+        if self.left_out is None:
+            return super().__str__()
+        return (
+            f"On {self.rows}, {self.left_out} is still significant, but it does not earn a place "
+            "in the table. A larger r or BoostedParityClassifier may take it in."
+        )
 
 
 class JuntaSearch:
@@ -33,163 +56,132 @@ class JuntaSearch:
 
     def __init__(self, evidence: Evidence, searcher: Searcher, r: int, alpha: float) -> None:
         self.evidence, self.searcher, self.r = evidence, searcher, r
-        self.training, self.X = evidence.training, evidence.X
-        self.log_alpha = math.log(alpha)
+        self.training, self.X, self.log_alpha = (
+            evidence.training,
+            evidence.training.X,
+            math.log(alpha),
+        )
+        self.climber = Climber(evidence, r, self.log_alpha, searcher.out_of_time)
         self.best: BitSet = frozenset()
 
     @property
     def significant(self) -> bool:
         return self.evidence.log_p(self.best) <= self.log_alpha
 
-    def run(self) -> SearchReport:
+    def run(self) -> JuntaReport:
         """Search, and report on the last look at all rows."""
-        coverage = self._find_first()
-        improved = self.significant
-        while improved:
+        coverage, level, left_out = self._find_first(), self.log_alpha, None
+        rows = f"the {np.count_nonzero(self.X.sample_weight)} training rows"
+        while self.significant:
             if self.searcher.exhausted:
-                coverage = False, {}
+                coverage, left_out = Coverage(False, {}), None
                 break
-            if not self._adopt(self._search_cells()):
-                found = self._search_residuals()
-                coverage = self.searcher.coverage()
-                improved = self._adopt(found)
-        return self.searcher.report(*coverage)
-
-    def _find_first(self) -> tuple[bool, dict[int, float]]:
-        searcher, labels = self.searcher, self.training.scored_classes
-        level = self.log_alpha - math.log(2 * len(labels))
-        while True:
-            effort = _FIRST_FRACTION * searcher.left
-            found = self._search(
-                self.training.contrasts(), effort, stop="first", alpha=math.exp(level)
-            )
-            coverage = searcher.coverage()
-            self._adopt(found)
-            if self.significant or searcher.exhausted or not found:
+            if self._adopt_levels() or self._adopt(self._search_cells()):
+                continue
+            strong, weak, level = self._search_residuals()
+            coverage, left_out = self.searcher.coverage(), strong[0] if strong else None
+            if not (self._adopt(strong) or self._adopt_beside(weak)):
                 break
-            level = found[0].log_p_value - 1  # The two corrections differ a little.
-        if not self.significant and not searcher.exhausted:
-            # A table can be significant although none of its parities is.
-            effort = _RESIDUAL_FRACTION * searcher.budget
-            found = self._search(
-                self.training.contrasts(), effort, top=_N_WEAK_SEEDS, alpha=math.inf, verbose=0
-            )
-            self._adopt(found[:_N_WEAK_SEEDS])
-        return coverage
+        if self.significant:
+            rows = f"what the table leaves unexplained in {rows}"
+        report = vars(self.searcher.report(*coverage, rows=rows))
+        report["found"] = level < self.log_alpha or left_out is not None
+        name = None if left_out is None else xor_formula(self.X.encoder, left_out.bits)
+        return JuntaReport(**report, left_out=name)
 
-    def _search(self, contrasts: Iterable[Contrast], effort: float, **changes: Any) -> list[Parity]:
+    def _find_first(self) -> Coverage:
+        searcher, contrasts = self.searcher, self.training.contrasts
+        level = self.log_alpha - math.log(2 * len(self.training.scored_classes))
+        self._adopt_levels()
+        while not self.significant:
+            strong, weak = self._search(
+                contrasts(), _FIRST_FRACTION * searcher.left, level, stop="first"
+            )
+            self._adopt(strong)
+            if not self.significant:  # A table can be significant although none of its parities is.
+                self._adopt(weak)
+            if searcher.exhausted or not strong:
+                break
+            level = strong[0].log_p_value - 1  # The two corrections differ a little.
+        return searcher.coverage()
+
+    def _search(
+        self, contrasts: Iterable[Contrast], effort: float, level: float, **changes: Any
+    ) -> tuple[list[Parity], list[Parity]]:
+        """Return the best parity if it is significant at this log level, and the next few."""
         changes.setdefault("n_contrasts", len(self.training.scored_classes))
-        return self.searcher.search(self.X.packed, contrasts, effort, **changes)
+        changes |= {"alpha": math.exp(level), "top": _N_WEAK_SEEDS, "keep_weak": True}
+        found = self.searcher.search(self.X.bit_matrix, contrasts, effort, **changes)
+        n_strong = int(bool(found) and found[0].log_p_value <= level)
+        return found[:n_strong], found[n_strong:_N_WEAK_SEEDS]
 
     def _search_cells(self) -> list[Parity]:
         """Look in each mixed cell for a parity of the columns that there is still room for."""
-        evidence, searcher = self.evidence, self.searcher
-        room = self.r - len(evidence.columns(self.best))
+        room = self.r - len(self.evidence.columns(self.best))
         if room < 2:  # Single columns have been tried.
             return []
-        (cell, _), counts = evidence.cells_of(self.best)
-        entropies = special.entr(counts).sum(axis=1) - special.entr(counts.sum(axis=1))
+        (cell, _), counts = self.evidence.cells_of(self.best)
+        entropies = -log_likelihoods(counts)
         mixed = np.argsort(-entropies, kind="stable")[:_MAX_SEARCHED_CELLS]
         mixed = mixed[entropies[mixed] > -self.log_alpha]
-        contrasts = (
-            Contrast(
-                self.training.labels == counts[place].argmax(), self.X.counts * (cell == place)
-            )
-            for place in mixed
-        )
-        return self._search(
-            contrasts, _MINOR_FRACTION * searcher.budget, n_contrasts=len(mixed), r=room, verbose=0
-        )
+        labels, weights = self.training.labels, self.X.counts
+        contrasts = (Contrast(labels == counts[k].argmax(), weights * (cell == k)) for k in mixed)
+        effort = _MINOR_FRACTION * self._unexplained(counts) * self.searcher.budget
+        changes = {"n_contrasts": len(mixed), "r": room, "verbose": 0}
+        return self.searcher.search(self.X.bit_matrix, contrasts, effort, **changes)
 
-    def _search_residuals(self) -> list[Parity]:
+    def _search_residuals(self) -> tuple[list[Parity], list[Parity], float]:
         """Look in all cells at once. In a full table, a find must be worth a column's place."""
-        evidence, searcher = self.evidence, self.searcher
-        effort, level = _RESIDUAL_FRACTION * searcher.budget, self.log_alpha
+        evidence, searcher, level = self.evidence, self.searcher, self.log_alpha
+        (cell, _), counts = evidence.cells_of(self.best)
         if len(evidence.columns(self.best)) == self.r:
-            rest = min(0.0, *map(evidence.log_p, self._without_a_column(self.best)))
+            rest = min(0.0, *map(evidence.log_p, self.climber.without_a_column(self.best)))
             # Thinning the rows may halve a parity's evidence.
             level = min(level, (evidence.log_p(self.best) - rest) / 2)
-        if level < _FIRM_LOG_LEVEL:
-            effort = _MINOR_FRACTION * searcher.budget
-        elif evidence.log_p(self.best) > 2 * self.log_alpha:  # It may be a fluke: look on as hard.
+        fraction = _MINOR_FRACTION if level < _FIRM_LOG_LEVEL else _RESIDUAL_FRACTION
+        effort = fraction * self._unexplained(counts) * searcher.budget
+        if evidence.log_p(self.best) > 2 * self.log_alpha:  # It may be a fluke: look on as hard.
             effort = _FIRST_FRACTION * searcher.left
-        # Evidence grows with the rows, so a share of them shows what is that strong.
+        # Evidence grows with the rows, so a portion of them shows what is that strong.
         portion = _AMPLE_LOG_LEVEL / min(level, _AMPLE_LOG_LEVEL)
-        (cell, _), counts = evidence.cells_of(self.best)
         chances = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-        contrasts, alpha = (
-            self.training.unexplained(cell, chances, portion),
-            math.exp(portion * level),
-        )
-        return self._search(contrasts, effort, alpha=alpha)
+        contrasts = self.training.unexplained(cell, chances, portion)
+        return *self._search(contrasts, effort, portion * level), level
+
+    def _unexplained(self, counts: Reals) -> float:
+        """Return a table's errors as a fraction of those of the commonest class."""
+        total, totals = counts.sum(), self.training.totals
+        return max(_MIN_UNEXPLAINED, (total - counts.max(axis=1).sum()) / (total - totals.max()))
 
     def _adopt(self, parities: list[Parity]) -> bool:
         """Try each parity alone and beside the best set, and tell whether that has improved."""
-        evidence, before = self.evidence, self.best
-        for parity in parities:
-            bits = frozenset(parity.bits)
-            starts = [bits, self.best | bits, evidence.bits_of(evidence.columns(bits))]
-            self.best = min(self.best, self._climb(self._best_of(starts)), key=evidence.log_p)
+        before, climber = self.best, self.climber
+        for bits in (frozenset(parity.bits) for parity in parities):
+            self.evidence.consider(bits)
+            self._climb_from([bits, self.best | bits, climber.whole_columns(bits)])
         return self.best != before
 
-    def _best_of(self, sets: Iterable[BitSet]) -> BitSet:
-        return min(map(self._prune, sets), key=self.evidence.log_p, default=frozenset())
+    def _adopt_beside(self, parities: list[Parity]) -> bool:
+        """Try parities that thinned rows only hint at, on all rows and beside the best set."""
+        sets = [frozenset(parity.bits) for parity in parities]
+        for bits in sets:
+            self.evidence.consider(bits)
+        return self._improve([self.best | bits for bits in sets])
 
-    def _climb(self, bits: BitSet) -> BitSet:
-        """Move on while the p-value falls."""
-        log_p = self.evidence.log_p
-        previous = None
-        while bits != previous and not self.searcher.out_of_time():
-            previous = bits
-            for moves in self._moves(previous):
-                if log_p(better := self._best_of(moves)) < log_p(previous):
-                    bits = better
-                    break
-        return bits
+    def _adopt_levels(self) -> bool:
+        """Try the levels and thresholds that no first bit shows, in columns that have many."""
+        if not len(self.X.level_columns):
+            return False
+        found = self.climber.candidates.splits(self.best, self.X.level_columns.tolist())
+        return self._improve([self.best | {bit} for bit in found])
 
-    def _moves(self, bits: BitSet) -> Iterator[list[BitSet]]:
-        """Yield groups of neighbouring sets, the likeliest to be better first."""
-        evidence, columns = self.evidence, self.evidence.columns(bits)
-        yield (longer := self._extensions([bits]))
-        yield [evidence.bits_of(columns), *self._extensions(self._without_a_column(bits))]
-        # The columns of a rare AND are worth their place only together.
-        for _ in range(min(_LOOKAHEAD, self.r - len(columns)) - 1):
-            yield (longer := self._extensions(longer[:1]))
+    def _improve(self, sets: list[BitSet]) -> bool:
+        """Climb on from the best of these sets, if it is better already."""
+        start, log_p = self.climber.best_of(sets), self.evidence.log_p
+        if is_better := log_p(start) < log_p(self.best):
+            self.best = self.climber.climb(start)
+        return is_better
 
-    def _extensions(self, sets: list[BitSet]) -> list[BitSet]:
-        return [bits | {bit} for bits in sets for bit in self.evidence.additions(bits)]
-
-    def _without_a_column(self, bits: BitSet) -> list[BitSet]:
-        column_of = self.X.column_of
-        return [
-            frozenset(bit for bit in bits if column_of[bit] != column)
-            for column in self.evidence.columns(bits)
-        ]
-
-    def _prune(self, bits: BitSet) -> BitSet:
-        """Drop bits until the set is small enough and all of it is needed.
-
-        A column is needed if it lowers the p-value of the others by a factor of `alpha`, or if they
-        are not significant without it.
-        """
-        evidence = self.evidence
-        while len(bits) > 1:
-            scores = {bits - {bit}: evidence.log_p(bits - {bit}) for bit in sorted(bits)}
-            for rest in self._without_a_column(bits):
-                log_p = evidence.log_p(rest)
-                scores[rest] = log_p + self.log_alpha * (log_p <= self.log_alpha)
-            smaller = min(scores, key=scores.__getitem__)
-            if scores[smaller] > evidence.log_p(bits) and self._fits(bits):
-                break
-            bits = smaller
-        return bits
-
-    def _fits(self, bits: BitSet) -> bool:
-        columns = self.evidence.columns(bits)
-        n_cells = math.prod(used + 1 for used in columns.values())  # k bits part k + 1 levels.
-        return len(columns) <= self.r and n_cells * len(self.evidence.totals) <= MAX_TABLE_SIZE
-
-    def truth_table(self) -> BitSet:
-        """Return the bits that decide a complete truth table, if it is one and they fit."""
-        needed = frozenset(truth_table_bits(self.training).tolist())
-        return needed if self._fits(needed) else frozenset()
+    def _climb_from(self, sets: list[BitSet]) -> None:
+        reached = self.climber.climb(self.climber.best_of(sets))
+        self.best = min(self.best, reached, key=self.evidence.log_p)

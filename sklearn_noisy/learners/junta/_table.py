@@ -1,15 +1,27 @@
 """A junta's table: one axis for each column, and smoothed class probabilities."""
 
-from typing import NamedTuple
+import math
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy._bits import unpack_columns
 from sklearn_noisy.encoding import BitEncoder
-from sklearn_noisy.learners._core import BitSet, EncodedTable, Reals
-from sklearn_noisy.learners.junta._evidence import STRENGTHS, log_likelihoods
+from sklearn_noisy.learners._core import (
+    BitSet,
+    EncodedTable,
+    Packed,
+    Reals,
+    as_mask,
+    group_rows,
+    log_likelihoods,
+)
+from sklearn_noisy.learners.junta._likelihoods import (
+    STRENGTHS,
+    dirichlet_log_likelihoods,
+    log_marginal_likelihood,
+)
 
 
 class Axis(NamedTuple):
@@ -18,14 +30,26 @@ class Axis(NamedTuple):
     column: int
     bits: NDArray[np.intp]
     patterns: NDArray[np.uint8]  # (n_levels, n_bits)
+    has_missing: bool  # whether the last level is that of missing cells, beside several others
 
-    def levels_of(self, values: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """Return each row's level, given its values of the bits."""
-        if len(self.bits) == 1:
-            return values[:, 0]
-        lookup = np.zeros(1 << len(self.bits), np.uint8)
-        lookup[_codes(self.patterns)] = np.arange(len(self.patterns))
-        return lookup.take(_codes(values))
+    @classmethod
+    def of(cls, X: EncodedTable, column: int, chosen: BitSet) -> Self:
+        """Make the levels that occur: no bit set first, then by value, and missing cells last."""
+        missing = int(X.missing_bits[column])
+        own = {bit for bit in chosen if X.column_of[bit] == column} - {missing}
+        bits = np.array(sorted(own | {missing} - {-1}))
+        if len(bits) == 1:
+            return cls(column, bits, np.array([[0], [1]], np.uint8), False)
+        cells = group_rows(X.packed[bits], X.n_rows)
+        patterns, ranks = cells.patterns(X.packed[bits]), np.full(cells.n_cells, -1)
+        np.maximum.at(ranks, cells.of_row, X.splits(column).codes)
+        ranks = np.select([ranks < 0, patterns.any(axis=1)], [X.n_rows, ranks], -1)
+        seen = np.flatnonzero(np.bincount(cells.of_row, X.sample_weight))
+        return cls(column, bits, patterns[seen[np.argsort(ranks[seen])]], missing >= 0)
+
+    def without_missing(self) -> Self:
+        """Drop the level of missing cells."""
+        return self._replace(patterns=self.patterns[:-1], has_missing=False)
 
     def describe(self, encoder: BitEncoder, pattern: NDArray) -> str:
         """Word the cells that give a pattern, in which -1 stands for either value."""
@@ -35,65 +59,78 @@ class Axis(NamedTuple):
         return encoder.describe(self.column, values)
 
 
-def _codes(values: NDArray[np.uint8]) -> NDArray[np.uint16]:
-    places = np.arange(values.shape[1], dtype=np.uint16)
-    return (values << places).sum(axis=1, dtype=np.uint16)
-
-
-def make_axes(X: EncodedTable, bits: BitSet) -> list[Axis]:
-    """Give each column the levels seen in training, and all zeros, which unseen text gives."""
-    axes = []
-    for column in np.unique(X.column_of[list(bits)]).tolist():
-        all_bits = X.bits_of([column])
-        chosen = np.isin(all_bits, list(bits))
-        codes = _codes(unpack_columns(X.packed[all_bits], X.n_rows))
-        seen = np.union1d(0, np.flatnonzero(np.bincount(codes, X.counts)))
-        values = (seen[:, None] >> np.arange(len(all_bits)) & 1).astype(np.uint8)
-        # Leaving out bits that add nothing to earlier ones sorts numbers upwards, and missing last.
-        n_parts = [len(np.unique(seen % (1 << width))) for width in range(len(all_bits) + 1)]
-        patterns = values[np.lexsort(values.T[np.diff(n_parts) > 0])][:, chosen]
-        firsts = np.unique(_codes(patterns), return_index=True)[1]
-        axes.append(Axis(column, all_bits[chosen], patterns[np.sort(firsts)]))
-    return axes
-
-
-def locate(axes: list[Axis], packed: NDArray[np.uint64], n_rows: int) -> NDArray[np.int32]:
+def locate(axes: list[Axis], packed: Packed, n_rows: int) -> NDArray[np.int32]:
     """Return each row's flat position in the table, given the packed bits of the axes in order."""
-    cell, start = np.zeros(n_rows, np.int32), 0
+    cell = np.zeros(n_rows, np.int32)
     for axis in axes:
+        own, packed = packed[: len(axis.bits)], packed[len(axis.bits) :]
         cell *= len(axis.patterns)
-        cell += axis.levels_of(unpack_columns(packed[start : start + len(axis.bits)], n_rows))
-        start += len(axis.bits)
+        for level, pattern in enumerate(axis.patterns[1:], 1):
+            holds = as_mask(np.bitwise_and.reduce(np.where(pattern[:, None], own, ~own)), n_rows)
+            cell += holds if level == 1 else holds * np.int32(level)
     return cell
 
 
-def smooth(counts: Reals, axes: list[Axis], is_xor: bool) -> Reals:
-    """Shrink each cell's class shares as far as makes the labels likeliest.
+def smooth(counts: Reals, axes: list[Axis], parity: BitSet) -> Reals:
+    """Shrink each cell's class frequencies as far as makes the labels likeliest.
 
-    They shrink towards the shares of all rows or, in a table that is best read as the XOR of its
-    bits, towards those of the rows with the same XOR.
+    They shrink towards those of all rows or, if some bits act as one `parity`, towards those of
+    the cells that agree in it and in all other columns.
     """
     flat = counts.reshape(-1, counts.shape[-1])
     centres = flat.sum(axis=0) / flat.sum()
     if not axes:
         return centres
-    if is_xor:
-        odd = np.zeros((), np.intp)
-        for axis in axes:
-            odd = np.bitwise_xor.outer(odd, np.bitwise_xor.reduce(axis.patterns, axis=1))
-        halves = np.stack([counts[odd == value].sum(axis=0) for value in (0, 1)]) + centres
-        centres = (halves / halves.sum(axis=1, keepdims=True))[odd.ravel()]
-    strength = STRENGTHS[log_likelihoods(flat, centres).argmax()]
-    table = (flat + strength * centres) / (flat.sum(axis=1, keepdims=True) + strength)
-    return table.reshape(counts.shape)
+    if parity:
+        group = _parity_groups(axes, parity)
+        pooled = np.zeros((group.max() + 1, flat.shape[1]))
+        np.add.at(pooled, group, flat)
+        centres = _shrink(pooled, centres)[group]
+    return _shrink(flat, centres).reshape(counts.shape)
 
 
-def information_shares(counts: Reals) -> Reals:
+def _shrink(counts: Reals, centres: Reals) -> Reals:
+    strength = STRENGTHS[dirichlet_log_likelihoods(counts, centres).argmax()]
+    return (counts + strength * centres) / (counts.sum(axis=1, keepdims=True) + strength)
+
+
+def _parity_groups(axes: list[Axis], parity: BitSet) -> NDArray[np.intp]:
+    """Number the cells by the columns outside a parity, and by its value: 0, 1 or unknown."""
+    rest, odd, unknown = np.zeros((), np.intp), np.zeros((), np.intp), np.zeros((), bool)
+    for axis in axes:
+        inside, levels = np.isin(axis.bits, list(parity)), np.arange(len(axis.patterns))
+        is_unknown = (levels == levels[-1]) & axis.has_missing & inside.any()
+        rest = (
+            np.add.outer(rest, 0 * levels)
+            if inside.any()
+            else np.add.outer(rest * len(levels), levels)
+        )
+        odd = np.add.outer(odd, axis.patterns[:, inside].sum(axis=1, dtype=np.intp))
+        unknown = np.logical_or.outer(unknown, is_unknown)
+    return (3 * rest + np.where(unknown, 2, odd % 2)).ravel()
+
+
+def average_over_missing(table: Reals, counts: Reals, axes: list[Axis], alpha: float) -> list[int]:
+    """Give missing cells the average of the other levels, unless the labels show that they differ.
+
+    Return the places of the axes that were changed.
+    """
+    averaged = []
+    for place in (place for place, axis in enumerate(axes) if axis.has_missing):
+        chances, seen = np.moveaxis(table, place, 0), np.moveaxis(counts, place, 0)
+        sizes = seen[:-1].sum(axis=-1, keepdims=True)
+        sizes += sizes.sum(axis=tuple(range(1, sizes.ndim)), keepdims=True) / sizes.sum()
+        average = (sizes * chances[:-1]).sum(axis=0) / sizes.sum(axis=0)
+        missing, centres = (each.reshape(-1, table.shape[-1]) for each in (seen[-1], average))
+        gain = log_marginal_likelihood(missing, centres) - special.xlogy(missing, centres).sum()
+        if gain < -math.log(alpha):
+            chances[-1] = average
+            averaged.append(place)
+    return averaged
+
+
+def importances(counts: Reals) -> Reals:
     """Return what the table would lose, in log likelihood, without each axis. They add up to 1."""
-
-    def entropy(counts: Reals) -> float:
-        return float(special.entr(counts).sum() - special.entr(counts.sum(axis=-1)).sum())
-
-    losses = np.array([entropy(counts.sum(axis=axis)) for axis in range(counts.ndim - 1)])
-    losses = np.maximum(losses - entropy(counts), np.finfo(float).eps)
+    without = [log_likelihoods(counts.sum(axis=axis)).sum() for axis in range(counts.ndim - 1)]
+    losses = np.maximum(log_likelihoods(counts).sum() - np.array(without), np.finfo(float).eps)
     return losses / losses.sum()

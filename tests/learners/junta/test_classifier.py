@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectFromModel
 
-from sklearn_noisy import NoisyJuntaClassifier, NothingFoundWarning
+from sklearn_noisy import NoisyJuntaClassifier, NothingFoundWarning, TruthTableWarning
 from sklearn_noisy.datasets import make_junta
 
 BITS = np.indices((2,) * 5)
@@ -144,11 +144,13 @@ def test_constant_columns_give_nothing():
 def test_a_complete_truth_table_needs_no_significance():
     X = np.array(list(itertools.product([0, 1], repeat=3)))
     y = X[:, 0] & X[:, 2]
-    assert fit(X, y).formula_ == "x0 AND x2"
+    with pytest.warns(TruthTableWarning, match="only if the labels are exact"):
+        assert fit(X, y).formula_ == "x0 AND x2"
     with pytest.warns(NothingFoundWarning):
         fit(X[1:], y[1:])
 
 
+@pytest.mark.filterwarnings("ignore::sklearn_noisy.TruthTableWarning")
 @pytest.mark.parametrize("weights", [None, np.linspace(0.01, 1, 16)])
 def test_smoothing_does_not_overrule_a_truth_table(weights):
     X = np.array(list(itertools.product([0, 1], repeat=4)))

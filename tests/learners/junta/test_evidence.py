@@ -3,10 +3,16 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 
 from sklearn_noisy.learners._core import encode_training_set
-from sklearn_noisy.learners.junta._evidence import STRENGTHS, Evidence, log_likelihoods
+from sklearn_noisy.learners.junta._candidates import Candidates
+from sklearn_noisy.learners.junta._evidence import Evidence
+from sklearn_noisy.learners.junta._likelihoods import (
+    STRENGTHS,
+    dirichlet_log_likelihoods,
+    parity_log_ratio,
+)
 
 
 def evidence_of(X, y, weights=None):
@@ -24,7 +30,7 @@ def test_likelihoods_are_dirichlet_multinomial():
         )
         for strength in STRENGTHS
     ]
-    assert_allclose(log_likelihoods(counts, centres), expected)
+    assert_allclose(dirichlet_log_likelihoods(counts, centres), expected)
 
 
 def test_the_xor_test_is_fishers():
@@ -35,7 +41,7 @@ def test_the_xor_test_is_fishers():
     table = stats.contingency.crosstab(odd, y).count
     two_sided = 2 * stats.fisher_exact(table, alternative="greater").pvalue
     correction = 2 * (2 * 3) * (4 + 6)
-    assert np.exp(evidence_of(X, y).tests(frozenset([0, 2]))[1]) == pytest.approx(
+    assert np.exp(evidence_of(X, y).log_p(frozenset([0, 2]))) == pytest.approx(
         two_sided * correction
     )
 
@@ -57,7 +63,7 @@ def test_additions_rank_bits_by_chi_square_within_cells(seed):
     rng = np.random.default_rng(seed)
     X, y = rng.integers(2, size=(333, 12)), rng.integers(3, size=333)
     evidence = evidence_of(X, y)
-    evidence.X.counts = weights = rng.integers(4, size=333).astype(float)
+    evidence.training.X.counts = weights = rng.integers(4, size=333).astype(float)
     rows, labels = X.repeat(weights.astype(int), 0), y.repeat(weights.astype(int))
     gains = np.zeros(12)
     for bit, value in itertools.product(range(1, 12), (0, 1)):
@@ -65,7 +71,7 @@ def test_additions_rank_bits_by_chi_square_within_cells(seed):
         table = stats.contingency.crosstab(rows[inside, bit], labels[inside]).count
         test = stats.chi2_contingency(table, correction=False)
         gains[bit] += test.statistic - test.dof
-    assert evidence.additions(frozenset([0])) == np.argsort(-gains)[:3].tolist()
+    assert Candidates(evidence).additions(frozenset([0])) == np.argsort(-gains)[:3].tolist()
 
 
 def test_cells_of_many_bits_are_the_distinct_rows():
@@ -92,3 +98,24 @@ def test_thinning_balances_each_cell_whatever_the_order_of_the_rows():
 
     order = rng.permutation(1000)
     assert_array_equal(thin(order), thin(np.arange(1000))[order])
+
+
+def test_a_paritys_ratio_averages_at_most_1_over_shuffles_within_cells():
+    counts, odd = np.array([[3.0, 3], [2, 4]]), [3, 2]
+    ratios = {}
+    for inside in itertools.product(range(4), range(3)):
+        chance = np.prod(stats.hypergeom.pmf(inside, 6, counts[:, 1], odd))
+        ones = np.column_stack([np.subtract(odd, inside), inside]).astype(float)
+        ratios[inside] = chance, np.exp(parity_log_ratio(counts, ones, np.array([1])))
+    assert sum(chance * ratio for chance, ratio in ratios.values()) <= 1
+
+
+def test_a_parity_beside_a_table_costs_one_unknown():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(2000, 6))
+    y = rng.random(2000) < special.expit((X[:, 0] ^ X[:, 1]) + X[:, 2:] @ [1, -1, 1, -1] - 0.5)
+    evidence, bits, pair = evidence_of(X, y), frozenset(range(6)), frozenset([0, 1])
+    as_table = evidence.log_p(bits)
+    evidence.consider(pair)
+    assert evidence.verdict(bits).parity == pair
+    assert evidence.log_p(bits) < as_table - 20

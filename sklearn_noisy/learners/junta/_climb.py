@@ -1,0 +1,104 @@
+"""Improving a set of bits by single adds, drops and swaps."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from sklearn_noisy.learners._core import BitSet
+from sklearn_noisy.learners.junta._candidates import Candidates
+from sklearn_noisy.learners.junta._evidence import Evidence
+
+MAX_TABLE_SIZE = 2**22  # cells times classes
+_LOOKAHEAD = 4
+
+
+class Climber:
+    """Moves from sets of at most `r` columns to neighbours with a lower p-value."""
+
+    def __init__(
+        self, evidence: Evidence, r: int, log_alpha: float, out_of_time: Callable[[], bool]
+    ) -> None:
+        self.evidence, self.r, self.log_alpha, self.out_of_time = (
+            evidence,
+            r,
+            log_alpha,
+            out_of_time,
+        )
+        self.X, self.candidates = evidence.training.X, Candidates(evidence)
+
+    def best_of(self, sets: Iterable[BitSet]) -> BitSet:
+        """Prune each set, and return the best."""
+        return min(map(self._prune, sets), key=self.evidence.log_p, default=frozenset())
+
+    def climb(self, bits: BitSet) -> BitSet:
+        """Move on while the p-value falls."""
+        log_p, previous = self.evidence.log_p, None
+        while bits != previous and not self.out_of_time():
+            previous = bits
+            for moves in self._moves(previous):
+                if log_p(better := self.best_of(moves)) < log_p(previous):
+                    bits = better
+                    break
+        return bits
+
+    def whole_columns(self, bits: BitSet) -> BitSet:
+        """Return all usable first bits of a set's columns."""
+        return frozenset(np.intersect1d(self.X.bits_beside([bits]), self.X.usable).tolist())
+
+    def without_a_column(self, bits: BitSet) -> list[BitSet]:
+        """Return the sets that lack one column."""
+        column_of = dict(zip(bits, self.X.column_of[list(bits)].tolist(), strict=True))
+        return [
+            frozenset(bit for bit in bits if column_of[bit] != column)
+            for column in sorted(set(column_of.values()))
+        ]
+
+    def fits(self, bits: BitSet) -> bool:
+        """Tell whether a set has at most `r` columns, and a table that is not too large."""
+        columns = self.evidence.columns(bits)
+        missing = self.X.missing_bits
+        # k bits part k + 1 levels, and missing cells always get one.
+        n_cells = math.prod(
+            used + 1 + (missing[column] >= 0 and missing[column] not in bits)
+            for column, used in columns.items()
+        )
+        n_entries = n_cells * self.evidence.training.n_classes
+        return len(columns) <= self.r and n_entries <= MAX_TABLE_SIZE
+
+    def _moves(self, bits: BitSet) -> Iterator[list[BitSet]]:
+        """Yield groups of neighbouring sets, the likeliest to be better first."""
+        coarse = [bit for bit in sorted(bits) if self.X.column_of[bit] in self.X.coarse_columns]
+        # A cut is moved before any bit is added, or others would come in to make up for it.
+        yield [new for bit in coarse for new in self._refinements(bits - {bit}, [bit])]
+        yield (longer := self._extensions([bits])) + self._refinements(bits, coarse)
+        yield [self.whole_columns(bits), *self._extensions(self.without_a_column(bits))]
+        # The columns of a rare AND are worth their place only together.
+        for _ in range(min(_LOOKAHEAD, self.r - len(self.evidence.columns(bits))) - 1):
+            yield (longer := self._extensions(longer[:1]))
+
+    def _extensions(self, sets: list[BitSet]) -> list[BitSet]:
+        return [bits | {bit} for bits in sets for bit in self.candidates.additions(bits)]
+
+    def _refinements(self, bits: BitSet, beside: list[int]) -> list[BitSet]:
+        """Extend a set by the best splits of the columns of some bits."""
+        columns = self.evidence.columns(frozenset(beside))
+        return [bits | {bit} for bit in self.candidates.splits(bits, columns)] if beside else []
+
+    def _prune(self, bits: BitSet) -> BitSet:
+        """Drop bits until the set is small enough and all of it is needed.
+
+        A column is needed if it lowers the p-value of the others by a factor of `alpha`, or if they
+        are not significant without it.
+        """
+        evidence = self.evidence
+        while len(bits) > 1:
+            scores = {bits - {bit}: evidence.log_p(bits - {bit}) for bit in sorted(bits)}
+            for rest in self.without_a_column(bits):
+                log_p = evidence.log_p(rest)
+                scores[rest] = log_p + self.log_alpha * (log_p <= self.log_alpha)
+            smaller = min(scores, key=scores.__getitem__)
+            if scores[smaller] > evidence.log_p(bits) and self.fits(bits):
+                break
+            bits = smaller
+        return bits
