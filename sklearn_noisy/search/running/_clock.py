@@ -34,6 +34,7 @@ class Clock:
 
     def __init__(self, max_time: float) -> None:
         self.max_time = max_time
+        self.reserved = 0.0  # seconds kept back for what the fit must do after its last search
         self._start = time.perf_counter() - compile_seconds()
 
     @property
@@ -42,7 +43,7 @@ class Clock:
 
     @property
     def expired(self) -> bool:
-        return self.elapsed > self.max_time
+        return self.elapsed + self.reserved > self.max_time
 
 
 class Meter:
