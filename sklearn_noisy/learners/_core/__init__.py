@@ -44,4 +44,5 @@ from sklearn_noisy.learners._core._truth_table import (
     truth_table_bits,
     warn_truth_table,
 )
+from sklearn_noisy.learners._core._unknown import Background
 from sklearn_noisy.learners._core._wording import join_conditions, xor_formula

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_noisy._bits import pack_columns
 from sklearn_noisy.learners._core import BitSet, Cells, Reals, TrainingSet, fisher_log_p, group_rows
 from sklearn_noisy.learners.junta._likelihoods import parity_log_ratio, table_log_ratio
 from sklearn_noisy.search import size_penalties
@@ -84,9 +85,10 @@ class Evidence:
             if not parity < bits or any(columns[column] > 1 for column in self.columns(parity)):
                 continue
             inside = np.array([bit in parity for bit in sorted(bits)])
-            rest, cell = np.unique(patterns[:, ~inside], axis=0, return_inverse=True)
-            halves = np.zeros((2, len(rest), counts.shape[1]))
-            np.add.at(halves, (patterns[:, inside].sum(axis=1) % 2, cell.ravel()), counts)
+            cells = group_rows(pack_columns(patterns[:, ~inside]), len(patterns))
+            rest = patterns[cells.representatives()][:, ~inside]
+            halves = np.zeros((2, cells.n_cells, counts.shape[1]))
+            np.add.at(halves, (patterns[:, inside].sum(axis=1) % 2, cells.of_row), counts)
             whole, size = halves.sum(axis=0), len(parity)
             log_ratio = self._log_ratio(bits - parity, rest, whole)[0]
             log_ratio += parity_log_ratio(whole, halves[1], self.training.scored_classes)

@@ -163,10 +163,11 @@ class JuntaSearch:
 
     def _adopt_beside(self, parities: list[Parity]) -> bool:
         """Try parities that thinned rows only hint at, on all rows and beside the best set."""
-        sets = [frozenset(parity.bits) for parity in parities]
-        for bits in sets:
+        sets, log_p = [], self.evidence.log_p
+        for bits in (frozenset(parity.bits) for parity in parities):
             self.evidence.consider(bits)
-        return self._improve([self.best | bits for bits in sets])
+            sets.append(self.best | bits)
+        return self._improve([bits for bits in sets if log_p(bits) < log_p(self.best)])
 
     def _adopt_levels(self) -> bool:
         """Try the levels and thresholds that no first bit shows, in columns that have many."""
