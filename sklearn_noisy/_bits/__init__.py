@@ -1,11 +1,10 @@
 """Packed bits: their layout, vector lanes, popcounts and transposes."""
 
+from sklearn_noisy._bits._compile import entry_point, inlined, subroutine
 from sklearn_noisy._bits._gf2 import bit, eliminate, first_equal_rows
 from sklearn_noisy._bits._lanes import (
     LANES,
     Words,
-    entry_point,
-    inlined,
     load,
     lowest_bit,
     max_magnitude,
@@ -13,7 +12,6 @@ from sklearn_noisy._bits._lanes import (
     padded,
     popcount,
     store,
-    subroutine,
     to_single,
     total,
     whole_lanes,
@@ -32,6 +30,7 @@ from sklearn_noisy._bits._popcount import (
     aligned,
     count_ones,
     count_overlaps,
+    compare_panel,
     count_panel,
     interleave,
 )

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sklearn_noisy._bits._lanes import LANES, Words, entry_point, inlined, load, store
+from sklearn_noisy._bits._compile import entry_point, inlined
+from sklearn_noisy._bits._lanes import LANES, Words, load, store
 from sklearn_noisy._bits._random import scramble
 
 

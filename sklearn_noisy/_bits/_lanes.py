@@ -13,27 +13,20 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import (
     lower_builtin,
     models,
-    register_jitable,
     register_model,
     type_callable,
 )
 from numpy.typing import NDArray
 
-from sklearn_noisy._jit import kernel
+from sklearn_noisy._bits._compile import intrinsic
 
 LANES = 16
 Words = NDArray[np.int64]
-
-# The search's kernels allocate nothing, so they can do without reference counting.
-entry_point = kernel(_nrt=False)
-subroutine = register_jitable(_nrt=False, error_model="numpy")
-inlined = register_jitable(_nrt=False, error_model="numpy", forceinline=True)
-intrinsic: Any = extending.intrinsic  # Its signature hides that numba fills the first argument.
 
 _END_OF_PADDING = 0x5AFE_5AFE_5AFE_5AFE  # By this mark the bounds check knows a padded array.
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sklearn_noisy._bits._lanes import Words, inlined
+from sklearn_noisy._bits._compile import inlined
+from sklearn_noisy._bits._lanes import Words
 
 
 @inlined

@@ -5,7 +5,8 @@ import math
 
 import numpy as np
 
-from sklearn_noisy._bits._lanes import Words, entry_point
+from sklearn_noisy._bits._compile import entry_point
+from sklearn_noisy._bits._lanes import Words
 
 
 def nth_subset(size: int, rank: int, n: int) -> Words:

@@ -11,7 +11,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from sklearn_noisy._bits._lanes import LANES, address, broadcast, call_llvm, intrinsic
+from sklearn_noisy._bits._compile import intrinsic
+from sklearn_noisy._bits._lanes import LANES, address, broadcast, call_llvm
 
 PANEL = 2 * LANES
 TILE_ROWS = 8  # The counts then fill 16 of AVX-512's 32 registers.

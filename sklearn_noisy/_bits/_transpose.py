@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits._lanes import LANES, Words, entry_point, load, padded, store
+from sklearn_noisy._bits._compile import entry_point
+from sklearn_noisy._bits._lanes import LANES, Words, load, padded, store
 from sklearn_noisy._bits._packing import count_words
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits._lanes import LANES, entry_point, load, store
+from sklearn_noisy._bits._compile import entry_point
+from sklearn_noisy._bits._lanes import LANES, load, store
 
 
 @entry_point

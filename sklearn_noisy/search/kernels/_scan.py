@@ -19,7 +19,7 @@ from sklearn_noisy._bits import (
     HalfWords,
     Words,
     aligned,
-    count_panel,
+    compare_panel,
     entry_point,
     inlined,
     load,
@@ -161,7 +161,7 @@ def _scan(
                 continue
             left = batch.halves[: batch.n_slots[n_active - 1]]
             n_words += len(left) * len(columns.weights)
-            count_panel(left, panels.lanes[panel], panels.bounds, panels.weights, sums, True)
+            compare_panel(left, panels.lanes[panel], panels.bounds, panels.weights, sums)
             ids = panels.columns[panel]
             bias = load(biases, 0), load(biases, LANES)
             for p in range(n_active):

@@ -108,7 +108,7 @@ def offer_each(columns: PackedColumns, top_k: TopK, supports: Words) -> None:
         offer(columns, top_k, supports.shape[1])
 
 
-@entry_point
+@subroutine
 def judge(columns: PackedColumns, top_k: TopK, size: int, counts: int) -> None:
     """Keep ``top_k.candidate[:size]``, whose tally is `counts`, if it beats the worst so far."""
     top_k.state[COST] += _JUDGING_COST

@@ -1,0 +1,66 @@
+"""The three kinds of compiled function on packed bits.
+
+An `entry_point` is called from Python. A `subroutine` is called from kernels, and runs as plain
+Python elsewhere. An `inlined` function is a subroutine that is always merged into its caller.
+None of them may allocate, so they do without reference counting.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+from numba import extending, types
+from numba.core import codegen, compiler, registry
+
+from sklearn_noisy._jit import kernel
+
+entry_point = kernel(_nrt=False)
+intrinsic: Any = extending.intrinsic  # Its signature hides that numba fills the first argument.
+
+
+class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+    """Code that is only ever linked into a caller.
+
+    numba would optimise it and turn it into machine code, and then do both again in every caller
+    up the chain. That took a third of the time of a first fit.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _link_only(function: Callable[..., Any], forceinline: bool) -> Any:
+    target = registry.cpu_target
+
+    @cache
+    def compile_for(arguments: tuple[types.Type, ...]) -> Any:
+        flags = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.nrt, flags.error_model, flags.forceinline = False, "numpy", forceinline
+        contexts = target.typing_context, target.target_context
+        library = _LinkOnlyLibrary(contexts[1].codegen(), function.__qualname__)
+        return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
+
+    def typer(*arguments: types.Type) -> types.Type:
+        return compile_for(tuple(map(types.unliteral, arguments))).signature.return_type
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        compiled = compile_for(tuple(map(types.unliteral, signature.args)))
+        context.add_linking_libs([compiled.library])
+        return context.call_internal(builder, compiled.fndesc, compiled.signature, values)
+
+    typer.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    extending.type_callable(function)(lambda _: typer)
+    extending.lower_builtin(function, types.VarArg(types.Any))(lower)
+    return function
+
+
+subroutine = partial(_link_only, forceinline=False)
+inlined = partial(_link_only, forceinline=True)
