@@ -1,7 +1,8 @@
 """Packed bits: their layout, vector lanes, popcounts and transposes."""
 
 from sklearn_noisy._bits._compile import entry_point, inlined, subroutine
-from sklearn_noisy._bits._gf2 import bit, eliminate, first_equal_rows
+from sklearn_noisy._bits._duplicates import digest_rows, first_equal_rows
+from sklearn_noisy._bits._gf2 import bit, eliminate
 from sklearn_noisy._bits._lanes import (
     LANES,
     Words,
@@ -28,9 +29,9 @@ from sklearn_noisy._bits._packing import (
 from sklearn_noisy._bits._popcount import (
     HalfWords,
     aligned,
+    compare_panel,
     count_ones,
     count_overlaps,
-    compare_panel,
     count_panel,
     interleave,
 )

@@ -23,7 +23,7 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):
     """Code that is only ever linked into a caller.
 
     numba would optimise it and turn it into machine code, and then do both again in every caller
-    up the chain. That took a third of the time of a first fit.
+    up the chain. That took a quarter of the time of a first fit.
     """
 
     def _optimize_functions(self, module: Any) -> None:
@@ -36,15 +36,18 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-def _link_only(function: Callable[..., Any], forceinline: bool) -> Any:
-    target = registry.cpu_target
+def _link_only(
+    function: Callable[..., Any], forceinline: bool, in_python: Callable[..., Any] | None = None
+) -> Any:
+    """Let kernels call `function`. One that uses lanes may name its equivalent `in_python`."""
+    called = in_python or function
 
     @cache
     def compile_for(arguments: tuple[types.Type, ...]) -> Any:
         flags = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.nrt, flags.error_model, flags.forceinline = False, "numpy", forceinline
-        contexts = target.typing_context, target.target_context
+        contexts = registry.cpu_target.typing_context, registry.cpu_target.target_context
         library = _LinkOnlyLibrary(contexts[1].codegen(), function.__qualname__)
         return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
 
@@ -57,9 +60,9 @@ def _link_only(function: Callable[..., Any], forceinline: bool) -> Any:
         return context.call_internal(builder, compiled.fndesc, compiled.signature, values)
 
     typer.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
-    extending.type_callable(function)(lambda _: typer)
-    extending.lower_builtin(function, types.VarArg(types.Any))(lower)
-    return function
+    extending.type_callable(called)(lambda _: typer)
+    extending.lower_builtin(called, types.VarArg(types.Any))(lower)
+    return called
 
 
 subroutine = partial(_link_only, forceinline=False)

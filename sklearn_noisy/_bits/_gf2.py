@@ -4,7 +4,6 @@ import numpy as np
 
 from sklearn_noisy._bits._compile import entry_point, inlined
 from sklearn_noisy._bits._lanes import LANES, Words, load, store
-from sklearn_noisy._bits._random import scramble
 
 
 @inlined
@@ -46,30 +45,3 @@ def eliminate(matrix: Words, n_usable: int, order: Words, pivot_rows: Words, spe
         while earliest < n_usable and spent[earliest]:
             earliest += 1
     return n_pivots
-
-
-def first_equal_rows(words: Words) -> Words:
-    """Return for each row the index of the first row that equals it, or -1 if it is all zero."""
-    firsts = np.empty(len(words), np.int64)
-    _match_rows(words, np.full(1 << (2 * len(words)).bit_length(), -1), firsts)
-    return firsts
-
-
-@entry_point
-def _match_rows(words: Words, table: Words, firsts: Words) -> None:
-    for i in range(len(words)):
-        digest, union = 0, 0
-        for k in range(words.shape[1]):
-            digest += np.int64(scramble(words[i, k] + k * 0x61C8864680B583EB))  # type: ignore[assignment]
-            union |= words[i, k]
-        firsts[i] = -1
-        while union and firsts[i] < 0:
-            slot = digest & (len(table) - 1)
-            if table[slot] < 0:
-                table[slot] = i
-            difference = 0
-            for k in range(words.shape[1]):
-                difference |= words[i, k] ^ words[table[slot], k]
-            if difference == 0:
-                firsts[i] = table[slot]
-            digest += 1

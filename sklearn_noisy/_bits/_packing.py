@@ -9,6 +9,7 @@ from scipy import sparse
 
 from sklearn_noisy._jit import kernel
 
+FEW_BITS = 1 << 16  # Numpy handles so many in 0.1 ms, which is not worth compiling a kernel for.
 _TILE = 4096  # Columns packed together, so that their words stay in the cache.
 _SLAB = 1 << 18  # Cells that numpy compares at a time, for the same reason.
 
@@ -49,7 +50,7 @@ def unpack_sparse(packed: NDArray[np.uint64], n_rows: int) -> sparse.csr_array:
 def pack_matches(cells: NDArray[np.uint8], value: int) -> tuple[NDArray[np.uint64], bool]:
     """Pack ``cells == value``, and tell from the same pass whether every cell is 0 or 1."""
     n_rows, n_columns = cells.shape
-    if abs(cells.strides[0]) <= abs(cells.strides[1]) or n_columns == 1:
+    if abs(cells.strides[0]) <= abs(cells.strides[1]) or n_columns == 1 or cells.size <= FEW_BITS:
         return _pack_column_major(cells.T, value)
     # Always C-ordered and read-only, so that the kernel is compiled once.
     cells = np.ascontiguousarray(cells).view()

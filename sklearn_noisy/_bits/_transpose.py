@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from sklearn_noisy._bits._compile import entry_point
 from sklearn_noisy._bits._lanes import LANES, Words, load, padded, store
-from sklearn_noisy._bits._packing import count_words
+from sklearn_noisy._bits._packing import FEW_BITS, count_words, pack_columns, unpack_columns
 
 
 def new_tile() -> Words:
@@ -23,7 +23,11 @@ def take_rows(packed: NDArray, rows: Words) -> NDArray:
 def transpose(matrix: Words, picks: Words, n_columns: int) -> Words:
     """Pack the picked rows of a bit matrix by column. A pick of -1 gives a row of zeros."""
     out = padded((n_columns, count_words(len(picks))))
-    transpose_into(matrix, picks, out, new_tile())
+    if 0 < max(len(matrix), len(picks)) * n_columns <= FEW_BITS:
+        bits = unpack_columns(matrix.view(np.uint64), n_columns)[:, picks] & (picks >= 0)
+        out[:] = pack_columns(bits.T).view(np.int64)
+    else:
+        transpose_into(matrix, picks, out, new_tile())
     return out
 
 

@@ -2,6 +2,7 @@
 
 from sklearn_noisy.search.kernels._bit_matrix import BitMatrix
 from sklearn_noisy.search.kernels._bkw import Bkw, run_bkw
+from sklearn_noisy.search.kernels._direct import is_small, rank_directly
 from sklearn_noisy.search.kernels._draw import Rounds
 from sklearn_noisy.search.kernels._join import BLOCK_OVERHEAD
 from sklearn_noisy.search.kernels._rounds import (

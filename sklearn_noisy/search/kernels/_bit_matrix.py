@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits import Words, first_equal_rows, pack_mask, transpose
+from sklearn_noisy._bits import Words, digest_rows, first_equal_rows, pack_mask, transpose
 
 
 class BitMatrix:
@@ -42,13 +42,15 @@ class BitMatrix:
         words = packed.view(np.int64)
         words = np.bitwise_xor(words, -(words[:, word, None] >> place & 1), order="C")
         words &= pack_mask(self.used).view(np.int64)
-        firsts = first_equal_rows(words)
+        digests = digest_rows(words)
+        firsts = first_equal_rows(words, digests)
         is_first = firsts == np.arange(len(words))
         self.kept = np.flatnonzero(is_first)
         self.has_twin = np.zeros(len(words), bool)
         self.has_twin[firsts[~is_first & (firsts >= 0)]] = True
         self.has_constant = bool((firsts < 0).any())
         self._words = words if is_first.all() else words[is_first]
+        self._digests = digests[is_first]
 
     def on_rows(self, used: NDArray[np.bool_]) -> Self:
         """Return the matrix of these rows, on which other columns may be distinct."""
@@ -68,14 +70,11 @@ class BitMatrix:
         These are the three ways to split a column of three values, such as a genotype. Whatever is
         counted on the third follows from the counts on the first two.
         """
-        words = self._words
-        digests = words.sum(axis=1)  # Words that share no bit add up to their OR.
-        found = []
+        n_places, found = max(0, len(self.kept) - 2), []
         for roles in (0, 1, 2), (0, 2, 1), (1, 2, 0):
-            places = np.arange(len(words) - 2)[:, None] + roles
-            u, v, union = digests[places.T]
-            places = places[u + v == union]
-            u, v, union = words[places.T]
+            u, v, union = (self._digests[role : role + n_places] for role in roles)
+            places = np.flatnonzero(u + v == union)[:, None] + roles
+            u, v, union = self._words[places.T]
             found.append(places[~((u & v) | (u ^ v ^ union)).any(axis=1)])
         ternary = np.concatenate(found)
         ternary = ternary[np.argsort(ternary.min(axis=1))]

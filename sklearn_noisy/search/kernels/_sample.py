@@ -1,7 +1,7 @@
 """Bits with a target, laid out for the kernels."""
 
 import threading
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -159,7 +159,16 @@ def _count_weights(
     return counts // np.gcd.reduce(counts), n_effective
 
 
-@inlined
+def tally_values(columns: PackedColumns, values: Words) -> Words:
+    """Return the tally of each row of `values`, which are packed as the columns are."""
+    return np.bitwise_count(values.view(np.uint64)) @ columns.weights[: values.shape[-1]]
+
+
+def _tally_in_numpy(columns: PackedColumns, support: Words, size: int) -> int:
+    return int(tally_values(columns, np.bitwise_xor.reduce(columns.words[support[:size]])))
+
+
+@partial(inlined, in_python=_tally_in_numpy)
 def tally(columns: PackedColumns, support: Words, size: int) -> int:
     """Return the tally of the parity of ``support[:size]``."""
     n_words = columns.words.shape[1]

@@ -65,13 +65,14 @@ def log_p_value(margins: Margins, ones0: float, ones1: float, give_up: float) ->
     It is twice the smaller tail of Fisher's exact test. Once it is sure to exceed `give_up`,
     some other value above `give_up` may come back.
     """
-    return _log_tail(margins, ones0, ones1, give_up, np.inf)
+    return log_tail(margins, ones0, ones1, give_up, np.inf)
 
 
 @subroutine
-def _log_tail(
+def log_tail(
     margins: Margins, ones0: float, ones1: float, give_up: float, max_terms: float
 ) -> float:
+    """As `log_p_value`, but with the tail cut short after `max_terms` terms."""
     negatives, positives, scale = margins
     if ones1 * negatives < ones0 * positives:
         ones0, ones1 = negatives - ones0, positives - ones1
@@ -110,14 +111,13 @@ def chi_square_floor(margins: Margins, log_p: Any) -> Any:
 
 
 @inlined
-def stands_out(margins: Margins, tally: int, floor: float) -> bool:
-    """Tell whether the chi-square statistic of a tally exceeds `floor`."""
+def chi_square(margins: Margins, tally: Any) -> Any:
+    """Return the chi-square statistic of a tally or of an array; NaN for a constant parity."""
     negatives, positives, scale = margins
-    weight = negatives + positives
-    ones0, ones1 = float(tally & 0xFFFFFFFF), float(tally >> 32)
+    weight, ones0, ones1 = negatives + positives, tally & 0xFFFFFFFF, tally >> 32
     ones, covariance = ones0 + ones1, ones1 * negatives - ones0 * positives
-    unit = floor * negatives * positives / (weight * scale)
-    return covariance * covariance > ones * (weight - ones) * unit
+    variance = ones * (weight - ones) * negatives * positives
+    return covariance * covariance * weight * scale / variance
 
 
 def frontier(margins: Margins, log_p: float, max_error: float) -> Reals:
@@ -148,7 +148,7 @@ def _trace_frontier(
         while low < high:
             middle = np.ceil((low + high) / 2)
             # A tail that is cut short is too small, which can only widen the outline.
-            if _log_tail(margins, wrong0, positives - middle, log_p, 1000.0) <= log_p:
+            if log_tail(margins, wrong0, positives - middle, log_p, 1000.0) <= log_p:
                 low = middle
             else:
                 high = middle - 1

@@ -10,9 +10,9 @@ from sklearn_noisy.search.kernels._sample import PackedColumns, tally
 from sklearn_noisy.search.kernels._significance import (
     Margins,
     Reals,
+    chi_square,
     chi_square_floor,
-    log_p_value,
-    stands_out,
+    log_tail,
 )
 
 # Places in TopK.state
@@ -95,7 +95,7 @@ def must_pause(top_k: TopK) -> bool:
 def offer(columns: PackedColumns, top_k: TopK, size: int) -> None:
     """Judge the parity of ``top_k.candidate[:size]`` on all rows, and keep it if it is good."""
     counts = tally(columns, top_k.candidate, size)
-    if stands_out(columns.margins, counts, top_k.min_chi2[size]):
+    if chi_square(columns.margins, counts) > top_k.min_chi2[size]:
         judge(columns, top_k, size, counts)
 
 
@@ -143,7 +143,7 @@ def judge(columns: PackedColumns, top_k: TopK, size: int, counts: int) -> None:
 def _score(margins: Margins, counts: int, penalty: float, cutoff: float) -> float:
     """Return the score of a tally, or else some value above `cutoff`."""
     ones0, ones1 = float(counts & 0xFFFFFFFF), float(counts >> 32)
-    return penalty + log_p_value(margins, ones0, ones1, cutoff - penalty + 1e-6)
+    return penalty + log_tail(margins, ones0, ones1, cutoff - penalty + 1e-6, np.inf)
 
 
 @subroutine

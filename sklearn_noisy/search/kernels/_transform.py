@@ -4,7 +4,7 @@ import numpy as np
 
 from sklearn_noisy._bits import Words, entry_point, lowest_bit, popcount, walsh_hadamard
 from sklearn_noisy.search.kernels._sample import PackedColumns, Sample
-from sklearn_noisy.search.kernels._significance import stands_out
+from sklearn_noisy.search.kernels._significance import chi_square
 from sklearn_noisy.search.kernels._top_k import TopK, judge
 
 MAX_TRANSFORM_COLUMNS = 24
@@ -31,7 +31,10 @@ def scan_spectrum(
         size = popcount(members)
         # A coefficient is the weight where the parity is 0 less the weight where it is 1.
         counts = (spectrum[0] - spectrum[members]) >> 1
-        if size < len(top_k.min_chi2) and stands_out(columns.margins, counts, top_k.min_chi2[size]):
+        if (
+            size < len(top_k.min_chi2)
+            and chi_square(columns.margins, counts) > top_k.min_chi2[size]
+        ):
             for k in range(size):
                 top_k.candidate[k] = lowest_bit(members)
                 members &= members - 1

@@ -1,0 +1,28 @@
+"""Finding equal rows of a bit matrix."""
+
+import numpy as np
+
+from sklearn_noisy._bits._lanes import Words
+
+_GOLDEN = -0x61C8864680B583EB  # 2**64 over the golden ratio: odd, and its powers look random
+
+
+def digest_rows(words: Words) -> Words:
+    """Hash each row. The digests of two rows that share no bit add up to that of their OR."""
+    return np.einsum("ij,j", words, np.cumprod(np.full(words.shape[1], _GOLDEN)))
+
+
+def first_equal_rows(words: Words, digests: Words | None = None) -> Words:
+    """Return for each row the index of the first row that equals it, or -1 if it is all zero."""
+    digests = digest_rows(words) if digests is None else digests
+    firsts, ordered = np.arange(len(words)), np.sort(digests)
+    if (ordered[1:] == ordered[:-1]).any():
+        _, starts, group = np.unique(digests, return_index=True, return_inverse=True)
+        firsts = starts[group]
+        later = np.flatnonzero(firsts != np.arange(len(words)))
+        seen: dict[bytes, int] = {}
+        for i in later[(words[later] != words[firsts[later]]).any(axis=1)]:  # The hash collided.
+            firsts[i] = seen.setdefault(words[i].tobytes(), i)
+    suspects = np.flatnonzero(digests == 0)
+    firsts[suspects[~words[suspects].any(axis=1)]] = -1
+    return firsts
