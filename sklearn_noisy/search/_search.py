@@ -5,8 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy.search._report import Parity, SearchReport
-from sklearn_noisy.search.kernels import Goal, Reals, Sample, size_penalties
+from sklearn_noisy.search._report import ANY_ERROR, Parity, SearchReport
+from sklearn_noisy.search.kernels import (
+    Find,
+    Goal,
+    Reals,
+    Sample,
+    is_small,
+    rank_directly,
+    size_penalties,
+)
 from sklearn_noisy.search.planning import (
     Ledger,
     Planner,
@@ -26,6 +34,7 @@ from sklearn_noisy.search.running import (
     max_time_for,
 )
 
+_DIRECT_EFFORT = 5e5  # nominal nanoseconds, for a small table
 _HUNTS_AND_PROOF = 2  # A search that completes takes up to this many times what its proof does.
 
 
@@ -55,6 +64,8 @@ def search_parities(
     start, n_columns = clock.elapsed, sample.n_columns
     penalties = size_penalties(n_columns, min(settings.r or n_columns, n_columns))
     goal = _goal_for(settings, penalties)
+    if settings.algorithm == "auto" and is_small(sample, goal):
+        return _search_directly(sample, goal, settings.r, clock)
     costs = cost_model_for(sample, rng)
     ledger = Ledger(
         costs.table, penalties, min(goal.cutoff, goal.stop_score), settings.eta, settings.delta
@@ -76,13 +87,12 @@ def search_parities(
     finds, cut_short, unique = executor.finds, not state.has_enough, None
     if finds.best:
         executor.settle_form()
-        unique = _is_unique(
-            sample, finds.ranked[0].support, finds.forms(ledger.space), ledger, settings.r
-        )
-    parities = [
-        Parity(tuple(sample.kept[list(support)].tolist()), score) for score, support in finds.ranked
-    ]
-    return parities, SearchReport(
+        support, has_other_form = finds.ranked[0].support, None
+        if ledger.space is not None and ledger.space.null_basis is not None:
+            forms = finds.forms(ledger.space)
+            has_other_form = any(form != support and len(form) < len(penalties) for form in forms)
+        unique = _is_unique(sample, support, has_other_form, settings.r)
+    return _as_parities(sample, finds.ranked), SearchReport(
         complete=not ledger.open,
         ruled_out=ledger.ruled_out(),
         timed_out=meter.timed_out and cut_short,
@@ -94,6 +104,29 @@ def search_parities(
         rows=f"the {costs.table.n_rows} training rows",
         found=finds.best is not None,
     )
+
+
+def _search_directly(
+    sample: Sample, goal: Goal, r: int | None, clock: Clock
+) -> tuple[list[Parity], SearchReport]:
+    """Try every parity of a small table, with no plan and no compiled code."""
+    start, (finds, has_other_form) = clock.elapsed, rank_directly(sample, goal)
+    found = bool(finds) and finds[0].score <= goal.stop_score
+    return _as_parities(sample, finds), SearchReport(
+        complete=True,
+        ruled_out=dict.fromkeys(range(1, len(goal.penalties)), ANY_ERROR),
+        timed_out=False,
+        unique=_is_unique(sample, finds[0].support, has_other_form, r) if found else None,
+        methods={"scan": 1.0},
+        effort=_DIRECT_EFFORT,
+        seconds=clock.elapsed - start,
+        rows=f"the {len(sample.rows.order)} training rows",
+        found=found,
+    )
+
+
+def _as_parities(sample: Sample, finds: list[Find]) -> list[Parity]:
+    return [Parity(tuple(sample.kept[list(support)].tolist()), score) for score, support in finds]
 
 
 def _goal_for(settings: Settings, penalties: Reals) -> Goal:
@@ -115,23 +148,17 @@ def _max_time_needed(state: State, meter: Meter) -> float:
 
 
 def _is_unique(
-    sample: Sample,
-    support: tuple[int, ...],
-    forms: list[tuple[int, ...]],
-    ledger: Ledger,
-    r: int | None,
+    sample: Sample, support: tuple[int, ...], has_other_form: bool | None, r: int | None
 ) -> bool | None:
     """Tell whether no other formula of at most `r` bits has the same values on the rows.
 
     Any parity that is constant on them can be added: a column, a pair of twins, or a longer one.
     """
-    room, n_rows = (r or math.inf) - len(support), ledger.table.n_rows
+    room, n_rows = (r or math.inf) - len(support), len(sample.rows.order)
     if sample.has_twin[sample.kept[list(support)]].any():
         return False
     if (room >= 1 and sample.has_constant) or (room >= 2 and sample.has_twin.any()):
         return False
     if sample.n_columns >= n_rows and room >= n_rows:
         return False
-    if ledger.space is None or ledger.space.null_basis is None:
-        return None
-    return not any(form != support and len(form) <= (r or math.inf) for form in forms)
+    return None if has_other_form is None else not has_other_form

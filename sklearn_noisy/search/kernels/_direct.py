@@ -43,7 +43,7 @@ def rank_directly(sample: Sample, goal: Goal) -> tuple[list[Find], bool]:
     if not finds:
         return [], False
     best = np.bitwise_xor.reduce(columns.words[list(finds[0].support)])
-    return finds, sum((values == best).all(axis=1).sum() for values in by_size) > 1
+    return finds, sum(int((values == best).all(axis=1).sum()) for values in by_size) > 1
 
 
 def _list_values(words: Words, max_size: int) -> list[Words]:
