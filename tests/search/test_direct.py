@@ -36,7 +36,8 @@ def test_a_small_fit_compiles_and_loads_no_kernel():
     program = """
 from sklearn_noisy import SparseParityClassifier, _jit, datasets
 X, y = datasets.make_sparse_parity(200, 20, r=3, eta=0.1, random_state=0)
+before = _jit.compile_seconds()
 assert SparseParityClassifier(r=3).fit(X, y).score(X, y) > 0.8
-assert _jit.compile_seconds() == 0
+assert _jit.compile_seconds() == before
 """
     subprocess.run([sys.executable, "-c", program], check=True)

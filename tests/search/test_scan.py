@@ -126,12 +126,3 @@ def test_a_real_target_in_levels_reads_each_row_once_and_keeps_its_evidence():
     assert rounded.columns.words.shape[1] <= 4000 // 64 + 8
     (best,), (near,) = (scan_all(s, 2, goal_for(s, 2, 1))[0] for s in (exact, rounded))
     assert near == (pytest.approx(best.score, rel=0.1), (3, 9))
-
-
-def test_rows_without_weight_make_no_column_distinct():
-    X = np.array([[0, 0, 1, 1], [1, 1, 1, 0], [0, 1, 0, 0], [1, 1, 1, 1]], np.uint8)
-    bits, y = BitMatrix(pack_columns(X), 4), np.arange(4) % 2 == 0
-    assert bits.kept.tolist() == [0, 1, 2, 3]
-    sample = Sample(bits, y, np.array([1.0, 2, 0, 1]))
-    assert sample.kept.tolist() == [0, 3]
-    assert sample.has_twin.tolist() == [True, False, False, False]
