@@ -12,12 +12,19 @@ from sklearn_noisy.search.planning._bounds import hazard, list_screens
 from sklearn_noisy.search.planning._costs import N_PILOTS, CostModel
 from sklearn_noisy.search.planning._ledger import ERROR_LEVELS, Ledger, Table, mix
 from sklearn_noisy.search.planning._steps import Batches, Scan, Sizes, Step, Transform
-from sklearn_noisy.search.planning._tuning import NOTHING, BkwChoices, Tuned, shortlist, tune_join
+from sklearn_noisy.search.planning._tuning import (
+    MAX_JOIN_SIZE,
+    NOTHING,
+    BkwChoices,
+    Tuned,
+    shortlist,
+    tune_join,
+)
 
 ALGORITHMS = ("auto", "scan", "transform", "collisions", "elimination", "decoding", "bkw")
 IMPOSSIBLE = Step(Transform(), math.inf)
 
-_WORTH_PIVOTS = 4e6  # Quicker searches are not worth planning an elimination for.
+_WORTH_TUNING = 4e6  # Once a plan is this quick, looking for a better one costs more than it saves.
 _MIN_SIZE_FOR_PIVOTS = 4  # Listing the halves of shorter parities is quicker than eliminating.
 _WORTH_ROUTING = 1e6  # A quicker scan is not worth comparing with anything.
 _ONE_SIDED_RATES = 0.125, 0.875
@@ -36,6 +43,7 @@ class Planner:
             )
         self.costs, self.ledger, self.algorithm = costs, ledger, algorithm
         self._tuned: dict[tuple, Tuned] = {}
+        self._shortlists: dict[tuple, list[tuple[float, Rounds]]] = {}
 
     def allows(self, method: str) -> bool:
         return self.algorithm in ("auto", method)
@@ -72,41 +80,41 @@ class Planner:
 
     def tune(self, sizes: Sizes, positive_rate: float, error: float, heuristic: bool) -> Tuned:
         """Return the best rounds against one error, for rows drawn from class 1 at this rate."""
-        ledger, template = self.ledger, Rounds(sizes.high, positive_rate=positive_rate)
-        best = NOTHING
-        if self.allows("collisions") and sizes.low == sizes.high:
-            best = self._tune(sizes, template, error, heuristic, 0.0)
-        is_quick = best.rate * _WORTH_PIVOTS > (1 if heuristic else ledger.needed)
+        ledger, plain = self.ledger, Rounds(sizes.high, positive_rate=positive_rate)
+        templates = [plain] if sizes.low == sizes.high and sizes.high <= MAX_JOIN_SIZE else []
         is_short = sizes.high < _MIN_SIZE_FOR_PIVOTS and self.algorithm == "auto"
-        if is_quick or is_short or not (heuristic or ledger.pivots_count):
-            return best
-        if self.allows("decoding"):  # It is the same for all sizes, so it is tuned for the largest.
-            plan, largest = template._replace(size=0, decodes=True), Sizes(1, ledger.max_size)
-            best = max(best, self._tune(largest, plan, error, heuristic, best.rate), key=_rate)
-        if self.allows("elimination"):
-            plan = template._replace(n_pivots=1)
-            best = max(best, self._tune(sizes, plan, error, heuristic, best.rate), key=_rate)
+        if not is_short and (heuristic or ledger.pivots_count):
+            templates += plain._replace(size=0, decodes=True), plain._replace(n_pivots=1)
+        best, quick_enough = NOTHING, (1 if heuristic else ledger.needed) / _WORTH_TUNING
+        for template in templates:
+            if self.allows(template.method) and best.rate < quick_enough:
+                # Decoding is the same for all sizes, so it is tuned once for them all.
+                aim = Sizes(1, ledger.max_size) if template.decodes else sizes
+                for promise, start in self._starts(aim, template, error, heuristic):
+                    if best.rate < min(promise, quick_enough):
+                        tuned = self._tune_join(aim, start, error, heuristic)
+                        best = max(best, tuned, key=lambda tuned: tuned.rate)
         return best
 
-    def _tune(
-        self, sizes: Sizes, template: Rounds, error: float, heuristic: bool, to_beat: float
-    ) -> Tuned:
-        """Tune one method, unless it has no chance of a rate above `to_beat`."""
-        ledger, costs = self.ledger, self.costs
-        premises = ledger.premises(template.positive_rate, heuristic)
+    def _starts(
+        self, sizes: Sizes, template: Rounds, error: float, heuristic: bool
+    ) -> list[tuple[float, Rounds]]:
+        if template.method == "collisions":
+            return [(math.inf, template)]
+        ledger = self.ledger
         ranks = None if ledger.pivots_count or not ledger.space else ledger.space.rows_for_rank
-        known = len(ledger.biases) * (not heuristic), ranks is None, *costs.corrections.values()
-        key = sizes, template, error, heuristic, known
+        key = sizes, template, error, heuristic, ranks is None
+        if key not in self._shortlists:
+            premises = ledger.premises(template.positive_rate, heuristic)
+            self._shortlists[key] = shortlist(self.costs, premises, sizes, template, error, ranks)
+        return self._shortlists[key]
+
+    def _tune_join(self, sizes: Sizes, start: Rounds, error: float, heuristic: bool) -> Tuned:
+        n_biases = 0 if heuristic else len(self.ledger.biases)
+        key = sizes, start, error, n_biases, self.costs.corrections[start.method]
         if key not in self._tuned:
-            best, starts = NOTHING, [(math.inf, template)]
-            if template.method != "collisions":
-                starts = shortlist(costs, premises, sizes, template, error, ranks)
-            for promise, start in starts:
-                if promise > max(to_beat, best.rate):
-                    best = max(best, tune_join(costs, premises, sizes, start, error), key=_rate)
-            if best is NOTHING and starts and to_beat:  # It may do for sizes with less to beat.
-                return best
-            self._tuned[key] = best
+            premises = self.ledger.premises(start.positive_rate, heuristic)
+            self._tuned[key] = tune_join(self.costs, premises, sizes, start, error)
         return self._tuned[key]
 
     def route(self, sizes: Sizes) -> Step:
@@ -176,10 +184,6 @@ def cost_model_for(sample: Sample, rng: np.random.Generator) -> CostModel:
     n_rows, n_words = len(sample.rows.order), sample.columns.words.shape[1]
     table = Table(n_columns, n_rows, n_words, margins, sample.max_weights, sample.counted_fraction)
     return CostModel(table, pilot)
-
-
-def _rate(tuned: Tuned) -> float:
-    return tuned.rate
 
 
 def _divide_effort(rates: Reals, lacks: Reals) -> Reals:

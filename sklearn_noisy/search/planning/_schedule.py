@@ -21,7 +21,8 @@ _GROWTH = 3
 _FAR_BEYOND = 100  # times the budget
 _MIN_HUNT = 3e5  # Planning a smaller one would cost more than running it.
 _FINISHING_FACTOR = 6  # A size is finished once that costs at most this many hunts,
-_SCANNING_FACTOR = 24  # or this many if no proof beats a scan, which meets the parity as it goes.
+_SCANNING_FACTOR = 24  # or this many if no proof beats a scan, which meets the parity as it goes,
+_RANKING_FACTOR = 200  # or this many if it must rank insignificant parities, whatever hunts find.
 _WORTH_ROUTING = 5e6  # Before a find, smaller efforts only hunt: planning would cost as much.
 _STRONG_ERROR = 0.25  # A better parity than this is unlikely, so the proof starts at once.
 _IMPLAUSIBLE = 1e-5  # A first find must not be too noisy to be the parity that `eta` describes.
@@ -125,8 +126,16 @@ def _begin_sweep(state: State, last: Sweep) -> Sweep:
             sweep = sweep._replace(out_of_reach_since=last.out_of_reach_since or state.spent)
         elif state.best.error < _STRONG_ERROR:  # Pivots for long parities cover shorter ones too.
             return sweep._replace(effort=max(effort, sweep.ahead), waiting=order[::-1])
-    # A find in the likeliest size spares the planning of the others.
-    return sweep._replace(waiting=order[::-1]) if state.is_aimed else sweep
+    if state.is_aimed:  # A find in the likeliest size spares the planning of the others.
+        likeliest = _likeliest_size(state)
+        order = tuple(sorted(order, key=lambda sizes: (sizes.low > likeliest, -sizes.low)))
+    return sweep._replace(waiting=order)
+
+
+def _likeliest_size(state: State) -> int:
+    """Return the size that most parities have."""
+    ledger = state.planner.ledger
+    return min(ledger.max_size, (ledger.table.n_columns + 1) // 2)
 
 
 def _transform_pays(state: State, effort: float) -> bool:
@@ -138,10 +147,10 @@ def _transform_pays(state: State, effort: float) -> bool:
 
 def _take_turn(state: State, sweep: Sweep, sizes: Sizes) -> Step | None:
     """Finish these sizes if that is affordable, or else hunt in them."""
-    # Most parities have the largest size, so it gets most of the effort. The others' fractions
-    # shrink more slowly than their number grows, as a large `r` says little about the size.
+    # The likeliest size gets most of the effort. The others' fractions shrink more slowly than
+    # their number grows, as a large `r` says little about the size.
     fraction = 1.0
-    if sizes.high < state.planner.ledger.max_size:
+    if not sizes.low <= _likeliest_size(state) <= sizes.high:
         fraction = (1 / 8 if state.is_aimed else 1 / 4) / max(1, sweep.n_sizes - 1) ** 0.7
     effort = sweep.effort * fraction
     allowance = _FINISHING_FACTOR * (sweep.effort if sweep.routes else effort)
@@ -159,7 +168,7 @@ def _take_turn(state: State, sweep: Sweep, sizes: Sizes) -> Step | None:
     hunts_first = state.is_aimed and _hunting_is_quicker(state, sizes, route, hunted)
     if hunts_first and (hunt := _hunt(state, sizes, hunted)):
         return hunt
-    may_scan = route.cost <= min(_SCANNING_FACTOR * effort, state.left)
+    may_scan = effort >= _MIN_HUNT and route.cost <= min(_SCANNING_FACTOR * effort, state.left)
     if effort >= _WORTH_ROUTING or (may_scan and route.cost > allowance):
         route = state.planner.route(sizes)
         if bias_scan := _bias_scan(state, sizes, route, effort):
@@ -190,6 +199,9 @@ def _turn_after_find(
     if bias_scan := _bias_scan(state, sizes, route, allowance):
         return bias_scan
     if since is None or best is None:
+        if isinstance(route.work, Scan):
+            factor = _RANKING_FACTOR if planner.ledger.cutoff > 0 else _SCANNING_FACTOR
+            allowance = max(allowance, factor * sweep.effort)
         return route if route.cost <= allowance else _hunt(state, sizes, effort)
     # A long proof of what hunts have already covered gains nothing.
     small = _FOR_UNFINISHABLE * state.budget

@@ -10,33 +10,33 @@ class Timings(NamedTuple):
     guarantee does not depend on them. ``examples/benchmarks/fit_timings.py`` fits them anew.
     """
 
-    task: float = 1e5  # to set one up and to take in its finds
+    task: float = 50000.0  # to set one up and to take in its finds
     # Checking one candidate on all rows
-    check: float = 42.0
-    check_block: float = 1.5  # 16 words of rows
+    check: float = 80.0
+    check_block: float = 0.7  # 16 words of rows
     check_load: float = 0.7  # one column's part of those, from the cache
     # Scans, for 16 parities
-    scan_block: float = 2.8
-    scan_word: float = 0.41
-    scan_prefix: float = 10.0
+    scan_block: float = 2.7
+    scan_word: float = 0.4
+    scan_prefix: float = 13.0
     prefix_word: float = 0.03
     # The transform, which BKW ends with
-    spectrum_entry: float = 1.5
-    butterfly: float = 0.15
-    spectrum_row: float = 8.0
-    bkw_row: float = 12.0  # one row through one level
+    spectrum_entry: float = 0.5
+    butterfly: float = 0.2
+    spectrum_row: float = 2.2
+    bkw_row: float = 7.2  # one row through one level
     # Drawing the rows of a round
-    round: float = 600.0
-    drawn_row: float = 8.0
-    column: float = 2.4
-    pivot: float = 20.0
-    exchange: float = 0.8  # one word of 16 rows, for one pivot
-    survey_step: float = 1.2
+    round: float = 900.0
+    drawn_row: float = 12.0
+    column: float = 0.5
+    pivot: float = 10.0
+    exchange: float = 0.9  # one word of 16 rows, for one pivot
+    survey_step: float = 1.5
     # Joining halves
-    tail: float = 2.0
-    slice: float = 60.0
-    head: float = 4.3
-    bucket: float = 10.0
+    tail: float = 2.8
+    slice: float = 120.0
+    head: float = 3.9
+    bucket: float = 7.4
     sorted_half: float = 1.1
-    comparison: float = 0.8  # of one signature with 16
-    hit: float = 8.0
+    comparison: float = 0.55  # of one signature with 16
+    hit: float = 9.5

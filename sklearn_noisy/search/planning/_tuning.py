@@ -16,7 +16,7 @@ from sklearn_noisy.search.planning._steps import Sizes
 MAX_MEMORY = 5e8  # bytes a worker
 _MAX_JOIN_COST, _MAX_DRAW_COST = 1e8, 6e8  # They keep tasks short.
 _HOPELESS_RATE = 1e-18  # one find in thirty years
-_MAX_UNKNOWNS_SET = 8  # in a round with pivots
+MAX_JOIN_SIZE, _MAX_SIZE_AFTER_PIVOTS = 16, 8  # unknowns that are 1
 # The fractions of the columns that elimination may leave
 _REMAINING = np.array([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.13, 0.08, 0.04, 0.02, 0.01, 0.0])
 # With these, a round on uniform bits has too many pivots to guess less than once in 10**11.
@@ -110,7 +110,7 @@ def shortlist(
         rank = len(rows_for_rank) - 1
         n_pivots = n_pivots if template.decodes else np.minimum(n_pivots, rank)
         windows = rows_for_rank[np.minimum(n_pivots, rank)] + np.maximum(0, n_pivots - rank)
-    size = np.arange(min(_MAX_UNKNOWNS_SET, n if template.decodes else sizes.low) + 1)
+    size = np.arange(min(_MAX_SIZE_AFTER_PIVOTS, n if template.decodes else sizes.low) + 1)
     plans = template._replace(
         size=size,
         n_pivots=n_pivots,

@@ -74,10 +74,11 @@ class Executor:
                 self._survey()
 
     def settle_form(self) -> None:
-        """Look for dependent columns if that is cheap, and shorten the best parity by them."""
+        """Shorten a significant best parity by dependent columns, if they are cheap to find."""
         n_rows, n_columns = self.costs.table.n_rows, self.sample.n_columns
         is_cheap = self.costs.survey() < _CHEAP_SURVEY + self.meter.spent / 10
-        if not self.ledger.space and is_cheap and rows_to_survey(n_rows, n_columns) > n_columns:
+        can_tell = rows_to_survey(n_rows, n_columns) > n_columns
+        if not self.ledger.space and is_cheap and can_tell and self.finds.ranked[0].score < 0:
             self._survey()
         if self.finds.forms(self.ledger.space)[0] != self.finds.ranked[0].support:
             self._keep(self.finds.neighbours(self.ledger.space))
