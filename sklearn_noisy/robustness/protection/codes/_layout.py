@@ -1,0 +1,116 @@
+"""How a row's stored bits are protected, and the coder for that."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_noisy._bits import count_words
+from sklearn_noisy.robustness.protection.codes._bch import BCHCode
+from sklearn_noisy.robustness.protection.codes._planes import to_planes, to_rows, vote
+
+# Steps of this fraction of a circle stay further apart than any others.
+_GOLDEN = (3 - math.sqrt(5)) / 2
+
+
+class Block(NamedTuple):
+    """Stored bits that share one BCH code, which corrects up to ``strength`` flips."""
+
+    bits: np.ndarray
+    strength: int
+
+    @property
+    def code(self) -> BCHCode:
+        return BCHCode(len(self.bits), self.strength)
+
+    def encode(self, bits: Any) -> np.ndarray:
+        """The block's codewords, a byte a bit, for dense or sparse rows of all stored bits."""
+        code, data = self.code, bits[:, self.bits]
+        words = code.pack(data.toarray() if sparse.issparse(data) else data)
+        return code.unpack(code.add_checks(words))
+
+    def check_rates(self, rates: np.ndarray) -> np.ndarray:
+        """The flip rates of the check bits, which are the highest among the block's own bits."""
+        return rates[:, self.bits].max(axis=1, keepdims=True).repeat(self.code.n_checks, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The copies of each stored bit in turn, then the check bits of each block.
+
+    Number i of that sequence is written at the position ``i * stride % row_bits``.
+    """
+
+    copies: np.ndarray
+    blocks: tuple[Block, ...] = ()
+    stride: int = 1
+
+    @cached_property
+    def n_checks(self) -> int:
+        return sum(block.code.n_checks for block in self.blocks)
+
+    @cached_property
+    def row_bits(self) -> int:
+        return int(self.copies.sum()) + self.n_checks
+
+    @property
+    def extra_bits(self) -> int:
+        return self.row_bits - len(self.copies)
+
+    def spreading_stride(self) -> int:
+        """The stride that spreads the copies of each bit evenly across the row."""
+        stride = max(round(_GOLDEN * self.row_bits), 1)
+        while math.gcd(stride, self.row_bits) > 1:
+            stride += 1
+        return stride
+
+    def coded_rates(self, rates: np.ndarray) -> np.ndarray:
+        """Flip rates by position, from those by stored bit."""
+        checks = [block.check_rates(rates) for block in self.blocks]
+        return np.hstack([rates, *checks])[:, self._sources]
+
+    def encode(self, planes: np.ndarray, n_rows: int) -> np.ndarray:
+        """The planes of the stored bits to packed coded rows."""
+        parts = [planes]
+        for block in self.blocks:
+            code = block.code
+            words = code.add_checks(_gather_words(planes, block.bits, n_rows, code))
+            parts.append(to_planes(words[:, count_words(code.n_data) :], np.arange(code.n_checks)))
+        shape = n_rows, -(-self.row_bits // 8)
+        return to_rows(np.concatenate(parts), self._sources, np.arange(self.row_bits), shape)
+
+    def decode(self, octets: np.ndarray) -> np.ndarray:
+        """Packed coded rows to the planes of the stored bits."""
+        planes = vote(to_planes(octets, self._positions), self._counts)
+        first_check = len(self.copies)
+        for block in self.blocks:
+            code = block.code
+            picks = np.append(block.bits, first_check + np.arange(code.n_checks))
+            words = code.correct(_gather_words(planes, picks, len(octets), code))
+            planes[block.bits] = to_planes(words, code.offset + np.arange(code.n_data))
+            first_check += code.n_checks
+        return planes[: len(self.copies)]
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        """The copies of each stored bit, and the one copy of each check bit."""
+        return np.append(self.copies, np.ones(self.n_checks, np.int64))
+
+    @cached_property
+    def _positions(self) -> np.ndarray:
+        return np.arange(self.row_bits) * self.stride % self.row_bits
+
+    @cached_property
+    def _sources(self) -> np.ndarray:
+        """The stored bit or check bit that each position holds."""
+        sources = np.empty(self.row_bits, np.int64)
+        sources[self._positions] = np.arange(len(self._counts)).repeat(self._counts)
+        return sources
+
+
+def _gather_words(planes: np.ndarray, picks: np.ndarray, n_rows: int, code: BCHCode) -> np.ndarray:
+    places = code.offset + np.arange(len(picks))
+    return to_rows(planes, picks, places, (n_rows, 8 * code.n_words)).view(np.int64)
