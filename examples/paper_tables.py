@@ -40,7 +40,9 @@ def table_1():
 
 def table_2(title, model, X, eps):
     def allocate(budget):
-        return RedundancyAllocator(FrozenEstimator(model), eps=eps, budget=budget).fit(X)
+        # The paper plans for the very rows on which it measures.
+        options = {"eps": eps, "budget": budget, "smoothing": 0}
+        return RedundancyAllocator(FrozenEstimator(model), **options).fit(X)
 
     n_bits = len(allocate(0).copies_)
     print(f"\nTable 2, {title}: eps={eps}, {n_bits} stored bits, budget {2 * n_bits} R")

@@ -1,4 +1,4 @@
-"""The noise loss against the storage spent on copies."""
+"""The noise loss against the storage spent on protection."""
 
 from numbers import Integral
 from typing import Any, Self
@@ -10,9 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_noisy.plotting._drawing import axes_for, scale_for
 from sklearn_noisy.robustness import RedundancyAllocator
 
+# At low rates a BCH block goes so far below a plan of copies that it would flatten that curve.
+_LOWEST_SHOWN = 1e-3
+
 
 class BudgetDisplay:
-    """The expected noise loss against the budget, as planned and with the budget spread evenly.
+    """The expected noise loss against the budget, as planned and for the two baselines.
 
     Make one with :meth:`from_estimator`.
 
@@ -26,6 +29,8 @@ class BudgetDisplay:
         The budgets that were spread evenly.
     uniform_losses : ndarray of shape (n_points,)
         The loss at each of those.
+    bch_losses : ndarray of shape (n_points,), default=None
+        The loss at each of those with one BCH block over the row.
 
     Attributes
     ----------
@@ -33,6 +38,8 @@ class BudgetDisplay:
         The planned loss.
     uniform_line_ : matplotlib Line2D
         The loss under even protection.
+    bch_line_ : matplotlib Line2D or None
+        The loss with one BCH block.
     ax_ : matplotlib Axes
         The axes of the plot.
     figure_ : matplotlib Figure
@@ -44,8 +51,8 @@ class BudgetDisplay:
     >>> from sklearn_noisy.plotting import BudgetDisplay
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 1, 1]
     >>> display = BudgetDisplay.from_estimator(RedundancyAllocator(eps=0.1).fit(X, y), X)
-    >>> display.losses, display.uniform_losses
-    (array([0.1    , 0.028  , 0.00856]), array([0.1  , 0.028, 0.028]))
+    >>> display.losses.round(2), display.uniform_losses.round(2)
+    (array([0.1 , 0.03, 0.01]), array([0.1 , 0.03, 0.03]))
     """
 
     def __init__(
@@ -54,17 +61,19 @@ class BudgetDisplay:
         losses: np.ndarray,
         uniform_budgets: np.ndarray,
         uniform_losses: np.ndarray,
+        bch_losses: np.ndarray | None = None,
     ) -> None:
         self.budgets = budgets
         self.losses = losses
         self.uniform_budgets = uniform_budgets
         self.uniform_losses = uniform_losses
+        self.bch_losses = bch_losses
 
     @classmethod
     def from_estimator(
         cls, estimator: RedundancyAllocator, X: Any, *, n_points: int = 13, ax: Any = None
     ) -> Self:
-        """Plot an allocator's loss curve, and compute the uniform one beside it.
+        """Plot an allocator's loss curve, and compute those of the baselines beside it.
 
         Parameters
         ----------
@@ -73,7 +82,7 @@ class BudgetDisplay:
         X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
             The rows that it was fitted on, to which its own curve belongs.
         n_points : int, default=13
-            The most budgets at which to compute the uniform loss.
+            The most budgets at which to compute the baselines.
         ax : matplotlib Axes, default=None
             Where to draw. By default, a new figure.
 
@@ -88,11 +97,14 @@ class BudgetDisplay:
         check_scalar(n_points, "n_points", Integral, min_val=2)
         budgets = estimator.budgets_
         some = budgets[np.unique(np.linspace(0, len(budgets) - 1, n_points, dtype=int))]
-        uniform_losses = estimator.uniform_loss_curve(X, some)
-        return cls(budgets, estimator.loss_curve_, some, uniform_losses).plot(ax)
+        uniform, bch = (
+            estimator.uniform_loss_curve(X, some, code=code, smoothed=True)
+            for code in ("repetition", "bch")
+        )
+        return cls(budgets, estimator.loss_curve_, some, uniform, bch).plot(ax)
 
     def plot(self, ax: Any = None, **line_kw: Any) -> Self:
-        """Draw both curves. The loss axis is logarithmic unless it has to show a zero.
+        """Draw the curves. The loss axis is logarithmic unless it has to show a zero.
 
         Parameters
         ----------
@@ -114,6 +126,13 @@ class BudgetDisplay:
         (self.line_,) = ax.plot(self.budgets, self.losses, **style)
         ax.set(xlabel="Budget (extra bits a row)", ylabel="Expected noise loss")
         ax.set_yscale(scale_for(ax.dataLim.intervaly))
+        self.bch_line_ = None
+        if self.bch_losses is not None:
+            (self.bch_line_,) = ax.plot(
+                self.uniform_budgets, self.bch_losses, ".:", color="gray", label="One BCH block"
+            )
+            if self.bch_losses.min() < (lowest := _LOWEST_SHOWN * self.losses.min()):
+                ax.set_ylim(lowest, 2 * max(self.losses.max(), self.bch_losses.max()))
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
         ax.legend()
         self.ax_, self.figure_ = ax, ax.figure

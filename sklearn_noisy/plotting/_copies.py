@@ -1,5 +1,6 @@
-"""Where a repetition plan puts its copies."""
+"""Where a plan puts its copies and its blocks."""
 
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,8 @@ class CopiesDisplay:
         The copies of each feature's bits, high bit first, padded with zeros.
     feature_names : ndarray of shape (n_features,)
         The names of the features.
+    blocks : ndarray of shape (n_features, most_bits), default=None
+        The letter of each bit's BCH block, or "". A bit in a block is hatched and shows it.
 
     Attributes
     ----------
@@ -46,9 +49,12 @@ class CopiesDisplay:
            [1]])
     """
 
-    def __init__(self, copies: np.ndarray, feature_names: np.ndarray) -> None:
+    def __init__(
+        self, copies: np.ndarray, feature_names: np.ndarray, blocks: np.ndarray | None = None
+    ) -> None:
         self.copies = copies
         self.feature_names = feature_names
+        self.blocks = blocks
 
     @classmethod
     def from_estimator(
@@ -95,13 +101,13 @@ class CopiesDisplay:
         """
         widths = plan.levels.widths
         is_stored = np.arange(widths.max()) < widths[:, None]
-        copies = np.zeros(is_stored.shape, int)
-        copies[is_stored] = plan.copies
+        copies, blocks = np.zeros(is_stored.shape, int), np.full(is_stored.shape, "", object)
+        copies[is_stored], blocks[is_stored] = plan.copies, plan.bit_blocks
         names = plan.feature_names or [f"x{column}" for column in range(len(widths))]
-        return cls(copies, np.array(names, dtype=object)).plot(ax, top=top)
+        return cls(copies, np.array(names, dtype=object), blocks).plot(ax, top=top)
 
     def plot(self, ax: Any = None, *, top: int | None = 20, **bar_kw: Any) -> Self:
-        """Draw the bars, starting with the feature that gets the most extra copies.
+        """Draw the bars, starting with the feature that gets the most protection.
 
         Parameters
         ----------
@@ -117,7 +123,8 @@ class CopiesDisplay:
         display : CopiesDisplay
             This display.
         """
-        shown = largest(np.maximum(self.copies - 1, 0).sum(axis=1), top)
+        blocks = np.full(self.copies.shape, "") if self.blocks is None else self.blocks
+        shown = largest((np.maximum(self.copies - 1, 0) + (blocks != "")).sum(axis=1), top)
         ax = axes_for_rows(ax, [shorten(self.feature_names[feature]) for feature in shown])
         from matplotlib import colormaps
 
@@ -130,9 +137,18 @@ class CopiesDisplay:
             rows = np.flatnonzero(copies[:, bit])
             counts, style = copies[rows, bit], {"facecolor": color, **shape, **bar_kw}
             self.bars_.append(ax.barh(rows, counts, left=ends[rows, bit] - counts, **style))
+            letters = blocks[shown[rows], bit]
+            for bar in compress(self.bars_[-1], letters):
+                bar.set_hatch("///")
             if is_roomy:
-                numbers = [str(n) if n > len(str(n)) * ends.max() / 60 else "" for n in counts]
-                ax.bar_label(self.bars_[-1], numbers, label_type="center", fontsize="x-small")
+                marks = [letter or str(n) for letter, n in zip(letters, counts, strict=True)]
+                fits = counts > np.array([*map(len, marks)]) * ends.max() / 60
+                ax.bar_label(
+                    self.bars_[-1],
+                    np.where(fits, marks, "").tolist(),
+                    label_type="center",
+                    fontsize="x-small",
+                )
         ax.set_xlabel("Copies" if len(colors) == 1 else "Copies of each bit, high bit first")
         ax.set_ylabel(count_shown(len(shown), len(self.copies)))
         ax.locator_params(axis="x", integer=True)

@@ -1,11 +1,11 @@
-"""The transformer that plans, writes and reads repeated bits."""
+"""The transformer that plans, writes and reads protected bits."""
 
+from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -13,35 +13,33 @@ from tqdm.auto import tqdm
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions, check_feature_names_in, fit_context
 from sklearn_noisy._tables import as_frame_like, check_column_order, is_frame, sparse_like
-from sklearn_noisy.encoding.formats import (
-    check_bits,
-    read_cells,
-    saturate,
-)
+from sklearn_noisy.encoding.formats import check_bits, read_cells, saturate
 from sklearn_noisy.robustness._base import StoredInputEstimator
-from sklearn_noisy.robustness._problem import Problem
-from sklearn_noisy.robustness._rates import residual_rate, storage_rates
-from sklearn_noisy.robustness.protection._allocation import MAX_PAIRS_A_BIT, Search, spread_evenly
+from sklearn_noisy.robustness._problem import Problem, draw_seed
+from sklearn_noisy.robustness.protection._columns import from_columns, name_columns, to_columns
+from sklearn_noisy.robustness.protection._comparison import Comparison
 from sklearn_noisy.robustness.protection._plan import MAX_ROW_BITS, RepetitionPlan
+from sklearn_noisy.robustness.protection.planning import (
+    AUTO,
+    CODES,
+    FINE_WIDTH,
+    MAX_PAIRS_A_BIT,
+    REPETITION,
+    Planner,
+    Study,
+    finest_widths,
+)
 
-# The most cells that `transform` writes out, at a byte each.
-MAX_TRANSFORM_CELLS = 2**32
-
-
-class Comparison(NamedTuple):
-    """The expected noise loss with one copy of each bit, with even protection, and as planned."""
-
-    unprotected: float
-    uniform: float
-    optimised: float
+# About how often a plan for exactly the given rows evaluates their loss.
+_N_EXACT_QUERIES = 100
 
 
 class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
-    """Decide how many copies of each stored bit to keep, so that a model's output changes least.
+    """Decide how to protect each stored bit, so that a model's output on new rows changes least.
 
-    A bit is read back as the majority of its copies. Pairs of copies go where they lower the
-    expected noise loss most, and are then exchanged between bits while that helps. The plan never
-    exceeds the budget, and is never worse than spreading it evenly.
+    A bit can be kept in several copies and read as their majority, or share the check bits of a
+    BCH block with others. The plan never exceeds the budget. Unless it is limited to BCH blocks,
+    it is never worse than spreading copies evenly.
 
     Parameters
     ----------
@@ -51,23 +49,38 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
     eps : float, array-like or FlipRates, default=0.05
         The chance, in [0, 0.5], that each copy flips: one rate, one for each feature or stored
         bit, or one of those for each direction.
-    budget : int, default=None
-        The extra bits a row. They are spent in pairs, so an odd one is left over. By default,
-        twice the stored bits: as much as three copies of everything would take.
+    budget : int or float, default=None
+        The extra bits a row, or as a float their ratio to the stored bits, such as 0.125. By
+        default 2.0, which is what three copies of everything take. Copies come in pairs, so with
+        them an odd bit is left over.
     target_loss : float, default=None
         Instead, find the smallest budget that brings the loss down to this. A `budget` is then
         an upper limit.
+    total_bits : int, default=None
+        Instead, fit the row into this many bits, and also choose the widths of the columns. All
+        losses then count rounding and flips together.
+    code : {"repetition", "bch", "auto"}, default="repetition"
+        Protect bits by copies, by BCH blocks of different strengths, or by the best mixture.
+        Blocks are far stronger at flip rates of 0.01 and below, but need a larger decoder.
+    smoothing : "auto" or float, default="auto"
+        Plan for new rows, which are pieced together from neighbours among the given ones. A number
+        scales how many neighbours take part, and "auto" is 1. With 0, plan for exactly the given
+        rows: that plan can be far worse on any others.
+    interleave : bool, default=True
+        Spread the copies of each bit across the packed row, so that a burst of flips hits only
+        one. With False they are neighbours, as in version 1 of the plan format.
     loss : {"auto", "change", "absolute", "squared"}, default="auto"
         By default, the chance that the class changes, or the absolute change of a regressor.
     n_bits : int or "auto", default="auto"
-        The most bits that one numeric column is stored in.
-    storage : FixedPointEncoder, default=None
-        How the columns are stored, if not as ``FixedPointEncoder(n_bits)`` would. A fitted
+        The most bits that one numeric column is stored in. By default 8, and more for a column
+        whose rounding the model would notice.
+    storage : FixedPointEncoder, NativeEncoder or str, default=None
+        How the columns are stored, such as ``"native"`` for the bits of their own types. A fitted
         encoder is used as it is, also by clones. A frozen model that has learned one brings it.
     random_state : int, RandomState instance or None, default=0
-        The seed for losses that have to be sampled.
+        The seed for the new rows, and for losses that are simulated.
     verbose : bool or "auto", default="auto"
-        Show a progress bar. ``"auto"`` shows one on a terminal, after two seconds.
+        Show progress. ``"auto"`` shows it on a terminal, after two seconds.
 
     Attributes
     ----------
@@ -76,19 +89,22 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
     plan_ : RepetitionPlan
         All that encoding and decoding need, without the model.
     budget_ : int
-        The budget, as given or as found for `target_loss`.
+        The extra bits a row: as given, as found for `target_loss`, or as left of `total_bits`.
     loss_, uniform_loss_, unprotected_loss_ : float
-        The loss on the training rows as planned, with the budget spread evenly, and without it.
-    budgets_, loss_curve_ : ndarray of shape (budget_ // 2 + 1,)
-        The budgets 0, 2, 4 and so on, and the loss that the greedy steps reach within each. The
-        last is `loss_`. On a large problem the others are interpolated, to about 1%.
-    matching_budget_ : int
-        The smallest budget on that curve that does as well as `uniform_loss_`.
+        The loss expected on new rows as planned, with the budget spread evenly as copies, and
+        without protection.
+    auto_loss_ : float
+        The loss that ``code="auto"`` reaches with the same budget and storage.
     rounding_loss_ : float
-        The loss between the outputs on the training rows as given and as stored, with no flips.
+        The loss between the model's outputs on the training rows as given and as stored.
+    budgets_, loss_curve_ : ndarray of shape (n_budgets,)
+        The budgets from 0 to `budget_`, in steps of 2 for copies alone and otherwise of 1, and an
+        estimate of the loss that a plan reaches within each. The last is `loss_`.
+    matching_budget_ : int
+        The smallest budget on that curve that does as well as `uniform_loss_`, or else `budget_`.
     estimator_ : estimator
         The fitted model.
-    storage_ : FixedPointEncoder
+    storage_ : FixedPointEncoder or NativeEncoder
         How the columns are stored.
     n_features_in_ : int
         The number of columns seen at fit.
@@ -102,8 +118,8 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
     >>> allocator = RedundancyAllocator(eps=0.1).fit(X, y)
     >>> allocator.copies_
     array([5, 1])
-    >>> print(f"{allocator.uniform_loss_:.5f} {allocator.loss_:.5f}")
-    0.02800 0.00856
+    >>> print(f"{allocator.uniform_loss_:.2f} {allocator.loss_:.2f}")
+    0.03 0.01
     >>> allocator.transform([[1, 0]])
     array([[1, 1, 1, 1, 1, 0]], dtype=uint8)
     >>> allocator.inverse_transform([[0, 1, 1, 0, 1, 0]])
@@ -112,8 +128,12 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
 
     _parameter_constraints: ClassVar[dict] = {
         **StoredInputEstimator._parameter_constraints,
-        "budget": [Interval(Integral, 0, None, closed="left"), None],
+        "budget": [Interval(Real, 0, None, closed="left"), None],
         "target_loss": [Interval(Real, 0, None, closed="left"), None],
+        "total_bits": [Interval(Integral, 1, MAX_ROW_BITS, closed="both"), None],
+        "code": [StrOptions(set(CODES))],
+        "smoothing": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"})],
+        "interleave": ["boolean"],
         "verbose": ["verbose", StrOptions({"auto"})],
     }
 
@@ -122,8 +142,12 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         estimator: Any = None,
         *,
         eps: Any = 0.05,
-        budget: int | None = None,
+        budget: int | float | None = None,
         target_loss: float | None = None,
+        total_bits: int | None = None,
+        code: str = "repetition",
+        smoothing: float | str = "auto",
+        interleave: bool = True,
         loss: str = "auto",
         n_bits: int | str = "auto",
         storage: Any = None,
@@ -134,6 +158,10 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         self.eps = eps
         self.budget = budget
         self.target_loss = target_loss
+        self.total_bits = total_bits
+        self.code = code
+        self.smoothing = smoothing
+        self.interleave = interleave
         self.loss = loss
         self.n_bits = n_bits
         self.storage = storage
@@ -142,12 +170,12 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit the model and the storage, and plan the copies for rows like these.
+        """Fit the model and the storage, and plan the protection for rows like these.
 
         Parameters
         ----------
         X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
-            Bits or numbers, none missing.
+            Rows as the model takes them.
         y : array-like of shape (n_samples,), default=None
             The targets. A frozen model needs none.
 
@@ -156,26 +184,23 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         self : RedundancyAllocator
             The fitted allocator.
         """
+        if self.total_bits is not None and (self.budget, self.target_loss) != (None, None):
+            raise ValueError("total_bits sets the budget, so budget and target_loss must be None.")
         X = self._check_rows(X, reset=True)
-        rates = self._fit_model_and_storage(X, y)
-        budget = self._check_budget(self.budget, rates.shape[1])
-        problem = self._problem(X)
-        pairs, curve = self._search(problem, rates, budget // 2)
-        self.budget_ = budget if self.target_loss is None else 2 * int(pairs.sum())
-
-        # The search steers by rough losses. Accurate ones decide, and a tie goes to fewer copies.
-        even = spread_evenly(self.budget_ // 2, len(pairs))
-        losses = _compare(problem, rates, even, pairs)
-        self.unprotected_loss_, self.uniform_loss_, self.loss_ = *losses[:2], min(losses)
-        plans = zip(losses, (0 * pairs, even, pairs), strict=True)
-        self.copies_ = 1 + 2 * min(plans, key=lambda plan: (plan[0], plan[1].sum()))[1]
-        self._set_curve(curve)
-        names = getattr(self, "feature_names_in_", None)
-        self.plan_ = RepetitionPlan(self.storage_.levels_, self.copies_, names)
+        self._fit_model_and_storage(X, y)
+        self._seed, is_auto = draw_seed(self.random_state), self.verbose == "auto"
+        with tqdm(
+            desc="Planning",
+            unit=" losses",
+            delay=2 * is_auto,
+            disable=None if is_auto else not self.verbose,
+        ) as bar:
+            choose = self._choose_budget if self.total_bits is None else self._choose_widths
+            self._set_plan(choose(X, bar.update))
         return self
 
     def transform(self, X: Any) -> Any:
-        """Write each stored bit as often as planned, one column a copy.
+        """Write one column for each copy of each stored bit, and then for each check bit.
 
         Values outside the stored range take the nearest end of it, with a warning. For packed
         bytes, use ``plan_.encode``.
@@ -187,27 +212,19 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
 
         Returns
         -------
-        coded : {ndarray, CSR matrix} of shape (n_samples, copies_.sum())
+        coded : {ndarray, CSR matrix} of shape (n_samples, plan_.row_bits)
             Zeros and ones as uint8, sparse if `X` is.
         """
-        bits = saturate(self.storage_.levels_, read_cells(self._check_rows(X, reset=False)))
-        is_sparse = sparse.issparse(bits)
-        n_cells = self.copies_[bits.indices].sum() if is_sparse else len(bits) * self.copies_.sum()
-        if n_cells > MAX_TRANSFORM_CELLS:
-            raise ValueError(
-                f"The copies would fill {n_cells} cells, and the limit is {MAX_TRANSFORM_CELLS}. "
-                "Pass fewer rows, or use plan_.encode, which packs them into bytes."
-            )
-        if is_sparse:
-            return sparse_like(X, sparse.csr_array(bits @ self._copy_matrix(np.uint8)))
-        return bits.repeat(self.copies_, axis=1)
+        cells = read_cells(self._check_rows(X, reset=False))
+        bits = saturate(self.storage_.levels_, cells, self.plan_.feature_names)
+        return sparse_like(X, to_columns(self._layout, bits))
 
     def inverse_transform(self, X: Any) -> Any:
-        """Read each bit as the majority of its copies, and the bits as the original columns.
+        """Correct what flips can be corrected, and read the bits as the original columns.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, data frame} of shape (n_samples, copies_.sum())
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, plan_.row_bits)
             Zeros and ones, as from :meth:`transform`, perhaps with flips.
 
         Returns
@@ -216,19 +233,16 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
             A data frame with the original column names, if `X` is a data frame.
         """
         check_is_fitted(self)
-        coded = check_bits(X, int(self.copies_.sum()))
+        coded = check_bits(X, self.plan_.row_bits)
         if is_frame(X):
             check_column_order(X, self.get_feature_names_out())
-        if sparse.issparse(coded):
-            votes = sparse.csr_array(coded @ self._copy_matrix(np.int32).T)
-            votes.data = (votes.data > self.copies_[votes.indices] // 2).astype(np.uint8)
-            votes.eliminate_zeros()
-            return sparse_like(X, self.storage_.levels_.from_bits(votes))
-        values = self.plan_.decode(np.packbits(coded, axis=1))
-        return as_frame_like(X, values, check_feature_names_in(self)) if is_frame(X) else values
+        values = self.storage_.levels_.from_bits(from_columns(self._layout, coded))
+        if is_frame(X):
+            return as_frame_like(X, values, check_feature_names_in(self))
+        return sparse_like(X, values)
 
     def compare(self, X: Any) -> Comparison:
-        """The loss on other rows, such as held-out ones: unprotected, even and as planned.
+        """The loss on exactly these rows, such as held-out ones, beside the baselines.
 
         Parameters
         ----------
@@ -238,14 +252,16 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         Returns
         -------
         losses : named tuple
-            The floats ``unprotected``, ``uniform`` and ``optimised``.
+            The floats ``unprotected``, ``uniform`` (the budget spread evenly as copies) and
+            ``optimised``. Its attribute ``bch`` is the loss with one BCH block over the row.
         """
-        problem = self._problem(self._check_rows(X, reset=False))
-        even = spread_evenly(self.budget_ // 2, len(self.copies_))
-        rates = storage_rates(self.eps, self.storage_)
-        return _compare(problem, rates, even, self.copies_ // 2)
+        planner, budget = self._planner_for(X), self.budget_
+        layouts = planner.even(0), planner.even(budget), self._layout, planner.one_block(budget)
+        return Comparison(*map(planner.measure, layouts))
 
-    def uniform_loss_curve(self, X: Any, budgets: ArrayLike) -> np.ndarray:
+    def uniform_loss_curve(
+        self, X: Any, budgets: ArrayLike, *, code: str = "repetition", smoothed: bool = False
+    ) -> np.ndarray:
         """The loss when each of some budgets is spread evenly, to set beside `loss_curve_`.
 
         Parameters
@@ -254,23 +270,27 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
             Clean rows.
         budgets : array-like of int
             Extra bits a row.
+        code : {"repetition", "bch"}, default="repetition"
+            Spend them on copies, any remainder going to the highest bits, or on one BCH block.
+        smoothed : bool, default=False
+            Give the loss on new rows like these, as `loss_curve_` does, not on exactly these.
 
         Returns
         -------
         losses : ndarray of shape (len(budgets),)
             One loss a budget.
         """
-        problem = self._problem(self._check_rows(X, reset=False))
-        rates = storage_rates(self.eps, self.storage_)
+        if code not in set(CODES) - {AUTO}:
+            raise ValueError(f'code must be "repetition" or "bch"; got {code!r}.')
         budgets = np.ravel(budgets)
         if not np.all((budgets >= 0) & (budgets == np.floor(budgets)) & np.isfinite(budgets)):
             raise ValueError(f"budgets must be whole numbers of bits, 0 or more; got {budgets}.")
-        n_bits = len(self.copies_)
-        plans = [spread_evenly(self._check_budget(each, n_bits) // 2, n_bits) for each in budgets]
-        return np.array([problem.mean(residual_rate(rates, 1 + 2 * pairs)) for pairs in plans])
+        planner = self._planner_for(X, smoothed)
+        spread = planner.even if code == REPETITION else planner.one_block
+        return np.array([planner.measure(spread(self._count_bits(int(each)))) for each in budgets])
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
-        """Name the copies, as in ``flag_copy0`` and ``age_bit7_copy2``.
+        """Name the coded bits, as in ``flag_copy0``, ``age_bit7_copy2`` and ``blockA_check0``.
 
         Parameters
         ----------
@@ -284,59 +304,72 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         """
         check_is_fitted(self)
         bits = self.storage_.levels_.bit_names(check_feature_names_in(self, input_features))
-        counts = zip(bits, self.copies_, strict=True)
-        return np.array([f"{bit}_copy{i}" for bit, n in counts for i in range(n)], dtype=object)
+        return name_columns(self._layout, bits)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def _check_budget(self, given: int | None, n_bits: int) -> int:
+    def _choose_budget(self, X: Any, on_step: Callable[[], object]) -> Planner:
+        self._unrounded, self.budget_ = self.storage_, self._count_bits(self.budget)
+        planner = self._study(X, True, on_step).planner(self.storage_)
+        if self.target_loss is not None:
+            self.budget_ = planner.reach(self.target_loss, self.budget_, self.code)
+        return planner
+
+    def _choose_widths(self, X: Any, on_step: Callable[[], object]) -> Planner:
+        assert self.total_bits is not None
+        most = FINE_WIDTH if isinstance(self.n_bits, str) else self.n_bits
+        widths = finest_widths(self.storage_.levels_, read_cells(X), most)
+        self._unrounded = self.storage_.with_widths(widths)
+        study = self._study(X, True, on_step)
+        self.storage_, planner = study.choose_widths(self.total_bits, self.code)
+        self.budget_ = self._count_bits(self.total_bits - planner.n_bits)
+        self._set_rounding_loss(X)
+        return planner
+
+    def _set_plan(self, planner: Planner) -> None:
+        self._layout, self.loss_ = planner.best(self.budget_, self.code)
+        self.auto_loss_ = planner.best(self.budget_, AUTO).loss
+        self.unprotected_loss_ = planner.measure(planner.even(0))
+        self.uniform_loss_ = planner.measure(planner.even(self.budget_))
+        self.budgets_ = np.arange(0, self.budget_ + 1, 2 if self.code == REPETITION else 1)
+        self.loss_curve_ = planner.curve(self.budgets_, self.budget_, self.code)
+        matching = self.budgets_[self.loss_curve_ <= self.uniform_loss_ * (1 + 1e-9)]
+        self.matching_budget_ = int(matching.min(initial=self.budget_))
+        self.copies_ = self._layout.copies
+        self.plan_ = RepetitionPlan(
+            self.storage_.levels_,
+            self.copies_,
+            getattr(self, "feature_names_in_", None),
+            blocks=self._layout.blocks,
+            stride=self._layout.spreading_stride() if self.interleave else 1,
+        )
+
+    def _study(self, X: Any, smoothed: bool, on_step: Callable[[], object] = int) -> Study:
+        smoothing = smoothed * (1.0 if isinstance(self.smoothing, str) else self.smoothing)
+        n_queries = _N_EXACT_QUERIES if self.smoothing == 0 else 1
+
+        def make_problem(rows: Any, storage: Any) -> Problem:
+            options = {"n_queries": n_queries, "random_state": self._seed}
+            return Problem(self.estimator_, rows, storage, self.loss, **options)
+
+        return Study(make_problem, X, self._unrounded, self.eps, smoothing, self._seed, on_step)
+
+    def _planner_for(self, X: Any, smoothed: bool = False) -> Planner:
+        return self._study(self._check_rows(X, reset=False), smoothed).planner(self.storage_)
+
+    def _count_bits(self, budget: int | float | None) -> int:
+        """The budget in bits. Without one, a target loss may take all that a plan can hold."""
+        n_bits = self.storage_.levels_.n_bits
         limit = min(MAX_ROW_BITS - n_bits, 2 * MAX_PAIRS_A_BIT * n_bits)
-        default = 2 * n_bits if self.target_loss is None else max(limit, 0)
-        budget = default if given is None else int(given)
-        if budget > limit:
+        if budget is None:
+            budget = 2 * n_bits if self.target_loss is None else max(limit, 0)
+        count = budget if isinstance(budget, Integral) else round(budget * n_bits, 6)
+        if count > limit:
             raise ValueError(
                 f"budget={budget} is too large: a plan holds at most {MAX_ROW_BITS} bits a row and "
                 f"{2 * MAX_PAIRS_A_BIT + 1} copies of each of its {n_bits} bits."
             )
-        return budget
-
-    def _search(
-        self, problem: Problem, rates: np.ndarray, n_pairs: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        is_auto, target = self.verbose == "auto", self.target_loss
-        with tqdm(
-            total=n_pairs if target is None else None,
-            desc="Allocating",
-            unit=" pairs",
-            delay=2 * is_auto,
-            disable=None if is_auto else not self.verbose,
-            miniters=0,
-        ) as bar:
-            search = Search(problem.loss, problem.shares, rates, bar.update)
-            return search.spend(n_pairs) if target is None else search.reach(target, n_pairs)
-
-    def _set_curve(self, greedy_losses: np.ndarray) -> None:
-        self.budgets_ = np.arange(0, self.budget_ + 1, 2)
-        steps = np.minimum(self.budgets_ // 2, len(greedy_losses) - 1)
-        curve = np.maximum(greedy_losses[steps], self.loss_)
-        curve[0], curve[-1] = self.unprotected_loss_, self.loss_
-        self.loss_curve_ = np.minimum.accumulate(curve)
-        is_matching = self.loss_curve_ <= self.uniform_loss_ * (1 + 1e-9)
-        self.matching_budget_ = int(self.budgets_[is_matching.argmax()])
-
-    def _copy_matrix(self, dtype: type) -> sparse.csr_array:
-        """Row i has ones at the copies of bit i."""
-        bounds = np.append(0, self.copies_.cumsum()).astype(np.int32)
-        return sparse.csr_array(
-            (np.ones(bounds[-1], dtype), np.arange(bounds[-1], dtype=np.int32), bounds)
-        )
-
-
-def _compare(
-    problem: Problem, rates: np.ndarray, even: np.ndarray, pairs: np.ndarray
-) -> Comparison:
-    plans = 0 * pairs, even, pairs
-    return Comparison(*(problem.mean(residual_rate(rates, 1 + 2 * each)) for each in plans))
+        return int(count)

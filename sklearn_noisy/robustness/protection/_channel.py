@@ -90,7 +90,7 @@ def noisy_channel(
 
 
 def _coded_rates(eps: Any, plan: RepetitionPlan, packed: bool) -> np.ndarray:
-    return level_rates(eps, plan.levels, plan.feature_names).repeat(plan.copies, axis=1)
+    return plan.coded_rates(level_rates(eps, plan.levels, plan.feature_names), packed)
 
 
 def _flip(bits: Any, rates: np.ndarray, burst_length: int, rng: np.random.Generator) -> Any:

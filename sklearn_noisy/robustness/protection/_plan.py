@@ -1,51 +1,52 @@
-"""A repetition code that can be saved, and applied to packed bytes without the model."""
+"""A storage plan that can be saved, and applied to packed bytes without the model."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from operator import index
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from sklearn_noisy._jit import kernel
-from sklearn_noisy._tables import check_numbers, is_frame
-from sklearn_noisy.encoding.formats import Levels
+from sklearn_noisy._tables import column_names
+from sklearn_noisy.encoding.formats import Levels, read_cells
 from sklearn_noisy.loss import chunks
 from sklearn_noisy.robustness.protection._plan_format import read_plan, write_plan
+from sklearn_noisy.robustness.protection.codes import Block, Layout, to_planes, to_rows
 
 MAX_ROW_BITS = 2**25
 MAX_ENCODED_BYTES = 2**32
-_CHUNK_BITS = 2**20
-_SPARE = 7  # bytes behind the last row, so that its last word is whole
-
-
-class _Runs(NamedTuple):
-    """The copies of each bit, cut where a row's 64-bit words end."""
-
-    first_bits: np.ndarray
-    """The stored bit of each word's first run, and then the number of stored bits."""
-    masks: np.ndarray
-    bounds: np.ndarray
-    """Word w holds the runs from ``bounds[w]`` up to ``bounds[w + 1]``."""
+# Rows are coded in chunks that stay in the cache, but that fill a word of each plane.
+_CHUNK_BITS, _MIN_CHUNK_ROWS = 2**20, 64
 
 
 class RepetitionPlan:
-    """How often each bit of each column is stored, and the coder for that.
+    """How each bit of each column is protected, by copies or in a BCH block, and the coder.
 
     Get one from :attr:`RedundancyAllocator.plan_` or :meth:`from_json`. Printing it gives a table.
 
     Parameters
     ----------
     levels : object
-        The ``levels_`` of a fitted :class:`FixedPointEncoder`.
+        The ``levels_`` of a fitted :class:`FixedPointEncoder` or other storage.
     copies : array-like of shape (n_stored_bits,)
         The odd number of copies of each stored bit.
     feature_names : sequence of str, default=None
         The names of the columns.
+    blocks : sequence of (array-like of int, int), default=()
+        For each BCH block, its stored bits and the number of flips that it corrects. No bit can
+        be in two blocks.
+    stride : int, default=1
+        How far apart the copies of a bit are written, counting round the row. It must have no
+        factor in common with `row_bits`.
 
     Attributes
     ----------
+    bit_blocks : ndarray of shape (n_stored_bits,)
+        The letter of each stored bit's block, or "" if it is in none.
     row_bits : int
         The coded bits of one row.
     row_bytes : int
@@ -65,23 +66,41 @@ class RepetitionPlan:
     '11100010'
     >>> RepetitionPlan.from_json(plan.to_json()).decode(bytes([0b10101010]))
     array([[1, 1]])
+
+    A Hamming code on all three bits takes one bit less:
+
+    >>> print(RepetitionPlan(storage.levels_, [1, 1, 1], blocks=[([0, 1, 2], 1)]))
+    column  low  high  copies or block, high bit first
+    x0      0    1     A
+    x1      0    3     A A
+    A: a BCH block of 3 stored bits and 3 check bits, which corrects 1 flip
+    3 stored bits in 6 coded bits (1 bytes) a row
     """
 
     def __init__(
-        self, levels: Levels, copies: ArrayLike, feature_names: Sequence[str] | None = None
+        self,
+        levels: Levels,
+        copies: ArrayLike,
+        feature_names: Sequence[str] | None = None,
+        *,
+        blocks: Sequence[tuple[Any, int]] = (),
+        stride: int = 1,
     ) -> None:
-        counts = np.asarray(copies)
-        if counts.shape != (levels.n_bits,) or np.any((counts < 1) | (counts % 2 != 1)):
-            raise ValueError(f"copies must be {levels.n_bits} odd, positive numbers; got {counts}.")
-        if (total := counts.sum(dtype=float)) > MAX_ROW_BITS:
-            raise ValueError(f"The plan has {total:.0f} bits a row; the limit is {MAX_ROW_BITS}.")
         if feature_names is not None and len(feature_names) != len(levels.widths):
             raise ValueError(f"There are {len(levels.widths)} columns to name.")
-        self.levels, self.copies = levels, counts.astype(np.int64)
-        self.copies.flags.writeable = False
         self.feature_names = None if feature_names is None else tuple(map(str, feature_names))
-        self.row_bits = int(total)
+        self.levels, self.copies = levels, _check_copies(copies, levels.n_bits)
+        self.blocks, self.stride = _check_blocks(blocks, levels.n_bits), index(stride)
+        self._layout = Layout(self.copies, self.blocks, self.stride)
+        self.bit_blocks = np.full(levels.n_bits, "", dtype=object)
+        for number, block in enumerate(self.blocks):
+            self.bit_blocks[block.bits] = block_label(number)
+        self.row_bits = self._layout.row_bits
         self.row_bytes = -(-self.row_bits // 8)
+        if not 0 < stride <= self.row_bits or math.gcd(stride, self.row_bits) > 1:
+            raise ValueError(
+                f"stride={stride} does not visit each of the plan's {self.row_bits} bits."
+            )
 
     def encode(self, X: Any, *, clip: bool = False) -> bytes:
         """Write rows as packed bytes.
@@ -105,21 +124,23 @@ class RepetitionPlan:
                 f"The rows would take {n_bytes} bytes, and the limit of one call is "
                 f"{MAX_ENCODED_BYTES}. Encode them in batches, whose bytes can be joined."
             )
-        data = np.empty(n_bytes + _SPARE, np.uint8)
-        for part in chunks(cells.shape[0], _CHUNK_BITS // self.row_bits):
-            bits, count = self.levels.to_bits(cells[part])
-            bits = bits.toarray() if sparse.issparse(bits) else bits
-            _write_copies(bits, self._runs, self.row_bytes, data[part.start * self.row_bytes :])
+        data = np.empty((cells.shape[0], self.row_bytes), np.uint8)
+        for part in self._chunks(len(data)):
+            planes, count = self._to_planes(cells[part])
+            data[part] = self._layout.encode(planes, len(data[part]))
             n_outside += count
         if n_outside and not clip:
             raise ValueError(
                 f"{n_outside} of the values in X lie outside the stored range. Pass clip=True to "
                 "store the nearest end of it, or plan with a wider value_range."
             )
-        return data[:n_bytes].tobytes()
+        return data.tobytes()
 
     def decode(self, data: Any) -> np.ndarray:
-        """Read packed bytes, taking each bit as the majority of its copies.
+        """Read packed bytes: take the majority of each bit's copies, then correct each block.
+
+        A block with too many flips is left as it was read, unless it looks like another codeword
+        with few.
 
         Parameters
         ----------
@@ -129,15 +150,13 @@ class RepetitionPlan:
         Returns
         -------
         values : ndarray of shape (n_samples, n_features)
-            As uint8 if all columns are 0/1, as int64 if all levels are whole, else as float64.
+            As uint8 if all columns are 0/1, as integers if all levels are whole, as objects if a
+            column holds text, else as floats.
         """
         octets = self.split_rows(data)
         values: np.ndarray = np.empty((len(octets), len(self.levels.widths)), self.levels.dtype)
-        halves = (self.copies // 2).astype(np.uint64)
-        for part in chunks(len(octets), _CHUNK_BITS // self.row_bits):
-            bits = np.empty((part.stop - part.start, len(halves)), np.uint8)
-            _vote(np.append(octets[part], np.zeros(_SPARE, np.uint8)), self._runs, halves, bits)
-            values[part] = self.levels.from_bits(bits)
+        for part in self._chunks(len(octets)):
+            values[part] = self._from_planes(self._layout.decode(octets[part]), len(values[part]))
         return values
 
     def split_rows(self, data: Any) -> np.ndarray:
@@ -163,15 +182,33 @@ class RepetitionPlan:
             )
         return octets.reshape(-1, self.row_bytes)
 
+    def coded_rates(self, rates: np.ndarray, packed: bool = True) -> np.ndarray:
+        """Give each coded bit its flip rates. A check bit gets the highest of its block.
+
+        Parameters
+        ----------
+        rates : ndarray of shape (2, n_stored_bits)
+            The chances that a stored 0 and a stored 1 flip.
+        packed : bool, default=True
+            Follow the order of :meth:`encode`, or else that of
+            :meth:`RedundancyAllocator.transform`, which has no stride.
+
+        Returns
+        -------
+        rates : ndarray of shape (2, row_bits)
+            The same for each coded bit.
+        """
+        return (self._layout if packed else replace(self._layout, stride=1)).coded_rates(rates)
+
     def to_json(self) -> str:
-        """Write the plan as versioned JSON with a checksum.
+        """Write the plan as JSON with a checksum, in the lowest format version that holds it.
 
         Returns
         -------
         text : str
             All that decoding needs.
         """
-        return write_plan(self.levels, self.copies, self.feature_names)
+        return write_plan(self.levels, self._layout, self.feature_names)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -187,7 +224,7 @@ class RepetitionPlan:
         plan : RepetitionPlan
             The plan.
         """
-        return cls(*read_plan(text))
+        return cls(**read_plan(text))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RepetitionPlan) and self.to_json() == other.to_json()
@@ -199,85 +236,95 @@ class RepetitionPlan:
         return f"<RepetitionPlan of {len(self.levels.widths)} columns: {self._summary()}>"
 
     def __str__(self) -> str:
-        levels, table = self.levels, [["column", "low", "high", "copies, high bit first"]]
-        for column, copies in enumerate(np.split(self.copies, levels.widths.cumsum()[:-1])):
+        levels, marks = self.levels, self.copies.astype(str).astype(object) + self.bit_blocks
+        marks = np.where((self.copies == 1) & (self.bit_blocks != ""), self.bit_blocks, marks)
+        notes = [
+            f"{block_label(number)}: a BCH block of {code.n_data} stored bits and {code.n_checks} "
+            f"check bits, which corrects {code.strength} flip{'s' * (code.strength > 1)}"
+            for number, code in enumerate(block.code for block in self.blocks)
+        ]
+        if levels.threshold is not None:
+            notes.append(f"A value is stored as high if it is above {levels.threshold:g}.")
+        heads = ["low", "high"] if levels.is_plain else ["stored as"]
+        table = [["column", *heads, f"copies{' or block' * bool(self.blocks)}, high bit first"]]
+        for column, own in enumerate(np.split(marks, levels.widths.cumsum()[:-1])):
             name = self.feature_names[column] if self.feature_names else f"x{column}"
             ends = (f"{end[column]:.6g}" for end in (levels.low, levels.high))
-            table.append(
-                [name if name.isprintable() else repr(name), *ends, " ".join(map(str, copies))]
-            )
+            storage = ends if levels.is_plain else [levels.describe(column)]
+            table.append([name if name.isprintable() else repr(name), *storage, " ".join(own)])
         widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-        if levels.threshold is not None:
-            lines.append(f"A value is stored as high if it is above {levels.threshold:g}.")
-        return "\n".join([*lines, self._summary()])
+        return "\n".join([*lines, *notes, self._summary()])
 
     def _summary(self) -> str:
         sizes = self.levels.n_bits, self.row_bits, self.row_bytes
         return "{} stored bits in {} coded bits ({} bytes) a row".format(*sizes)
 
     def _check_rows(self, X: Any) -> Any:
-        cells, n_columns = check_numbers(X), len(self.levels.widths)
+        cells, n_columns = read_cells(X), len(self.levels.widths)
         if cells.shape[1] != n_columns:
             raise ValueError(f"X has the wrong width: {cells.shape[1]} columns for {n_columns}.")
-        if self.feature_names and is_frame(X):
-            for given, planned in zip(X.columns, self.feature_names, strict=True):
+        if self.feature_names and (names := column_names(X)) is not None:
+            for given, planned in zip(names, self.feature_names, strict=True):
                 if given != planned:
                     raise ValueError(f"X has the column {given!r} where the plan has {planned!r}.")
         return cells
 
+    def _chunks(self, n_rows: int) -> Iterator[slice]:
+        return chunks(n_rows, max(_CHUNK_BITS // self.row_bits // 64 * 64, _MIN_CHUNK_ROWS))
+
     @cached_property
-    def _runs(self) -> _Runs:
-        firsts, word_firsts = self.copies.cumsum() - self.copies, np.arange(0, self.row_bits, 64)
-        starts = np.union1d(firsts, word_firsts)
-        lengths = np.diff(starts, append=self.row_bits).astype(np.uint64)
-        first_bits = np.searchsorted(firsts, word_firsts, side="right") - 1
-        return _Runs(
-            np.append(first_bits, len(firsts)).astype(np.uint64),
-            # The first bit is the highest of the first byte, which is the highest of its word.
-            ~np.uint64(0) << (64 - lengths) >> (starts % 64).astype(np.uint64),
-            np.append(np.searchsorted(starts, word_firsts), len(starts)).astype(np.uint64),
-        )
+    def _packing(self) -> tuple[np.dtype | None, np.ndarray]:
+        """The narrowest type for the codes, if they are not bits, and each stored bit's place."""
+        levels = self.levels
+        if levels.n_bits == len(levels.widths):
+            return None, np.arange(levels.n_bits)
+        dtype = np.min_scalar_type(levels.tops.max()).newbyteorder(">")
+        return dtype, 8 * dtype.itemsize * (levels.bit_columns + 1) - 1 - levels.bit_places
+
+    def _to_planes(self, cells: Any) -> tuple[np.ndarray, int]:
+        dtype, places = self._packing
+        if dtype is None:
+            bits, n_outside = self.levels.to_bits(cells, self.feature_names)
+            return to_planes(np.packbits(_dense(bits), axis=1), places), n_outside
+        codes, n_outside = self.levels.to_codes(_dense(cells), self.feature_names)
+        return to_planes(codes.astype(dtype), places), n_outside
+
+    def _from_planes(self, planes: np.ndarray, n_rows: int) -> np.ndarray:
+        dtype, places = self._packing
+        octets = to_rows(planes, np.arange(len(places)), places, (n_rows, places[-1] // 8 + 1))
+        if dtype is None:
+            return self.levels.from_bits(np.unpackbits(octets, axis=1, count=len(places)))
+        return self.levels.from_codes(octets.view(dtype).astype(np.uint64))
 
 
-@kernel
-def _write_copies(bits: np.ndarray, runs: _Runs, row_bytes: int, octets: np.ndarray) -> None:
-    """Write whole words. What spills over a row's end is overwritten, or lands in `_SPARE`."""
-    for row in range(len(bits)):
-        for word in range(len(runs.bounds) - 1):
-            value, bit = np.uint64(0), runs.first_bits[word]
-            for run in range(runs.bounds[word], runs.bounds[word + 1]):
-                value |= runs.masks[run] * np.uint64(bits[row, bit])
-                bit += np.uint64(1)
-            start = np.uint64(row * row_bytes + 8 * word)
-            for k in range(np.uint64(8)):  # The compiler makes this one store.
-                octets[start + k] = value >> np.uint64(56) - np.uint64(8) * k
+def block_label(number: int) -> str:
+    """A, B, ..., Z, AA, AB and so on."""
+    return (block_label(number // 26 - 1) if number >= 26 else "") + chr(ord("A") + number % 26)
 
 
-@kernel
-def _count_ones(word: np.uint64) -> np.uint64:
-    # Sums over ever wider fields. The compiler knows the idiom and emits one instruction.
-    word -= word >> np.uint64(1) & np.uint64(0x5555555555555555)
-    pairs = np.uint64(0x3333333333333333)
-    word = (word & pairs) + (word >> np.uint64(2) & pairs)
-    word = word + (word >> np.uint64(4)) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return word * np.uint64(0x0101010101010101) >> np.uint64(56)
+def _dense(table: Any) -> np.ndarray:
+    return table.toarray() if sparse.issparse(table) else table
 
 
-@kernel
-def _vote(octets: np.ndarray, runs: _Runs, halves: np.ndarray, bits: np.ndarray) -> None:
-    """Read rows of coded bytes, which have `_SPARE` bytes behind them, into `bits`."""
-    row_bytes = (len(octets) - _SPARE) // len(bits)
-    for row in range(len(bits)):
-        carried = np.uint64(0)  # the votes of a bit whose copies began in an earlier word
-        for word in range(len(runs.bounds) - 1):
-            value, start = np.uint64(0), np.uint64(row * row_bytes + 8 * word)
-            for k in range(np.uint64(8)):  # The compiler makes this one load.
-                value |= np.uint64(octets[start + k]) << np.uint64(56) - np.uint64(8) * k
-            bit, first = runs.first_bits[word], runs.bounds[word]
-            votes = carried + _count_ones(value & runs.masks[first])
-            for run in range(first + np.uint64(1), runs.bounds[word + 1]):
-                bits[row, bit] = votes > halves[bit]
-                bit, votes = bit + np.uint64(1), _count_ones(value & runs.masks[run])
-            bits[row, bit] = votes > halves[bit]
-            carried = votes if runs.first_bits[word + 1] == bit else np.uint64(0)
+def _check_copies(copies: ArrayLike, n_bits: int) -> np.ndarray:
+    counts = np.asarray(copies)
+    if counts.shape != (n_bits,) or np.any((counts < 1) | (counts % 2 != 1)):
+        raise ValueError(f"A plan's copies must be {n_bits} odd, positive numbers; got {counts}.")
+    if (total := counts.sum(dtype=float)) > MAX_ROW_BITS:
+        raise ValueError(f"The plan has {total:.0f} bits a row; the limit is {MAX_ROW_BITS}.")
+    counts = counts.astype(np.int64)
+    counts.flags.writeable = False
+    return counts
+
+
+def _check_blocks(given: Sequence[tuple[Any, int]], n_bits: int) -> tuple[Block, ...]:
+    blocks = tuple(Block(np.array([*map(index, bits)], np.int64), index(t)) for bits, t in given)
+    members = np.concatenate([np.zeros(0, np.int64), *(block.bits for block in blocks)])
+    if len(np.intersect1d(members, np.arange(n_bits))) < len(members):
+        raise ValueError(f"A plan's blocks must hold distinct stored bits, from 0 to {n_bits - 1}.")
+    if (total := sum(block.code.n_checks for block in blocks)) > MAX_ROW_BITS:
+        raise ValueError(f"The plan has {total} check bits a row; the limit is {MAX_ROW_BITS}.")
+    for block in blocks:
+        block.bits.flags.writeable = False
+    return blocks

@@ -14,6 +14,12 @@ from sklearn_noisy.robustness import FlipRates, RepetitionPlan, noisy_channel
 SAVED = Path(__file__).with_name("plan_v1.json").read_text()
 SAVED_ROWS = [[1, 5, 0.4], [0, 10, -1.0], [1, 3, 2.0]]
 SAVED_BYTES = bytes.fromhex("e0e07c 1ff000 e00ffc")
+SAVED_2 = Path(__file__).with_name("plan_v2.json").read_text()
+SAVED_2_ROWS = pd.DataFrame(
+    {"flag": [1, 0, 1], "colour": ["red", "grün", "blue"], "size": [0.5, -1.0, np.nan]}
+)
+SAVED_2_BYTES = bytes.fromhex("fb6220 00a040 a15390")
+each_version = pytest.mark.parametrize("saved", [SAVED, SAVED_2], ids=["1", "2"])
 
 
 def random_plan(seed):
@@ -48,9 +54,69 @@ def test_a_saved_version_1_plan_still_opens():
     assert RepetitionPlan.from_json(SAVED.encode()) == plan
 
 
-def test_a_plan_may_be_reformatted():
-    text = json.dumps(json.loads(SAVED.replace(".0,", ",")), indent=4, sort_keys=True)
-    assert RepetitionPlan.from_json(text) == RepetitionPlan.from_json(SAVED)
+def test_a_saved_version_2_plan_still_opens():
+    plan = RepetitionPlan.from_json(SAVED_2)
+    assert plan.to_json() == SAVED_2
+    assert plan.encode(SAVED_2_ROWS) == SAVED_2_BYTES
+    rows = pd.DataFrame(plan.decode(SAVED_2_BYTES), columns=plan.feature_names)
+    pd.testing.assert_frame_equal(rows, SAVED_2_ROWS, check_dtype=False)
+
+
+@each_version
+def test_a_plan_may_be_reformatted(saved):
+    text = json.dumps(json.loads(saved.replace(".0,", ",")), indent=4, sort_keys=True)
+    marked = saved.encode("utf-8-sig")
+    for each in text, marked, marked.decode(), marked.decode("cp1252"), saved.encode("utf-16"):
+        assert RepetitionPlan.from_json(each).to_json() == saved
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_blocks_and_strides_follow_the_documented_layout(seed):
+    (X, storage, plain), rng = random_plan(seed), np.random.default_rng(seed)
+    X = np.tile(X, (5, 1))
+    first, second, _ = np.array_split(rng.permutation(len(plain.copies)), 3)
+    options = {"levels": plain.levels, "copies": plain.copies, "blocks": [(first, 1), (second, 3)]}
+    row_bits = RepetitionPlan(**options).row_bits
+    stride = rng.choice([n for n in range(2, row_bits) if np.gcd(n, row_bits) == 1])
+    plan = RepetitionPlan.from_json(RepetitionPlan(**options, stride=stride).to_json())
+
+    bits = storage.transform(X)
+    checks = [block.encode(bits)[:, len(block.bits) :] for block in plan.blocks]
+    sequence = np.hstack([bits.repeat(plan.copies, axis=1), *checks])
+    coded, places = np.empty_like(sequence), np.arange(row_bits) * stride % row_bits
+    coded[:, places] = sequence
+    assert plan.encode(X) == np.packbits(coded, axis=1).tobytes()
+
+    # Every copy of as many bits as each block can correct is wrong.
+    is_wrong = np.isin(np.arange(bits.shape[1]), [first[0], *second[:3]]).repeat(plan.copies)
+    coded[:, places[: len(is_wrong)][is_wrong]] ^= 1
+    assert_array_equal(plan.decode(np.packbits(coded, axis=1)), storage.inverse_transform(bits))
+
+
+def test_check_bits_flip_as_the_worst_bit_of_their_block():
+    levels = FixedPointEncoder().fit([[0, 0, 0]]).levels_
+    plan = RepetitionPlan(levels, [3, 1, 1], blocks=[([1, 2], 1)], stride=3)
+    noisy = noisy_channel(bytes(99), [0, 0, 0.5], plan=plan, random_state=0)
+    assert f"{np.bitwise_or.reduce(list(noisy)):08b}" == "00101101"
+    columns = noisy_channel(np.zeros((99, 8)), [0, 0, 0.5], plan=plan, random_state=0)
+    assert_array_equal(columns.any(axis=0), [0, 0, 0, 0, 1, 1, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"blocks": [([0, 0], 1)]}, "distinct stored bits"),
+        ({"blocks": [([0], 1), ([0, 1], 1)]}, "distinct stored bits"),
+        ({"blocks": [([-1], 1)]}, "from 0 to 3"),
+        ({"blocks": [([], 1)]}, "No BCH block"),
+        ({"blocks": [([1], 10**5)]}, "No BCH block"),
+        ({"stride": 2}, "stride=2"),
+        ({"stride": -1}, "stride=-1"),
+    ],
+)
+def test_impossible_layouts_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        RepetitionPlan(FixedPointEncoder().fit([[0] * 4]).levels_, [1] * 4, **options)
 
 
 def test_a_threshold_is_saved():
@@ -59,19 +125,21 @@ def test_a_threshold_is_saved():
     assert_array_equal(reread.decode(reread.encode([[90, 2.4]])), [[3, 2]])
 
 
-def test_every_truncation_is_refused():
-    for length in range(len(SAVED.rstrip())):
+@each_version
+def test_every_truncation_is_refused(saved):
+    for length in range(len(saved.rstrip())):
         with pytest.raises(ValueError, match="truncated"):
-            RepetitionPlan.from_json(SAVED[:length])
+            RepetitionPlan.from_json(saved[:length])
 
 
-def test_damaged_text_is_refused_or_means_the_same():
-    rng, plan = np.random.default_rng(0), RepetitionPlan.from_json(SAVED)
+@each_version
+def test_damaged_text_is_refused_or_means_the_same(saved):
+    rng, plan = np.random.default_rng(0), RepetitionPlan.from_json(saved)
     pieces = [*'0123456789-.,:"[]{}e ', "", "null", "true", "NaN", "1e999", "9" * 400, "[]", "\0"]
     messages = []
     for _ in range(3000):
-        at = rng.integers(len(SAVED))
-        text = SAVED[:at] + pieces[rng.integers(len(pieces))] + SAVED[at + rng.integers(4) :]
+        at = rng.integers(len(saved))
+        text = saved[:at] + pieces[rng.integers(len(pieces))] + saved[at + rng.integers(4) :]
         try:
             assert RepetitionPlan.from_json(text) == plan
         except ValueError as error:
@@ -83,20 +151,23 @@ def test_damaged_text_is_refused_or_means_the_same():
 @pytest.mark.parametrize(
     "value", [None, True, -1, 2, 1.5, 10**400, "x", [], [[]], {}, [2], [10**30]]
 )
-def test_any_field_of_the_wrong_kind_is_refused(value):
-    for in_column in (False, True):
-        for key in json.loads(SAVED)["columns"][1] if in_column else json.loads(SAVED):
-            edited = json.loads(SAVED)
-            (edited["columns"][1] if in_column else edited)[key] = value
-            if edited != json.loads(SAVED):
+@each_version
+def test_any_field_of_the_wrong_kind_is_refused(saved, value):
+    def records(plan):
+        return [plan, *plan["columns"], *plan.get("blocks", [])]
+
+    for place, record in enumerate(records(json.loads(saved))):
+        for key in record:
+            records(edited := json.loads(saved))[place][key] = value
+            if edited != json.loads(saved):
                 with pytest.raises(ValueError, match="plan"):
                     RepetitionPlan.from_json(json.dumps(edited))
 
 
 def test_refusals_name_their_cause():
     plan = RepetitionPlan.from_json(SAVED)
-    with pytest.raises(ValueError, match="format version 2"):
-        RepetitionPlan.from_json(SAVED.replace('"version": 1', '"version": 2'))
+    with pytest.raises(ValueError, match="format version 3"):
+        RepetitionPlan.from_json(SAVED.replace('"version": 1', '"version": 3'))
     with pytest.raises(ValueError, match=r"edited.*checksum"):
         RepetitionPlan.from_json(SAVED.replace("[3]", "[5]"))
     for data in (SAVED_BYTES[:-1], np.zeros((3, 4), np.uint8)):

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy.loss import Loss, Query
 from sklearn_noisy.robustness._rates import residual_rate
 
 MAX_PAIRS_A_BIT = 2**15 - 1
-# Nanoseconds of `Loss.cost`, not of the clock, so that a plan is the same on every machine.
-_EFFORT = 3e8
 # The number of steps of a search that cannot afford one for each pair.
 _N_BATCHES = 16
+
+# Flip rates after decoding -> the loss, and its gradient in them
+Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
 class Point(NamedTuple):
@@ -27,22 +27,23 @@ class Point(NamedTuple):
     gradient: np.ndarray
 
 
-def spread_evenly(n_pairs: int, n_bits: int) -> np.ndarray:
-    """The same for every bit, with any remainder going to the first ones."""
-    return n_pairs // n_bits + (np.arange(n_bits) < n_pairs % n_bits)
+def spread_evenly(n_pairs: int, depths: np.ndarray) -> np.ndarray:
+    """The same for every bit, with any remainder going to the highest bits of the columns."""
+    pairs = np.full(len(depths), n_pairs // len(depths))
+    pairs[np.argsort(depths, kind="stable")[: n_pairs % len(depths)]] += 1
+    return pairs
 
 
-class Search:
-    """Greedy steps and exchanges on one loss. ``on_step`` hears of each evaluation and new pair."""
+class CopySearch:
+    """Greedy steps and exchanges, in about ``n_affordable`` evaluations or a few batches."""
 
     def __init__(
-        self, loss: Loss, shares: np.ndarray, rates: np.ndarray, on_step: Callable[[int], object]
+        self, objective: Objective, rates: np.ndarray, depths: np.ndarray, n_affordable: int
     ) -> None:
-        self._loss, self._shares, self._on_step = loss, shares, on_step
+        self._objective, self._depths, self._n_affordable = objective, depths, n_affordable
         self._eps, kinds = np.unique(rates, return_inverse=True)
         self._kinds, self._residuals = kinds.reshape(rates.shape), self._eps[:, None]
-        self.n_bits, self._pool = rates.shape[1], np.zeros_like(rates)
-        self._n_affordable = int(_EFFORT / loss.cost)
+        self.n_bits = rates.shape[1]
 
     def _rates(self, pairs: np.ndarray, bits: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The flip rates of the bits after decoding. ``pairs`` may have leading axes."""
@@ -52,63 +53,19 @@ class Search:
         return self._residuals[self._kinds[:, bits], pairs[..., None, :]]
 
     def _visit(self, pairs: np.ndarray) -> Point:
-        estimate = self._loss(Query(self._rates(pairs), self._shares, gradient=True, rough=True))
-        self._on_step(0)
-        loss, gradient = float(self._shares @ estimate.samples), estimate.gradient
-        if estimate.method == "sampled":
-            # Good protection leaves too few changes to sample, so all gradients so far are pooled.
-            # No bit is written off for want of a change, and the pool is scaled to the loss.
-            self._pool += gradient
-            gradient = np.maximum(self._pool, 0.01 * np.abs(self._pool).mean())
-            gradient *= max(loss, 1e-100) / max(np.vdot(gradient, self._rates(pairs)), 1e-300)
-        return Point(pairs, loss, gradient)
+        return Point(pairs, *self._objective(self._rates(pairs)))
 
     def spend(self, n_pairs: int) -> tuple[np.ndarray, np.ndarray]:
         """The best plan found within a budget, and the loss after each pair of the greedy steps."""
         point, curve = self._greedy(self._visit(np.zeros(self.n_bits, int)), n_pairs)
         return self._improve(point, n_pairs).pairs, curve
 
-    def reach(self, target: float, max_pairs: int) -> tuple[np.ndarray, np.ndarray]:
-        """The smallest plan found that reaches the target, and the curve as for ``spend``."""
-        point = self._visit(np.zeros(self.n_bits, int))
-        if self._true_loss(self._rates(point.pairs)) <= target:
-            return point.pairs, np.array([point.loss])
-        eps = self._eps[self._kinds]
-        lowest = self._true_loss(residual_rate(eps, 2 * min(max_pairs, MAX_PAIRS_A_BIT) + 1))
-        if target == 0 or lowest > target:
-            reason = "copies make flips rarer but never impossible"
-            if lowest > target:
-                reason = f"even the most copies of every bit leave a loss of {lowest:.3g}"
-            raise ValueError(f"target_loss={target} cannot be reached: {reason}.")
-
-        point, curve = self._greedy(point, max_pairs, aim := target)
-        for attempt in range(_N_BATCHES):
-            point = self._improve(point, point.pairs.sum() if point.loss <= aim else max_pairs)
-            point = self._shrink(point, aim) if point.loss <= aim else point
-            if (loss := self._true_loss(self._rates(point.pairs))) <= target:
-                return point.pairs, curve
-            if point.loss > aim:
-                break
-            # The rough loss that steers the search was too hopeful.
-            aim = point.loss * target / loss * (1 - 1e-3 * 2 ** (attempt / 2))
-            point = self._greedy(point, max_pairs - point.pairs.sum(), aim)[0]
-        raise ValueError(
-            f"target_loss={target} cannot be reached within {2 * max_pairs} extra bits: the best "
-            f"plan found has a loss of {loss:.3g}."
-        )
-
-    def _greedy(self, start: Point, n_pairs: int, target: float = -1) -> tuple[Point, np.ndarray]:
-        """Add the best pairs until ``n_pairs`` are added or the loss is at the target.
-
-        Returns the best point on the way, and the loss after each pair.
-        """
+    def _greedy(self, start: Point, n_pairs: int) -> tuple[Point, np.ndarray]:
+        """Add the best pairs. Return the best point on the way, and the loss after each pair."""
         point = best = start
         curves, spent = [np.array([start.loss])], 0
-        while spent < n_pairs and point.loss > target:
-            if target >= 0:  # The total is not known, so the steps grow with what is spent.
-                size = 1 if spent < self._n_affordable else max(spent // 10, self.n_bits // 32, 1)
-            else:
-                size = 1 if n_pairs <= self._n_affordable else -(-n_pairs // _N_BATCHES)
+        size = 1 if n_pairs <= self._n_affordable else -(-n_pairs // _N_BATCHES)
+        while spent < n_pairs:
             bits, gains = self._best_additions(point, min(size, n_pairs - spent))
             if not len(bits):
                 break
@@ -116,7 +73,6 @@ class Search:
             curves.append(_interpolate(point.loss, after.loss, gains))
             point, spent = after, spent + len(bits)
             best = point if point.loss <= best.loss else best
-            self._on_step(len(bits))
         return best, np.concatenate(curves)
 
     def _improve(self, point: Point, n_pairs: int) -> Point:
@@ -126,31 +82,9 @@ class Search:
             return point
         point = self._exchange_singly(point, n_pairs)
         if 100 * self.n_bits < self._n_affordable:  # Greedy steps can end in the wrong valley.
-            other = self._exchange_many(self._visit(spread_evenly(n_pairs, self.n_bits)), n_pairs)
+            other = self._exchange_many(self._visit(spread_evenly(n_pairs, self._depths)), n_pairs)
             point = min(point, self._exchange_singly(other, n_pairs), key=lambda each: each.loss)
         return point
-
-    def _shrink(self, point: Point, target: float) -> Point:
-        """Give back as many pairs as exchanges allow while the loss stays at the target."""
-        for _ in range(max(4 * _N_BATCHES, self._n_affordable // self.n_bits)):
-            bits, costs = self._cheapest_removals(point)
-            count = min(max(int(costs.cumsum().searchsorted(target - point.loss)), 1), len(bits))
-            while count:
-                pairs = point.pairs - np.bincount(bits[:count], minlength=self.n_bits)
-                trial = self._visit(pairs)
-                if (
-                    trial.loss <= target
-                    or (trial := self._improve(trial, pairs.sum())).loss <= target
-                ):
-                    break
-                count //= 2
-            if not count:
-                break
-            point = trial
-        return point
-
-    def _true_loss(self, rates: np.ndarray) -> float:
-        return float(self._shares @ self._loss(Query(rates, self._shares, mean_only=True)).samples)
 
     def _gains(
         self, point: Point, steps: np.ndarray, bits: np.ndarray | slice = slice(None)
@@ -233,4 +167,4 @@ class Search:
 
 def _interpolate(before: float, after: float, gains: np.ndarray) -> np.ndarray:
     """The loss after each pair of a batch: it falls as the gains say, to where it was found."""
-    return after + (before - after) * (1 - np.append(gains[:-1].cumsum() / gains.sum(), 1))
+    return after + (before - after) * np.append(gains[:0:-1].cumsum()[::-1] / gains.sum(), 0)

@@ -63,7 +63,9 @@ def test_small_problems_reach_the_optimum_and_never_lose_to_greedy():
         def loss(copies, model=model, X=X, eps=eps):
             return naive.enumerated(model.predict, X, naive_rates(eps, copies)).mean()
 
-        found = RedundancyAllocator(FrozenEstimator(model), eps=eps, budget=2 * n_pairs).fit(X)
+        found = RedundancyAllocator(
+            FrozenEstimator(model), eps=eps, budget=2 * n_pairs, smoothing=0
+        ).fit(X)
         greedy, best = (
             loss(tuple(search(lambda copies: loss(tuple(copies)), n_bits, n_pairs)))
             for search in (naive.greedy_copies, naive.best_copies)
@@ -92,7 +94,7 @@ def naive_rates(eps, copies):
 )
 def test_a_plan_keeps_its_promises(model, n_bits, n_classes, eps):
     X, y = make_bits(n_bits, n_classes=n_classes)
-    found = RedundancyAllocator(model, eps=eps, budget=2 * n_bits + 7).fit(X, y)
+    found = RedundancyAllocator(model, eps=eps, budget=2 * n_bits + 7, smoothing=0).fit(X, y)
     assert np.all(found.copies_ % 2 == 1)
     assert found.copies_.sum() - n_bits <= found.budget_ == 2 * n_bits + 7
     assert found.loss_ < 0.9 * found.uniform_loss_ < found.unprotected_loss_
@@ -122,7 +124,9 @@ def test_the_curve_is_what_smaller_budgets_reach(n_bits):
 
 def test_high_bits_get_more_copies():
     X, y = load_breast_cancer(return_X_y=True)
-    found = RedundancyAllocator(make_pipeline(StandardScaler(), LogisticRegression()), eps=0.1)
+    found = RedundancyAllocator(
+        make_pipeline(StandardScaler(), LogisticRegression()), eps=0.1, smoothing=0
+    )
     copies = found.fit(X, y).copies_.reshape(30, 8)
     assert np.all(np.diff(copies.mean(axis=0)) <= 0)
     assert found.uniform_loss_ > 9 * found.loss_
@@ -143,18 +147,18 @@ def test_the_loss_of_a_regression_keeps_falling(loss):
 @pytest.mark.parametrize("target", [0.02, 1e-7])
 def test_a_target_gets_the_smallest_budget(n_bits, target):
     X, y = make_bits(n_bits)
-    found = RedundancyAllocator(eps=0.1, target_loss=target).fit(X, y)
+    found = RedundancyAllocator(eps=0.1, target_loss=target, smoothing=0).fit(X, y)
     assert found.loss_ <= target
     assert found.budget_ == found.copies_.sum() - n_bits
     less = found.budget_ - 2 * (1 + n_bits // 30)
-    assert RedundancyAllocator(eps=0.1, budget=less).fit(X, y).loss_ > target
+    assert RedundancyAllocator(eps=0.1, budget=less, smoothing=0).fit(X, y).loss_ > target
 
 
 def test_edge_cases():
     X, y = make_bits()
 
     def fit(**options):
-        return RedundancyAllocator(**{"eps": 0.1, **options}).fit(X, y)
+        return RedundancyAllocator(**{"eps": 0.1, "smoothing": 0, **options}).fit(X, y)
 
     assert_array_equal(fit(budget=7).copies_, fit(budget=6).copies_)
     for options in {"budget": 0}, {"budget": 1}, {"eps": 0}, {"eps": 0.5}, {"target_loss": 1}:
@@ -237,7 +241,7 @@ def test_progress(capsys):
     RedundancyAllocator().fit(*make_bits(3))
     assert not capsys.readouterr().err
     RedundancyAllocator(verbose=True).fit(*make_bits(3))
-    assert "3/3" in capsys.readouterr().err
+    assert "Planning" in capsys.readouterr().err
 
 
 def test_moved_columns_are_not_decoded():
@@ -258,7 +262,7 @@ def test_uniform_curve_refuses_impossible_budgets(budget):
 
 def test_signed_bits_come_back_as_they_were_through_a_model_that_binarizes():
     X = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
-    allocator = RedundancyAllocator(BernoulliNB(), eps=0.1).fit(X, [0, 0, 1, 1])
+    allocator = RedundancyAllocator(BernoulliNB(), eps=0.1, smoothing=0).fit(X, [0, 0, 1, 1])
     plan = type(allocator.plan_).from_json(allocator.plan_.to_json())
     assert_array_equal(plan.decode(plan.encode(X)), X)
     assert_allclose(allocator.loss_, 0.00856)
@@ -279,6 +283,6 @@ def test_the_uniform_curve_refuses_a_budget_that_no_plan_holds():
 def test_a_frozen_noise_aware_model_keeps_the_storage_it_was_fitted_for():
     X = np.random.default_rng(0).normal(size=(40, 2))
     model = NoiseAwareLinearModel(n_bits=3).fit(X, X[:, 0] > 0)
-    allocator = RedundancyAllocator(FrozenEstimator(model), budget=0).fit(X[:20])
+    allocator = RedundancyAllocator(FrozenEstimator(model), budget=0, smoothing=0).fit(X[:20])
     assert_array_equal(allocator.storage_.high_, model.storage_.high_)
     assert_allclose(allocator.loss_, model.expected_noise_loss(X[:20]))

@@ -1,0 +1,65 @@
+"""Coded rows as a table, with one column for each copy and then for each check bit."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sklearn_noisy._bits import unpack_columns
+from sklearn_noisy.loss import chunks
+from sklearn_noisy.robustness.protection._plan import block_label
+from sklearn_noisy.robustness.protection.codes import Layout
+
+# The most cells that are written out, at a byte each.
+MAX_CELLS = 2**32
+_CHUNK_CELLS = 2**24
+
+
+def to_columns(layout: Layout, bits: Any) -> Any:
+    """Encode stored bits. The copies of sparse ones stay sparse."""
+    is_sparse, n_rows = sparse.issparse(bits), bits.shape[0]
+    n_cells = n_rows * layout.row_bits
+    if is_sparse:
+        n_cells = layout.copies[bits.indices].sum() + n_rows * layout.n_checks
+    if n_cells > MAX_CELLS:
+        raise ValueError(
+            f"The copies would fill {n_cells} cells, and the limit is {MAX_CELLS}. "
+            "Pass fewer rows, or use plan_.encode, which packs them into bytes."
+        )
+    checks = [block.encode(bits)[:, len(block.bits) :] for block in layout.blocks]
+    if is_sparse:
+        parts = [bits @ _copy_matrix(layout, np.uint8), *map(sparse.csr_array, checks)]
+        return sparse.csr_array(sparse.hstack(parts))
+    copies = bits.repeat(layout.copies, axis=1)
+    return np.hstack([copies, *checks]) if checks else copies
+
+
+def from_columns(layout: Layout, coded: Any) -> Any:
+    """Decode to stored bits."""
+    if not sparse.issparse(coded):
+        planes = layout.decode(np.packbits(coded, axis=1))
+        return np.ascontiguousarray(unpack_columns(planes, len(coded)))
+    if layout.blocks:
+        parts = chunks(coded.shape[0], _CHUNK_CELLS // layout.row_bits)
+        decoded = [sparse.csr_array(from_columns(layout, coded[part].toarray())) for part in parts]
+        return sparse.vstack(decoded, format="csr")
+    votes = sparse.csr_array(coded @ _copy_matrix(layout, np.int32).T)
+    votes.data = (votes.data > layout.copies[votes.indices] // 2).astype(np.uint8)
+    votes.eliminate_zeros()
+    return votes
+
+
+def name_columns(layout: Layout, bit_names: np.ndarray) -> np.ndarray:
+    counts = zip(bit_names, layout.copies, strict=True)
+    names = [f"{bit}_copy{i}" for bit, count in counts for i in range(count)]
+    for number, block in enumerate(layout.blocks):
+        names += [f"block{block_label(number)}_check{i}" for i in range(block.code.n_checks)]
+    return np.array(names, dtype=object)
+
+
+def _copy_matrix(layout: Layout, dtype: type) -> sparse.csr_array:
+    """Row i has ones at the copies of bit i."""
+    bounds = np.append(0, layout.copies.cumsum()).astype(np.int32)
+    return sparse.csr_array(
+        (np.ones(bounds[-1], dtype), np.arange(bounds[-1], dtype=np.int32), bounds)
+    )

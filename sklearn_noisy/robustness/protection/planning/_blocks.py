@@ -1,0 +1,222 @@
+"""The search for the BCH blocks that minimise the surrogate loss.
+
+The bits are ranked by the harm that they do, and the ranking is cut into segments. Each segment is
+left bare, repeated, or made a block of some strength. With the loss made linear in the hazard, the
+best choice for every budget is a knapsack problem, which a dynamic program solves.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from sklearn_noisy._jit import kernel
+from sklearn_noisy.robustness._rates import residual_rate
+from sklearn_noisy.robustness.protection.codes import (
+    MAX_LENGTH,
+    PRIMITIVE_POLYNOMIALS,
+    Block,
+    Layout,
+    count_checks,
+)
+from sklearn_noisy.robustness.protection.planning._surrogate import Surrogate
+
+# The first cuts, and the steps in which a larger budget is counted. Time grows with both.
+_N_CUTS, _N_STEPS = 16, 512
+# Every strength is tried up to about 1 / (this - 1), and then each is this much above the last.
+_STRENGTH_GROWTH = 1.06
+_COPIES = (3, 5, 7, 9)
+# A longer segment is shared evenly among several blocks, to leave room for their check bits.
+_MAX_DATA = MAX_LENGTH // 2
+
+
+class _Choices(NamedTuple):
+    """Ways to protect the ranks from ``cuts[start]`` up to ``cuts[stop]``, sorted by ``start``."""
+
+    start: np.ndarray
+    stop: np.ndarray
+    copies: np.ndarray
+    strength: np.ndarray
+    extra_bits: np.ndarray
+    hazard: np.ndarray
+
+
+class Solution(NamedTuple):
+    """The best choices among some cuts, for each of ``budgets``."""
+
+    cuts: np.ndarray
+    choices: _Choices
+    picks: np.ndarray
+    """Shape (n_segments, n_budgets): numbers of choices, padded with -1."""
+    budgets: np.ndarray
+    hazards: np.ndarray
+    losses: np.ndarray
+
+
+class BlockSearch:
+    """``frequencies`` tells how often each bit holds 0, and 1."""
+
+    def __init__(
+        self, surrogate: Surrogate, rates: np.ndarray, frequencies: np.ndarray, may_repeat: bool
+    ) -> None:
+        self._surrogate, self._rates = surrogate, rates
+        self._copies = (1, *_COPIES) if may_repeat else (1,)
+        harms = surrogate.sizes * surrogate.effective(rates)
+        self._ranking = np.argsort(-harms, kind="stable")[: max(np.count_nonzero(harms), 1)]
+        self._harms = harms[self._ranking]
+        self._mean_rates = (frequencies * rates).sum(axis=0)[self._ranking]
+
+    def solve(self, budget: int) -> tuple[Layout, Solution]:
+        """The best layout found, and a slightly coarser solution for all smaller budgets."""
+        choices = self._choices(cuts := self._first_cuts(budget), budget)
+        coarse = self._optimise(cuts, choices, budget, np.zeros_like(self._surrogate.weights))
+        best = self._optimise(cuts, choices, budget, coarse.hazards[-1])
+        coarse = best = min(coarse, best, key=lambda each: each.losses[-1])
+        distance = len(self._ranking) / _N_CUTS
+        while distance > 1:  # Move the cuts that are in use by ever smaller distances.
+            distance = np.ceil(distance / 3)
+            picks = best.picks[:, -1]
+            used = best.cuts[best.choices.start[picks[picks >= 0]]]
+            nearby = np.clip(np.add.outer(used, [-distance, 0, distance]), 0, cuts[-1])
+            finer = np.union1d(nearby.astype(int), cuts[-1])
+            trial = self._optimise(finer, self._choices(finer, budget), budget, best.hazards[-1])
+            best = min(best, trial, key=lambda each: each.losses[-1])
+        return self.layout(best, -1), coarse
+
+    def layout(self, solution: Solution, step: int) -> Layout:
+        """The layout for ``solution.budgets[step]``."""
+        copies, blocks, choices = np.ones(self._rates.shape[1], int), [], solution.choices
+        picks = solution.picks[::-1, step]
+        for pick in picks[picks >= 0]:
+            start, stop = solution.cuts[[choices.start[pick], choices.stop[pick]]]
+            copies[bits := np.sort(self._ranking[start:stop])] = choices.copies[pick]
+            if strength := int(choices.strength[pick]):
+                parts = np.array_split(bits, -(-len(bits) // _MAX_DATA))
+                blocks += [Block(part, strength) for part in parts]
+        return Layout(copies, tuple(blocks))
+
+    def _first_cuts(self, budget: int) -> np.ndarray:
+        """Cuts at even steps of rank and harm, and where the whole budget just fills a field."""
+        n_ranks = len(self._ranking)
+        harms = np.append(0, self._harms.cumsum()) / (self._harms.sum() or 1)
+        progress = 2 * np.linspace(0, 1, n_ranks + 1) + harms
+        cuts = np.searchsorted(progress, np.linspace(0, 3, _N_CUTS + 1))
+        full = [
+            2**degree - 1 - checks[checks <= budget][-1]
+            for degree, checks in zip(
+                PRIMITIVE_POLYNOMIALS, map(count_checks, PRIMITIVE_POLYNOMIALS), strict=True
+            )
+        ]
+        return np.unique(np.minimum([*cuts, *full, n_ranks], n_ranks))
+
+    @cached_property
+    def _tail_hazards(self) -> dict[int, np.ndarray]:
+        """For each number of copies, the hazard of all ranks from each one on."""
+        tails = {}
+        for copies in self._copies:
+            rates = self._surrogate.effective(residual_rate(self._rates, copies))
+            hazards = (rates[:, None] * self._surrogate.hazards)[self._ranking[::-1]]
+            tails[copies] = np.pad(hazards.cumsum(axis=0)[::-1], ((0, 1), (0, 0)))
+        return tails
+
+    def _choices(self, cuts: np.ndarray, budget: int) -> _Choices:
+        start, stop = np.triu_indices(len(cuts), 1)
+        first, last = cuts[start], cuts[stop]
+        parts, none = [self._block_choices(cuts, start, stop, budget)], np.zeros_like(start)
+        for copies, tails in self._tail_hazards.items():
+            extra_bits, hazard = (copies - 1) * (last - first), tails[first] - tails[last]
+            parts.append(_Choices(start, stop, none + copies, none, extra_bits, hazard))
+        choices = _Choices(*map(np.concatenate, zip(*parts[::-1], strict=True)))
+        order = np.argsort(choices.start, kind="stable")
+        return _Choices(*(each[order[choices.extra_bits[order] <= budget]] for each in choices))
+
+    def _block_choices(
+        self, cuts: np.ndarray, start: np.ndarray, stop: np.ndarray, budget: int
+    ) -> _Choices:
+        first, last = cuts[start], cuts[stop]
+        n_blocks = -(-(last - first) // _MAX_DATA)
+        n_data = -(-(last - first) // n_blocks)
+        n_strengths = np.log(min(budget, MAX_LENGTH) / 2 + 1) / np.log(_STRENGTH_GROWTH)
+        strengths = np.unique((_STRENGTH_GROWTH ** np.arange(n_strengths + 1)).astype(int))
+        n_checks = smallest_checks(n_data[:, None], strengths)
+        n_checks[(n_data == 1) & (len(self._copies) > 1)] = np.inf  # Such a block is only copies.
+        segment, kind = np.nonzero(n_blocks[:, None] * n_checks <= budget)
+        n_checks, strength = n_checks[segment, kind].astype(int), strengths[kind]
+
+        # The flips in a block are taken as binomial, at the mean rate of its data and check bits.
+        sums = np.append(0, self._mean_rates.cumsum())
+        highest = np.maximum.reduceat(self._rates.mean(axis=0)[self._ranking], cuts[:-1])
+        highest = np.maximum.accumulate(np.triu(np.tile(highest, (len(highest), 1))), axis=1)
+        n_flips = ((sums[last] - sums[first]) / n_blocks)[segment]
+        n_flips += n_checks * highest[start, stop - 1][segment]
+        length = n_data[segment] + n_checks
+        failure = special.bdtrc(strength, length, n_flips / length)[:, None]
+        # A failed block has just too many flips, and the weakest codes often add one more.
+        n_errors = np.maximum(strength + 1, n_flips) + 1 / strength
+        tails = self._tail_hazards[1]
+        bare = ((tails[first] - tails[last]) / n_blocks[:, None])[segment]
+        harm = -np.expm1(-bare * (n_errors / np.maximum(n_flips, 1e-300))[:, None])
+        hazard = -np.log1p(-np.minimum(failure * harm, 1 - 1e-15)) * n_blocks[segment, None]
+        extra_bits = n_checks * n_blocks[segment]
+        return _Choices(start[segment], stop[segment], strength**0, strength, extra_bits, hazard)
+
+    def _optimise(
+        self, cuts: np.ndarray, choices: _Choices, budget: int, hazard: np.ndarray
+    ) -> Solution:
+        """Solve the problem that is linear around this hazard."""
+        unit = max(-(-budget // _N_STEPS), 1)
+        costs, n_steps = -(-choices.extra_bits // unit), budget // unit + 1
+        values = choices.hazard @ self._surrogate.slopes(hazard)
+        last_picks = _knapsack(choices.start, choices.stop, costs, values, len(cuts), n_steps)
+        picks, hazards = [], np.zeros((n_steps, len(hazard)))
+        cut, step = np.full(n_steps, len(cuts) - 1), np.arange(n_steps)
+        while (is_open := cut > 0).any():
+            picks.append(pick := last_picks[cut, step])
+            hazards += choices.hazard[pick] * is_open[:, None]
+            cut, step = choices.start[pick] * is_open, step - costs[pick] * is_open
+        budgets = unit * np.arange(n_steps)
+        return Solution(
+            cuts, choices, np.array(picks), budgets, hazards, self._surrogate.loss(hazards)
+        )
+
+
+def smallest_checks(n_data: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+    """The check bits of the codes with these data bits and strengths, or infinity for no code."""
+    n_checks = np.full(np.broadcast(n_data, strengths).shape, np.inf)
+    for degree in reversed(PRIMITIVE_POLYNOMIALS):
+        needed = count_checks(degree).take(strengths, mode="clip")
+        fits = (n_data + needed < 2**degree) & (strengths < len(count_checks(degree)))
+        n_checks = np.where(fits, needed, n_checks)
+    return n_checks
+
+
+def one_block(n_bits: int, budget: int) -> Layout:
+    """The strongest BCH code on the row, or on the fewest equal parts that hold the budget."""
+    n_parts = min(-(-(n_bits + budget) // MAX_LENGTH), n_bits)
+    n_checks = smallest_checks(np.array(-(-n_bits // n_parts)), np.arange(1, MAX_LENGTH // 2))
+    strength = int(np.flatnonzero(np.append(0, n_checks) * n_parts <= budget)[-1])
+    parts = np.array_split(np.arange(n_bits), n_parts) if strength else []
+    return Layout(np.ones(n_bits, int), tuple(Block(part, strength) for part in parts))
+
+
+@kernel
+def _knapsack(
+    start: np.ndarray,
+    stop: np.ndarray,
+    costs: np.ndarray,
+    values: np.ndarray,
+    n_cuts: int,
+    n_steps: int,
+) -> np.ndarray:
+    """For each cut and budget, the last choice of the way there that has the lowest value."""
+    best, picks = np.full((n_cuts, n_steps), np.inf), np.full((n_cuts, n_steps), -1)
+    best[0] = 0
+    for choice in range(len(start)):
+        before, after = best[start[choice]], best[stop[choice], costs[choice] :]
+        chosen = picks[stop[choice], costs[choice] :]
+        for step in range(len(after)):
+            value = before[step] + values[choice]
+            chosen[step] = choice if value < after[step] else chosen[step]
+            after[step] = min(value, after[step])
+    return picks

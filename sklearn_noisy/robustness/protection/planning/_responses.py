@@ -1,0 +1,117 @@
+"""How a model's outputs on some rows respond to flips.
+
+A row's *margin* is how far the score of its class is ahead of the next. Small flips change only the
+rows with small margins, so those are drawn more often. With smoothing, each margin is also spread
+evenly over a narrow band, which turns the rare change of a class into a frequent small loss.
+"""
+
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse, stats
+
+from sklearn_noisy.loss import CHANGE, BitRows, distance
+from sklearn_noisy.robustness._problem import Problem
+
+# The band reaches to the margin of this rank, which gives the density at the boundary to 10%.
+_BAND_ROWS = 100
+# The part of the draws that ignores the margins. Large flips change any row.
+_EVEN_DRAWS = 0.3
+_N_CHECKED_ROWS = 1024
+
+
+class Responses:
+    """The losses of the rows ``bits``, counted from the model's outputs on them."""
+
+    def __init__(self, problem: Problem, bits: Any, smooth: bool) -> None:
+        self.problem, self.bits, self.n_rows = problem, bits, bits.shape[0]
+        self._has_scores = problem.loss_name == CHANGE and self._follows_scores()
+        self._outputs = self._clean = self._evaluate(bits)
+        self._band, self._standings = 0.0, np.ones(self.n_rows)
+        self.row_chances = np.full(self.n_rows, 1 / self.n_rows)
+        self.quiet_losses = np.zeros(self.n_rows)
+        """The losses without any flip."""
+        if not self._has_scores:
+            return
+        self._clean = _classes(self._outputs)
+        margins = _margins(self._outputs, self._clean[:, 0])
+        nearness = 1 / np.maximum(stats.rankdata(margins, "max"), _BAND_ROWS if smooth else 1)
+        self.row_chances = _EVEN_DRAWS / self.n_rows + (1 - _EVEN_DRAWS) * nearness / nearness.sum()
+        # Where margins take few values the band ends at the smallest, and changes nothing.
+        if smooth and 0 < (band := np.sort(margins)[:_BAND_ROWS][-1]) < np.inf:
+            self._band, self._standings = band, np.clip(margins / band, -1, 1)
+
+    def stored_as(self, problem: Problem, bits: Any) -> Self:
+        """The same rows in another storage. Losses still count from the outputs in this one."""
+        other = copy(self)
+        other.problem, other.bits = problem, bits
+        other._outputs = other._evaluate(bits)
+        other.quiet_losses = other._losses(other._outputs, np.arange(self.n_rows))
+        return other
+
+    def draw_rows(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """A systematic sample of rows, and the weights that make its sums means over all rows."""
+        order = np.argsort(self.row_chances, kind="stable")
+        marks = (np.arange(count) + rng.random()) / count
+        which = order[np.searchsorted(self.row_chances[order].cumsum()[:-1], marks)]
+        return which, 1 / (count * self.n_rows * self.row_chances[which])
+
+    def states(self, which: np.ndarray, flips: sparse.csr_array) -> np.ndarray:
+        """What each flipped bit held."""
+        if not flips.nnz:
+            return np.zeros(0, np.uint8)
+        return np.ravel(self.bits[which.repeat(np.diff(flips.indptr)), flips.indices])
+
+    def losses(self, which: np.ndarray, flips: sparse.csr_array) -> np.ndarray:
+        """The loss of each of these rows when the bits in its row of ``flips`` have flipped."""
+        if (affine := self.problem.affine) is not None:
+            pushes = 1.0 - 2 * self.states(which, flips), flips.indices, flips.indptr
+            shifts = sparse.csr_array(pushes, shape=flips.shape) @ affine.weights
+            return self._losses(self._outputs[which] + shifts, which)
+        stored = self.bits[which]
+        noisy = stored != flips if sparse.issparse(stored) else stored ^ flips.toarray()
+        return self._losses(self._evaluate(noisy), which)
+
+    def _follows_scores(self) -> bool:
+        """Whether a classifier has scores, and predicts the class with the highest."""
+        if self.problem.affine is not None or self.problem.clean.shape[1] > 1:
+            return self.problem.clean.shape[1] == 1
+        model, some = self.problem.model, self.bits[:_N_CHECKED_ROWS]
+        if (scores := model.scores(some)) is None:
+            return False
+        return bool(np.all(_margins(scores, model.predict(some)[:, 0].astype(int)) >= 0))
+
+    def _evaluate(self, bits: Any) -> np.ndarray:
+        if (affine := self.problem.affine) is not None:
+            return affine.scores(BitRows.from_matrix(bits))
+        return (self.problem.model.scores if self._has_scores else self.problem.model.predict)(bits)
+
+    def _losses(self, outputs: np.ndarray, which: np.ndarray) -> np.ndarray:
+        clean = self._clean[which]
+        if self._band:
+            standings = np.clip(_margins(outputs, clean[:, 0]) / self._band, -1, 1)
+            return np.abs(standings - self._standings[which]) / 2
+        outputs = _classes(outputs) if self._has_scores else outputs
+        losses = distance(self.problem.loss_name, outputs, clean)
+        if (is_refused := np.isnan(losses)).any():
+            given = self.problem.clean
+            worst = distance(self.problem.loss_name, max(given.max(), 0), min(given.min(), 0))
+            losses = np.where(is_refused, worst, losses)
+        return losses.mean(axis=1)
+
+
+def _classes(scores: np.ndarray) -> np.ndarray:
+    """A column of class numbers. A row that the model cannot take has -1."""
+    classes = scores.argmax(axis=1, keepdims=True) if scores.shape[1] > 1 else scores > 0
+    return np.where(np.isnan(scores[:, :1]), -1, classes)
+
+
+def _margins(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    if scores.shape[1] == 1:
+        margins = scores[:, 0] * (2 * classes - 1)
+    else:
+        own, others = (np.arange(len(scores)), classes), scores.copy()
+        others[own] = -np.inf
+        margins = scores[own] - others.max(axis=1)
+    return np.where(np.isnan(margins), -np.inf, margins)

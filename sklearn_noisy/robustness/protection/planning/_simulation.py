@@ -1,0 +1,187 @@
+"""The loss of a layout by importance sampling, however rarely its codes fail.
+
+Most draws make one *source* of errors fail: they flip one bit that is in no block, or flip one
+block's bits at a rate that overwhelms its code. All other bits flip at their true rates. A draw
+is weighted by its true chance over its chance under the whole mixture, so the mean is unbiased.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+from sklearn_noisy.loss import BitRows, FlipSource, chunks, draw_masks
+from sklearn_noisy.robustness._rates import residual_rate
+from sklearn_noisy.robustness.protection.codes import Block, Layout
+from sklearn_noisy.robustness.protection.planning._new_rows import bit_depths
+from sklearn_noisy.robustness.protection.planning._responses import Responses
+
+# A loss comes to within about 3% from this many draws. Wide rows get fewer, to bound the flips.
+_N_DRAWS, _MIN_DRAWS, _MAX_FLIPS = 2**14, 256, 2**22
+# Single flips that are tried in all, and the fewest and most for one bit.
+_N_PROBES, _PROBES_A_BIT = 2**17, (8, 2048)
+# The part of the draws in which nothing is made to fail. It bounds the weights.
+_PLAIN_DRAWS = 0.1
+# A code that miscorrects more rarely than this is taken to leave a failed block as it was read.
+_NEGLIGIBLE_MISCORRECTION = 1e-4
+# No bit that the model uses is thought to matter less than this, beside others of its depth.
+_LEAST_EFFECT = 0.01
+
+
+class Effects(NamedTuple):
+    """What the flip of one bit does alone."""
+
+    sizes: np.ndarray
+    """The mean loss."""
+    by_state: np.ndarray
+    """Shape (2, n_bits): the parts of that which come from rows that hold 0, and 1."""
+
+
+class Simulation:
+    """Flips on the rows of ``responses``. Every layout meets the same random numbers."""
+
+    def __init__(self, responses: Responses, rates: np.ndarray, seed: int) -> None:
+        self.responses, self.rates, self._seed = responses, rates, seed
+        self._is_symmetric = np.array_equal(*rates)
+
+    @cached_property
+    def state_frequencies(self) -> np.ndarray:
+        """Shape (2, n_bits): how often each bit holds 0, and 1."""
+        ones = np.ravel(self.responses.bits.mean(axis=0))
+        return np.stack([1 - ones, ones])
+
+    @cached_property
+    def effects(self) -> Effects:
+        """Try each bit on the same rows. No bit is written off because it changed none of them."""
+        problem, n_bits = self.responses.problem, self.rates.shape[1]
+        used, losses = problem.used_bits, np.zeros((2, n_bits))
+        count = int(np.clip(_N_PROBES / max(len(used), 1), *_PROBES_A_BIT))
+        rows, weights = self.responses.draw_rows(count, np.random.default_rng(self._seed))
+        batch = _N_PROBES if problem.affine is not None else int(4 * _MAX_FLIPS / self._row_size)
+        for part in chunks(len(used), batch // count):
+            bits = used[part].repeat(count)
+            which, flips = np.resize(rows, len(bits)), _one_flip_each(bits, n_bits)
+            found = np.abs(self.responses.losses(which, flips) - self.responses.quiet_losses[which])
+            places = self.responses.states(which, flips), bits
+            np.add.at(losses, places, found * np.resize(weights, len(bits)))
+
+        sizes, halvings = losses.sum(axis=0), 0.5 ** bit_depths(problem.levels)
+        typical = sizes.sum() / halvings.sum() or 1.0
+        least = _LEAST_EFFECT * typical * halvings * (problem.affine is None or _LEAST_EFFECT)
+        sizes = np.maximum(sizes, least)
+        # A bit matters about half as much as the one above it, and is given at least half of that.
+        implied = sizes.copy()
+        for depth in range(1, problem.levels.widths.max()):
+            below = np.flatnonzero(halvings == 0.5**depth)
+            implied[below] = np.maximum(sizes[below], implied[below - 1] / 2)
+        sizes = np.maximum(sizes, implied / 2) * np.isin(np.arange(n_bits), used)
+        losses += (sizes - losses.sum(axis=0)).clip(0) * self.state_frequencies + least / 2
+        return Effects(sizes, losses / losses.sum(axis=0))
+
+    def measure(self, layout: Layout, effort: float = 1.0) -> float:
+        """The mean loss after encoding, flipping and decoding."""
+        rng, quiet = np.random.default_rng(self._seed), self.responses.quiet_losses
+        rates = residual_rate(self.rates, layout.copies)
+        loose = rates.copy()
+        for block in layout.blocks:
+            loose[:, block.bits] = 0
+        mixture = self._mixture(layout, rates, loose)
+        if not mixture.any():
+            return float(quiet.mean())
+
+        size = rates.max(axis=0).sum() + layout.n_checks * rates.max() + self._row_size / 16
+        n_draws = int(np.clip(effort * _MAX_FLIPS / size, _MIN_DRAWS, effort * _N_DRAWS))
+        which, weights = self.responses.draw_rows(n_draws, rng)
+        # The sources are the bits, the blocks, and last of all nothing.
+        sources = rng.choice(len(mixture) + 1, n_draws, p=np.append(mixture, _PLAIN_DRAWS))
+        held = None if self._is_symmetric else self.responses.bits[which]
+        n_bits = rates.shape[1]
+        flips = _draw(loose, held, n_draws, rng).maximum(_one_flip_each(sources, n_bits))
+        with np.errstate(divide="ignore", over="ignore"):  # What cannot happen gets the weight 0.
+            odds = (
+                mixture[flips.indices] / loose[self.responses.states(which, flips), flips.indices]
+            )
+            densities = _PLAIN_DRAWS + np.bincount(flips.nonzero()[0], odds, minlength=n_draws)
+            for number, block in enumerate(layout.blocks, n_bits):
+                errors, log_odds = self._fail(block, rates, held, sources == number, rng)
+                densities += np.exp(np.log(mixture[number]) + log_odds)
+                flips += errors @ _one_flip_each(block.bits, n_bits)
+
+        hit = np.flatnonzero((np.diff(flips.indptr) > 0) & (densities < np.inf))
+        if not len(hit):
+            return float(quiet.mean())
+        gains = self.responses.losses(which[hit], flips[hit]) - quiet[which[hit]]
+        return max(float(quiet.mean() + gains @ (weights / densities)[hit]), 0.0)
+
+    @cached_property
+    def _row_size(self) -> float:
+        bits = self.responses.bits
+        return bits.nnz / bits.shape[0] + 1 if sparse.issparse(bits) else bits.shape[1]
+
+    def _mean_rate(self, block: Block, rates: np.ndarray) -> float:
+        """The mean flip rate of a block's data and check bits."""
+        data = (self.state_frequencies * rates)[:, block.bits].sum()
+        return (data + block.check_rates(rates).sum() / 2) / block.code.length
+
+    def _mixture(self, layout: Layout, rates: np.ndarray, loose: np.ndarray) -> np.ndarray:
+        """How often each bit and each block is made to fail: by its part in the loss."""
+        sizes, by_state = self.effects
+        chances, harms = list((by_state * loose).sum(axis=0)), list(sizes)
+        for block in layout.blocks:
+            length, rate = block.code.length, self._mean_rate(block, rates)
+            chances.append(special.bdtrc(block.strength, length, rate))
+            n_errors = max(block.strength + 1, length * rate)
+            harms.append(np.sqrt(n_errors / length) * np.linalg.norm(sizes[block.bits]))
+        # The best power of the harm is 1 for a loss that is small, and 1/2 for one that is rare.
+        parts = np.array([np.multiply(chances, np.power(harms, power)) for power in (1, 0.5)])
+        parts /= np.maximum(parts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+        return parts.sum(axis=0) * (1 - _PLAIN_DRAWS) / (parts.sum() or 1)
+
+    def _fail(
+        self,
+        block: Block,
+        rates: np.ndarray,
+        held: Any,
+        is_forced: np.ndarray,
+        rng: np.random.Generator,
+    ) -> tuple[sparse.csr_array, np.ndarray]:
+        """The errors left in a block's data bits, and each draw's log odds of being forced."""
+        code, n_draws = block.code, len(is_forced)
+        true = np.hstack([rates[:, block.bits], block.check_rates(rates)])
+        rate, needed = self._mean_rate(block, rates), (block.strength + 1) / (code.length + 1)
+        log_tilt = max(special.logit(needed) - special.logit(rate), 0) if rate else 0.0
+        tilted = special.expit(special.logit(true) + log_tilt)
+        log_scales = np.logaddexp(np.log1p(-true), np.log(true) + log_tilt)
+        log_odds = np.full(n_draws, -log_scales[0].sum())
+        words = None
+        if held is not None:  # Otherwise the errors do not depend on what is stored.
+            words = block.encode(held)
+            log_odds = -BitRows.from_matrix(words).sum_by_state(log_scales)
+
+        groups = np.flatnonzero(~is_forced), np.flatnonzero(is_forced)
+        parts = [
+            _draw(each, None if words is None else words[group], len(group), rng)
+            for each, group in zip((true, tilted), groups, strict=True)
+        ]
+        flips = sparse.vstack(parts, format="csr")[np.argsort(np.concatenate(groups))]
+        n_flips = np.diff(flips.indptr)
+        failed = np.flatnonzero(n_flips > block.strength)
+        left = flips[failed]
+        if code.miscorrection > _NEGLIGIBLE_MISCORRECTION:  # A linear code sees only the errors.
+            left = sparse.csr_array(code.unpack(code.correct(code.pack(left.toarray()))))
+        errors = _one_flip_each(failed, n_draws).T.tocsr() @ left[:, : code.n_data]
+        return errors, log_odds + log_tilt * n_flips
+
+
+def _draw(rates: np.ndarray, held: Any, count: int, rng: np.random.Generator) -> sparse.csr_array:
+    """Flips of ``count`` rows. Rows that are not given count as zeros."""
+    rows = sparse.csr_array((count, rates.shape[1]), dtype=np.uint8) if held is None else held
+    return draw_masks(FlipSource.from_rates(rates), BitRows.from_matrix(rows), 1, False, rng)
+
+
+def _one_flip_each(bits: np.ndarray, n_bits: int) -> sparse.csr_array:
+    """Row i flips ``bits[i]``, or nothing if there is no such bit."""
+    is_bit = bits < n_bits
+    layout = np.ones(is_bit.sum(), np.uint8), bits[is_bit], np.append(0, is_bit.cumsum())
+    return sparse.csr_array(layout, shape=(len(bits), n_bits))
