@@ -57,7 +57,7 @@ def score_all(sample, size):
 
 
 def goal_for(sample, size, top, **fields):
-    return Goal(size_penalties(sample.n_columns, size), np.inf, top, False, **fields)
+    return Goal(size_penalties(sample.n_columns, size + 1), np.inf, top, False, **fields)
 
 
 @pytest.mark.parametrize(("size", "n_columns"), [(1, 90), (2, 70), (3, 19), (4, 9)])

@@ -19,7 +19,7 @@ class Panels(NamedTuple):
     last_columns: Words  # the largest in each panel
     n_plain: int  # Plain panels come first.
     bounds: Words  # of the rows' segments
-    weights: HalfWords  # (n_segments, 2 classes): what a 1 adds to the sum of the signs
+    weights: HalfWords  # (n_segments, 2 classes)
     unions: Words  # for the first of three ternary columns, 0, 1 or 2 to their union; else -1
 
 
@@ -40,7 +40,7 @@ def make_panels(words: Words, segments: Segments, ternary: Words) -> Panels:
         last_columns=columns.max(axis=(1, 2)).astype(np.int64),
         n_plain=len(plain),
         bounds=np.array(segments.bounds),
-        weights=(-2 * segments.weights.astype(np.int64)).astype(np.int32),
+        weights=segments.weights.astype(np.int32),
         unions=unions,
     )
 

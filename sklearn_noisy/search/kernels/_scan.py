@@ -1,9 +1,8 @@
 """The scan: each of some prefixes, XORed with every later column.
 
-Read a parity as +1 or -1 on each row, and let its *sums* be the weighted totals in the two classes.
-If u and v never meet, then sum(P ^ u ^ v) = sum(P ^ u) + sum(P ^ v) - sum(P) for any parity P. So
-the union of a ternary column is never counted, neither as the last column nor as a prefix's first:
-four counts give all nine parities of two genotypes.
+If u and v never meet, then ones(P ^ u ^ v) = ones(P ^ u) + ones(P ^ v) - ones(P) for any parity P,
+on any weighted rows. So the union of a ternary column is never counted, neither as the last column
+nor as a prefix's first: four counts give all nine parities of two genotypes.
 
 The kernel only filters, in single precision. What passes goes to `offer_each`, which is exact.
 """
@@ -12,6 +11,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sklearn_noisy._bits import (
     LANES,
@@ -28,6 +28,7 @@ from sklearn_noisy._bits import (
     popcount,
     segment_by_group,
     store,
+    subroutine,
     to_single,
     total,
     zeros,
@@ -41,28 +42,31 @@ BATCH = 64  # prefixes that are counted in one pass over the panels
 # Hits are judged, which may raise the floor or end the search, once there are so many of them or
 # once so many words have met a panel (about a millisecond).
 _ENOUGH_HITS, _ENOUGH_WORDS = 256, 1 << 20
+_MAX_PREFIXES = BATCH + BATCH // 2  # with those that are derived
 _ROUNDING = 5e-7  # bounds the error of a few single-precision steps on numbers up to 1
 
 Screen = tuple[PackedColumns, Panels]
 
 
 class _Batch(NamedTuple):
-    """The prefixes at hand. A *slot* holds a parity that is counted."""
+    """The prefixes at hand. Each has a *slot*: below `BATCH` if it is counted, else if derived."""
 
-    parities: Words  # by slot
+    parities: Words  # by counted slot
     halves: HalfWords  # the same memory
-    sums: HalfWords  # (2 classes, slot, lane): against one panel, less the class's weight
-    slots: Words  # by prefix: its slot and -1, or the slots to add and the one to subtract
-    n_slots: Words  # by prefix: how many slots it and the earlier ones need
-    own_sums: Words  # (slot, 2 classes)
+    ones: HalfWords  # (2 classes, slot, lane): the weight on which it differs from a panel's column
+    own_ones: HalfWords  # (2 classes * slot), of the slot's parity alone
+    slots: NDArray[np.uint64]  # by prefix
+    n_counted: Words  # by prefix: how many slots it and the earlier ones need counted
+    sources: Words  # by derived slot: the first of the two slots to add, and the one to subtract
 
 
 class _Filter(NamedTuple):
-    """Sums pass if ``(s0 * per0 - s1 * per1)**2 + ((s0 + s1) * spread)**2 > limit``."""
+    """The constants of the test in `_apply`."""
 
     per0: np.float32
     per1: np.float32
-    spread: np.float32
+    slope: np.float32
+    root: np.float32
     limit: np.float32
 
 
@@ -92,13 +96,15 @@ def scan(
     With a `screen`, a parity is offered if its chi-square statistic there exceeds `floor`.
     Without one, nothing that `top_k` wants is missed.
 
-    Return the number of prefixes done and, for each class, the largest weight by which a parity
-    that was seen favours one value, its bias: ``abs(ones - zeros)``.
+    Return the number of prefixes done and, for each class, a bound on the bias ``abs(ones - zeros)``
+    of the parities seen. It is exact if `top_k` takes longer parities and there is no screen, as
+    only then is it of use.
     """
     columns, panels = screen or (sample.columns, sample.panels)
     size, batch = prefixes.shape[1] + 1, _new_batch(len(columns.weights))
-    hits = np.empty((_ENOUGH_HITS + len(batch.slots) * 3 * LANES, size), np.int64)
-    biases = np.zeros((2, LANES), np.int32)
+    hits = np.empty((_ENOUGH_HITS + _MAX_PREFIXES * 3 * LANES, size), np.int64)
+    seeks_bias = screen is None and size + 1 < len(top_k.penalties)
+    biases = np.zeros((2 * seeks_bias, LANES), np.int32)
     done = panel = 0
     while done < len(prefixes):
         test = _filter_for(columns.margins, floor if screen else top_k.min_chi2[size])
@@ -108,8 +114,8 @@ def scan(
         top_k.state[COST] += n_hits * check_cost
         offer_each(sample.columns, top_k, hits[:n_hits])
         if must_pause(top_k):  # A batch that has been begun is finished.
-            prefixes = prefixes[: done + (len(batch.slots) if panel else 0)]
-    return done, tuple(biases.max(axis=1).tolist())
+            prefixes = prefixes[: done + (_MAX_PREFIXES + 2 if panel else 0)]
+    return done, tuple(map(int, biases.max(axis=1) if seeks_bias else sample.margins[:2]))
 
 
 def _new_batch(n_words: int) -> _Batch:
@@ -117,20 +123,21 @@ def _new_batch(n_words: int) -> _Batch:
     return _Batch(
         parities=parities,
         halves=parities.view(np.int32),
-        sums=aligned((2, BATCH, PANEL), np.int32),
-        slots=np.empty((2 * BATCH, 3), np.int64),
-        n_slots=np.empty(2 * BATCH, np.int64),
-        own_sums=np.empty((BATCH, 2), np.int64),
+        ones=aligned((2, _MAX_PREFIXES, PANEL), np.int32),
+        own_ones=np.empty(2 * _MAX_PREFIXES, np.int32),
+        slots=np.empty(_MAX_PREFIXES, np.uint64),
+        n_counted=np.empty(_MAX_PREFIXES, np.int64),
+        sources=np.empty((_MAX_PREFIXES - BATCH, 2), np.int64),
     )
 
 
 def _filter_for(margins: Margins, floor: float) -> _Filter:
-    """Restate ``chi-square > floor`` in sums, and leave room for rounding."""
+    """Restate ``chi-square > floor`` without a division, and leave room for rounding."""
     negatives, positives, scale = margins
     weight = negatives + positives
-    limit = max(0.0, floor) * weight / (scale * negatives * positives)
-    lowered = limit - 2 * _ROUNDING * (limit + math.sqrt(limit) + _ROUNDING)
-    return _Filter(*np.float32([1 / negatives, 1 / positives, math.sqrt(limit) / weight, lowered]))
+    root = math.sqrt(max(0.0, floor) * weight / (scale * negatives * positives))
+    limit = root**2 - 2 * _ROUNDING * (root**2 + root + _ROUNDING)
+    return _Filter(*np.float32([2 / negatives, 2 / positives, 2 * root / weight, root, limit]))
 
 
 @entry_point
@@ -147,104 +154,116 @@ def _scan(
     biases: HalfWords,
 ) -> tuple[int, int, int]:
     """Carry on until there are hits to judge. Return where to resume, and their number."""
-    weight0, weight1 = int(columns.margins.negatives), int(columns.margins.positives)
-    sums, n_hits, n_words = batch.sums, 0, 0
+    ones, class1, n_hits, n_words = batch.ones, _MAX_PREFIXES * PANEL, 0, 0
     while done < len(prefixes):
-        n_prefixes = _fill_batch(columns, panels.unions, prefixes, done, batch)
+        n_prefixes, n_derived = _fill_batch(columns, panels.unions, prefixes, done, batch)
         for panel in range(first_panel, len(panels.lanes)):
             if n_hits >= _ENOUGH_HITS or (n_hits and n_words >= _ENOUGH_WORDS):
                 return done, panel, n_hits
-            n_active = n_prefixes
-            while n_active and first_columns[done + n_active - 1] > panels.last_columns[panel]:
-                n_active -= 1
-            if n_active == 0:
+            if first_columns[done] > panels.last_columns[panel]:
                 continue
-            left = batch.halves[: batch.n_slots[n_active - 1]]
+            n_active = n_prefixes
+            while first_columns[done + n_active - 1] > panels.last_columns[panel]:
+                n_active -= 1
+            left = batch.halves[: batch.n_counted[n_active - 1]]
             n_words += len(left) * len(columns.weights)
-            compare_panel(left, panels.lanes[panel], panels.bounds, panels.weights, sums)
-            ids = panels.columns[panel]
-            bias = load(biases, 0), load(biases, LANES)
+            compare_panel(left, panels.lanes[panel], panels.bounds, panels.weights, ones)
+            _derive(ones, batch.sources, n_derived)
+            at = panel * 3 * LANES
+            ids = (
+                load(panels.columns, at),
+                load(panels.columns, at + LANES),
+                load(panels.columns, at + PANEL),
+            )
             for p in range(n_active):
-                slot, plus, minus = batch.slots[p, 0], batch.slots[p, 1], batch.slots[p, 2]
-                u0, v0, own0 = _read(sums, batch.own_sums, 0, slot, plus, minus, weight0)
-                u1, v1, own1 = _read(sums, batch.own_sums, 1, slot, plus, minus, weight1)
-                before = first_columns[done + p] - 1
-                passed, bias = _apply(test, u0, u1, load(ids, 0) > before, bias)
-                more, bias = _apply(test, v0, v1, load(ids, LANES) > before, bias)
-                passed |= more << LANES
+                slot, before = batch.slots[p], first_columns[np.uint64(done + p)] - 1
+                at = np.int64(slot) * PANEL
+                u0, v0 = load(ones, at), load(ones, at + LANES)
+                u1, v1 = load(ones, class1 + at), load(ones, class1 + at + LANES)
+                passed = _apply(test, u0, u1, ids[0] > before, columns.margins, biases)
+                passed |= _apply(test, v0, v1, ids[1] > before, columns.margins, biases) << LANES
                 if panel >= panels.n_plain:
-                    wanted = load(ids, PANEL) > before
-                    more, bias = _apply(test, u0 + v0 - own0, u1 + v1 - own1, wanted, bias)
-                    passed |= more << PANEL
-                while passed:
-                    for k in range(prefixes.shape[1]):
-                        hits[n_hits, k] = prefixes[done + p, k]
-                    hits[n_hits, -1] = ids[lowest_bit(passed) // LANES, lowest_bit(passed) % LANES]
-                    n_hits += 1
-                    passed &= passed - 1
-            store(biases, 0, bias[0])
-            store(biases, LANES, bias[1])
+                    w0 = u0 + v0 - batch.own_ones[slot]
+                    w1 = u1 + v1 - batch.own_ones[slot + np.uint64(_MAX_PREFIXES)]
+                    passed |= (
+                        _apply(test, w0, w1, ids[2] > before, columns.margins, biases) << PANEL
+                    )
+                if passed:
+                    n_hits = _list_hits(
+                        prefixes[done + p], panels.columns[panel], passed, hits, n_hits
+                    )
         done, first_panel = done + n_prefixes, 0
     return done, 0, n_hits
 
 
 @inlined
-def _read(
-    sums: HalfWords, own_sums: Words, label: int, slot: int, plus: int, minus: int, weight: int
-) -> tuple[Any, Any, int]:
-    """Return a prefix's sums in one class: with each half of the panel, and alone."""
-    at = (label * BATCH + slot) * PANEL
-    first, second = load(sums, at) + weight, load(sums, at + LANES) + weight
-    own = own_sums[np.uint64(slot), label]
-    if plus >= 0:
-        up, down = (label * BATCH + plus) * PANEL, (label * BATCH + minus) * PANEL
-        first = first + load(sums, up) - load(sums, down)
-        second = second + load(sums, up + LANES) - load(sums, down + LANES)
-        own += own_sums[np.uint64(plus), label] - own_sums[np.uint64(minus), label]
-    return first, second, own
+def _derive(ones: HalfWords, sources: Words, n_derived: int) -> None:
+    for k in range(n_derived):
+        added, taken, target = sources[k, 0] * PANEL, sources[k, 1] * PANEL, (BATCH + k) * PANEL
+        for part in range(4):  # both halves of the panel, in both classes
+            at = (part >> 1) * _MAX_PREFIXES * PANEL + (part & 1) * LANES
+            both = load(ones, added + at) + load(ones, added + PANEL + at)
+            store(ones, target + at, both - load(ones, taken + at))
 
 
 @inlined
-def _apply(test: _Filter, sums0: Any, sums1: Any, wanted: int, bias: Any) -> tuple[int, Any]:
-    """Return the mask of the `wanted` lanes that pass, and the largest biases so far."""
-    s0, s1 = to_single(sums0), to_single(sums1)
-    difference, imbalance = s0 * test.per0 - s1 * test.per1, (s0 + s1) * test.spread
-    passed = difference * difference + imbalance * imbalance > test.limit
-    bias = max_magnitude(bias[0], sums0, wanted), max_magnitude(bias[1], sums1, wanted)
-    return passed & wanted, bias
+def _apply(
+    test: _Filter, ones0: Any, ones1: Any, wanted: int, margins: Margins, biases: HalfWords
+) -> int:
+    """Return the mask of the `wanted` lanes that pass, and raise the `biases`, if there are any."""
+    if len(biases):
+        bias0, bias1 = ones0 + ones0 - margins.negatives, ones1 + ones1 - margins.positives
+        store(biases, 0, max_magnitude(load(biases, 0), bias0, wanted))
+        store(biases, LANES, max_magnitude(load(biases, LANES), bias1, wanted))
+    a, b = to_single(ones0), to_single(ones1)
+    difference, imbalance = a * test.per0 - b * test.per1, (a + b) * test.slope - test.root
+    return (difference * difference + imbalance * imbalance > test.limit) & wanted
 
 
-@inlined
+@subroutine
+def _list_hits(prefix: Words, last_columns: HalfWords, mask: int, hits: Words, n_hits: int) -> int:
+    while mask:
+        for k in range(len(prefix)):
+            hits[n_hits, k] = prefix[k]
+        hits[n_hits, -1] = last_columns[lowest_bit(mask) // LANES, lowest_bit(mask) % LANES]
+        n_hits, mask = n_hits + 1, mask & (mask - 1)
+    return n_hits
+
+
+@subroutine
 def _fill_batch(
     columns: PackedColumns, unions: Words, prefixes: Words, start: int, batch: _Batch
-) -> int:
-    """Give slots to as many prefixes from `start` on as there is room for, and count them.
+) -> tuple[int, int]:
+    """Give slots to prefixes from `start` on. Return how many fit, and how many are derived.
 
     Three that share a *stem*, all but their first column, and run through a ternary column need
-    two slots and one for the stem. Later ones with that stem use the same slot for it.
+    two counted slots and one for the stem. Later ones with that stem use the same slot for it.
     """
-    p, n_slots, stem, stem_slot = start, 0, -1, -1
-    while p < len(prefixes) and n_slots < BATCH:
+    p, n_counted, n_derived, stem, stem_slot = start, 0, 0, -1, -1
+    while p < len(prefixes) and n_counted < BATCH:
         union = _union_among_three(unions, prefixes, p)
         new_stem = union >= 0 and (stem < 0 or not _share_stem(prefixes, stem, p))
-        if union >= 0 and n_slots + 2 + new_stem > BATCH:
+        if union >= 0 and n_counted + 2 + new_stem > BATCH:
             break
         if new_stem:
-            stem, stem_slot = p, n_slots
+            stem, stem_slot = p, n_counted
             _fill_slot(columns, prefixes[p, 1:], batch, stem_slot)
-            n_slots += 1
-        first_slot = n_slots
+            n_counted += 1
+        first = n_counted
         for k in range(3 if union >= 0 else 1):
-            slots = batch.slots[p - start]
-            if k == union:
-                slots[0], slots[1], slots[2] = first_slot, first_slot + 1, stem_slot
-            else:
-                slots[0], slots[1] = n_slots, -1
-                _fill_slot(columns, prefixes[p], batch, n_slots)
-                n_slots += 1
-            batch.n_slots[p - start] = first_slot + 1 + (union >= 0)
+            batch.slots[p - start] = BATCH + n_derived if k == union else n_counted
+            batch.n_counted[p - start] = first + 1 + (union >= 0)
+            if k != union:
+                _fill_slot(columns, prefixes[p], batch, n_counted)
+                n_counted += 1
             p += 1
-    return p - start
+        if union >= 0:
+            batch.sources[n_derived, 0], batch.sources[n_derived, 1] = first, stem_slot
+            for at in 0, _MAX_PREFIXES:
+                own = batch.own_ones[at:]
+                own[BATCH + n_derived] = own[first] + own[first + 1] - own[stem_slot]
+            n_derived += 1
+    return p - start, n_derived
 
 
 @inlined
@@ -276,5 +295,4 @@ def _fill_slot(columns: PackedColumns, support: Words, batch: _Batch, slot: int)
         store(batch.parities, slot * len(columns.weights) + word, parity)
         counts = counts + popcount(parity) * load(columns.weights, word)
     ones = total(counts)
-    batch.own_sums[slot, 0] = int(columns.margins.negatives) - 2 * (ones & 0xFFFFFFFF)
-    batch.own_sums[slot, 1] = int(columns.margins.positives) - 2 * (ones >> 32)
+    batch.own_ones[slot], batch.own_ones[_MAX_PREFIXES + slot] = ones & 0xFFFFFFFF, ones >> 32
