@@ -99,7 +99,7 @@ def test_scan_pauses_at_a_find_that_is_good_enough(stop_score, stops):
     goal = Goal(size_penalties(6000, 2), 0.0, 1, True, stop_score)
     top_k, prefixes = new_top_k(goal, sample.columns), np.arange(5999)[:, None]
     done, _ = scan(sample, top_k, prefixes, np.arange(1, 6000))
-    assert (done < 1000) == stops
+    assert (done < 3000) == stops
     assert read_top_k(top_k)[0].support == (70, 900)
 
 

@@ -40,8 +40,8 @@ from sklearn_noisy.search.kernels._top_k import COST, TopK, must_pause, offer_ea
 
 BATCH = 64  # prefixes that are counted in one pass over the panels
 # Hits are judged, which may raise the floor or end the search, once there are so many of them or
-# once so many words have met a panel (about a millisecond).
-_ENOUGH_HITS, _ENOUGH_WORDS = 256, 1 << 20
+# once so many words have met a panel (a few milliseconds).
+_ENOUGH_HITS, _ENOUGH_WORDS = 256, 1 << 22
 _MAX_PREFIXES = BATCH + BATCH // 2  # with those that are derived
 _ROUNDING = 5e-7  # bounds the error of a few single-precision steps on numbers up to 1
 
