@@ -19,6 +19,7 @@ from sklearn_noisy._bits._lanes import (
     zeros,
 )
 from sklearn_noisy._bits._packing import (
+    as_words,
     count_words,
     pack_columns,
     pack_mask,

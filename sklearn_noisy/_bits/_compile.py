@@ -44,7 +44,7 @@ def _link_only(
 
     @cache
     def compile_for(arguments: tuple[types.Type, ...]) -> Any:
-        flags = compiler.Flags()
+        flags: Any = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.nrt, flags.error_model, flags.forceinline = False, "numpy", forceinline
         contexts = registry.cpu_target.typing_context, registry.cpu_target.target_context

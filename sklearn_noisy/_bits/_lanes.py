@@ -150,7 +150,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     """Read lanes at a flat offset of a C-ordered array, which must reach that far."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(address(context, builder, array, *values, LANES), align=4)
+        return builder.load(address(context, builder, array, values[0], values[1], LANES), align=4)
 
     return _Lanes(array.dtype)(array, types.int64), lower
 
@@ -160,7 +160,8 @@ def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     """Write lanes at a flat offset of a C-ordered array, which must reach that far."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], address(context, builder, array, *values[:2], LANES), align=4)
+        target = address(context, builder, array, values[0], values[1], LANES)
+        builder.store(values[2], target, align=4)
 
     return types.void(array, types.int64, _Lanes(array.dtype)), lower
 

@@ -19,6 +19,11 @@ def count_words(n_rows: int) -> int:
     return -(-n_rows // 64)
 
 
+def as_words(packed: NDArray) -> NDArray[np.int64]:
+    """Return 64-bit words as the one array type that kernels are compiled for."""
+    return np.require(packed, requirements=["C", "W"]).view(np.int64)
+
+
 def pack_columns(bits: NDArray) -> NDArray[np.uint64]:
     """Pack an (n_rows, n_columns) array of 0 and 1 into (n_columns, n_words) words."""
     cells = bits if bits.itemsize == 1 else bits.astype(np.uint8)

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from sklearn_noisy._bits._compile import entry_point, inlined
 from sklearn_noisy._bits._lanes import Words
+from sklearn_noisy._bits._packing import as_words
 from sklearn_noisy._bits._segments import Segments
 from sklearn_noisy._bits._tile import PANEL, TILE_ROWS, add_common, add_differing
 
@@ -33,7 +34,7 @@ def count_overlaps(left: NDArray, right: NDArray, segments: Segments) -> NDArray
     n_outputs, panels = weights.shape[1], interleave(right)
     out = np.empty((n_outputs, len(left), len(panels) * PANEL), weights.dtype)
     block = aligned((n_outputs, _BLOCK_ROWS, PANEL), weights.dtype)
-    halves = np.require(left, requirements="CW").view(np.int32)
+    halves = as_words(left).view(np.int32)
     _count_blocks(halves, panels, bounds, weights, block, out)
     return out[..., : len(right)]
 
@@ -53,7 +54,7 @@ def interleave(packed: NDArray, picks: NDArray | None = None) -> HalfWords:
     """
     picks = np.arange(len(packed)) if picks is None else picks.ravel().astype(np.int64)
     panels = aligned((-(-len(picks) // PANEL), 2 * packed.shape[1], PANEL), np.int32)
-    _interleave(np.require(packed, requirements="CW").view(np.int32), picks, panels)
+    _interleave(as_words(packed).view(np.int32), picks, panels)
     return panels
 
 

@@ -104,7 +104,7 @@ class _Tile:
         return cgutils.unpack_tuple(self.builder, fields.shape)
 
     def _load(self, array: Any, offset: Any, count: int) -> Any:
-        place = address(self.context, self.builder, *array, offset, count)
+        place = address(self.context, self.builder, array[0], array[1], offset, count)
         return self.builder.load(place, align=4)
 
     def _spread(self, array: Any, offset: Any) -> Any:

@@ -5,7 +5,13 @@ from numpy.typing import NDArray
 
 from sklearn_noisy._bits._compile import entry_point
 from sklearn_noisy._bits._lanes import LANES, Words, load, padded, store
-from sklearn_noisy._bits._packing import FEW_BITS, count_words, pack_columns, unpack_columns
+from sklearn_noisy._bits._packing import (
+    FEW_BITS,
+    as_words,
+    count_words,
+    pack_columns,
+    unpack_columns,
+)
 
 
 def new_tile() -> Words:
@@ -15,7 +21,7 @@ def new_tile() -> Words:
 
 def take_rows(packed: NDArray, rows: Words) -> NDArray:
     """Return packed columns with only these table rows, in this order. -1 gives a row of zeros."""
-    words = np.require(packed, requirements="CW").view(np.int64)
+    words = as_words(packed)
     by_row = transpose(words, np.arange(len(words)), int(rows.max(initial=0)) + 1)
     return transpose(by_row, rows, len(words)).view(packed.dtype)
 

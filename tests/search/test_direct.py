@@ -29,7 +29,8 @@ def test_a_small_search_equals_the_scan(kind, settings):
         )
         assert [p.log_p_value for p in found] == pytest.approx([p.log_p_value for p in expected])
         assert [p.bits for p in found[:1]] == [p.bits for p in expected[:1]]
-        assert (report.unique, str(report)) == (scanned.unique, str(scanned))
+        assert (report.ruled_out, report.found) == (scanned.ruled_out, scanned.found)
+        assert scanned.unique in (None, report.unique)  # The scan does not always check.
 
 
 def test_a_small_fit_compiles_and_loads_no_kernel():

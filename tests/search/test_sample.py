@@ -30,3 +30,10 @@ def test_rows_without_weight_make_no_column_distinct():
     sample = Sample(bits, y, np.array([1.0, 2, 0, 1]))
     assert sample.kept.tolist() == [0, 3]
     assert sample.has_twin.tolist() == [True, False, False, False]
+
+
+def test_three_columns_whose_digests_add_up_by_a_carry_are_not_ternary():
+    X = np.zeros((64, 6), np.uint8)
+    X[[1, 2], 0] = X[[1, 4], 1] = X[[3, 4], 2] = 1  # 6 + 18 = 24
+    X[10, 3] = X[20, 5] = X[[10, 20], 4] = 1
+    assert BitMatrix(pack_columns(X), 64).ternary.tolist() == [[3, 5, 4]]

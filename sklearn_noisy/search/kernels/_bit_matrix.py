@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits import Words, digest_rows, first_equal_rows, pack_mask, transpose
+from sklearn_noisy._bits import Words, as_words, digest_rows, first_equal_rows, pack_mask, transpose
 
 
 class BitMatrix:
@@ -37,20 +37,23 @@ class BitMatrix:
         self, packed: NDArray[np.uint64], n_rows: int, used: NDArray[np.bool_] | None = None
     ) -> None:
         self.packed, self.used = packed, np.ones(n_rows, bool) if used is None else used
-        # With one row set to 0 in every column, complements are equal and constants are zero.
-        word, place = divmod(int(self.used.argmax()), 64)
-        words = packed.view(np.int64)
-        words = np.bitwise_xor(words, -(words[:, word, None] >> place & 1), order="C")
-        words &= pack_mask(self.used).view(np.int64)
-        digests = digest_rows(words)
-        firsts = first_equal_rows(words, digests)
-        is_first = firsts == np.arange(len(words))
-        self.kept = np.flatnonzero(is_first)
+        self._mask, self._first_row = pack_mask(self.used).view(np.int64), int(self.used.argmax())
+        words = as_words(packed)
+        self._words = words if self.used.all() else words & self._mask
+        # Negating the columns that start with a 1 makes complements equal, and constants zero.
+        self._flips = -(words[:, self._first_row // 64] >> self._first_row % 64 & 1)
+        digests = digest_rows(self._words)
+        self._digests = np.where(self._flips, digest_rows(self._mask[None]) - digests, digests)
+
+        ordered = np.sort(self._digests)
+        suspicious = np.append(ordered[1:][ordered[1:] == ordered[:-1]], 0)
+        suspects = np.flatnonzero(np.isin(self._digests, suspicious))
+        firsts = first_equal_rows(self._normalised(suspects))
+        is_later = firsts != np.arange(len(suspects))
+        self.kept = np.delete(np.arange(len(words)), suspects[is_later])
         self.has_twin = np.zeros(len(words), bool)
-        self.has_twin[firsts[~is_first & (firsts >= 0)]] = True
+        self.has_twin[suspects[firsts[is_later & (firsts >= 0)]]] = True
         self.has_constant = bool((firsts < 0).any())
-        self._words = words if is_first.all() else words[is_first]
-        self._digests = digests[is_first]
 
     def on_rows(self, used: NDArray[np.bool_]) -> Self:
         """Return the matrix of these rows, on which other columns may be distinct."""
@@ -61,7 +64,9 @@ class BitMatrix:
     @cached_property
     def by_row(self) -> Words:
         """The distinct columns, packed by row and negated where the first used row has a 1."""
-        return transpose(self._words, np.arange(len(self.kept)), len(self.used))
+        rows = transpose(self._words, self.kept, len(self.used))
+        rows ^= rows[self._first_row].copy()
+        return rows
 
     @cached_property
     def ternary(self) -> Words:
@@ -70,12 +75,19 @@ class BitMatrix:
         These are the three ways to split a column of three values, such as a genotype. Whatever is
         counted on the third follows from the counts on the first two.
         """
-        n_places, found = max(0, len(self.kept) - 2), []
+        digests, n_places, found = self._digests[self.kept], max(0, len(self.kept) - 2), []
         for roles in (0, 1, 2), (0, 2, 1), (1, 2, 0):
-            u, v, union = (self._digests[role : role + n_places] for role in roles)
+            u, v, union = (digests[role : role + n_places] for role in roles)
             places = np.flatnonzero(u + v == union)[:, None] + roles
-            u, v, union = self._words[places.T]
-            found.append(places[~((u & v) | (u ^ v ^ union)).any(axis=1)])
+            u, v, union = self._normalised(self.kept[places.T])
+            union ^= u | v
+            found.append(places[~(union.any(axis=1) | (u & v).any(axis=1))])
         ternary = np.concatenate(found)
         ternary = ternary[np.argsort(ternary.min(axis=1))]
         return ternary[np.diff(ternary.min(axis=1), prepend=-3) >= 3]  # None may share a column.
+
+    def _normalised(self, columns: Words) -> Words:
+        words = self._words[columns]
+        words ^= self._flips[columns][..., None]
+        words &= self._mask
+        return words

@@ -72,9 +72,8 @@ class _Filter(NamedTuple):
 
 def draw_screen(sample: Sample, n_words: int, seed: int) -> Screen:
     """Draw `n_words` words of rows, half from each class, for a scan to reject parities early."""
-    (negatives, positives, _), n_drawn = sample.margins, 32 * n_words
-    rng = np.random.default_rng(seed)
-    places = rng.integers([[0], [negatives]], [[negatives], [negatives + positives]], (2, n_drawn))
+    edges, n_drawn = np.cumsum([0, *sample.margins[:2]], dtype=np.int64)[:, None], 32 * n_words
+    places = np.random.default_rng(seed).integers(edges[:2], edges[1:], (2, n_drawn))
     drawn = np.searchsorted(sample.rows.cumulative_weight, np.sort(places).ravel(), side="right")
     segments = segment_by_group(np.repeat([0, 1], n_drawn), np.eye(2))
     segments = segments._replace(rows=sample.rows.order[drawn])
@@ -96,9 +95,9 @@ def scan(
     With a `screen`, a parity is offered if its chi-square statistic there exceeds `floor`.
     Without one, nothing that `top_k` wants is missed.
 
-    Return the number of prefixes done and, for each class, a bound on the bias ``abs(ones - zeros)``
-    of the parities seen. It is exact if `top_k` takes longer parities and there is no screen, as
-    only then is it of use.
+    Return the number of prefixes done and, for each class, a bound on the bias of the parities
+    seen, ``abs(ones - zeros)``. It is exact where it is of use: if there is no screen, and `top_k`
+    takes longer parities.
     """
     columns, panels = screen or (sample.columns, sample.panels)
     size, batch = prefixes.shape[1] + 1, _new_batch(len(columns.weights))
@@ -137,7 +136,7 @@ def _filter_for(margins: Margins, floor: float) -> _Filter:
     weight = negatives + positives
     root = math.sqrt(max(0.0, floor) * weight / (scale * negatives * positives))
     limit = root**2 - 2 * _ROUNDING * (root**2 + root + _ROUNDING)
-    return _Filter(*np.float32([2 / negatives, 2 / positives, 2 * root / weight, root, limit]))
+    return _Filter(*map(np.float32, (2 / negatives, 2 / positives, 2 * root / weight, root, limit)))
 
 
 @entry_point
@@ -177,7 +176,7 @@ def _scan(
             )
             for p in range(n_active):
                 slot, before = batch.slots[p], first_columns[np.uint64(done + p)] - 1
-                at = np.int64(slot) * PANEL
+                at = int(np.int64(slot)) * PANEL
                 u0, v0 = load(ones, at), load(ones, at + LANES)
                 u1, v1 = load(ones, class1 + at), load(ones, class1 + at + LANES)
                 passed = _apply(test, u0, u1, ids[0] > before, columns.margins, biases)

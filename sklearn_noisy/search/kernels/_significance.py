@@ -127,7 +127,7 @@ def frontier(margins: Margins, log_p: float, max_error: float) -> Reals:
     most the errors of one of the returned points, which have shape (2, n_points).
     """
     # The arcsine spacing makes every step the same fraction of a standard deviation.
-    n_steps = min(2048, 8 + int(8 * math.sqrt(margins.negatives * margins.scale)))
+    n_steps = min(512, 8 + int(8 * math.sqrt(margins.negatives * margins.scale)))
     edges = np.sin(np.linspace(0, np.pi / 2, n_steps)) ** 2 * (margins.negatives + 1)
     edges = np.unique(np.rint(edges))
     points = np.empty((2, len(edges) - 1))
