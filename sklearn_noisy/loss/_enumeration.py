@@ -7,7 +7,7 @@ sweep over each half. For a truth table it is summed as it stands.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -25,10 +25,12 @@ Conditional = Callable[[int, slice, np.ndarray], np.ndarray]
 
 def pattern_sums(weights: np.ndarray) -> np.ndarray:
     """The sum of the weights that each pattern selects; bit i of the index selects weight i."""
-    sums = np.zeros((1, *weights.shape[1:]))
-    for weight in weights:
-        sums = np.concatenate([sums, sums + weight])
-    return sums
+    return _all_patterns(len(weights)) @ weights
+
+
+@cache
+def _all_patterns(n_bits: int) -> np.ndarray:
+    return (np.arange(2**n_bits)[:, None] >> np.arange(n_bits) & 1).astype(float)
 
 
 def enumeration_cost(n_bits: int, n_rows: int) -> float:
@@ -48,10 +50,10 @@ class _Halves:
         rates = [np.ascontiguousarray(query.rates[:, half]) for half in self.bits]
         samples, gradient = np.empty(len(query.row_weights)), np.zeros_like(query.rates)
         for part in chunks(len(samples), chunk_cells >> len(self.bits[0])):
-            trees = [_chance_trees(self.patterns[side][part], rates[side]) for side in (0, 1)]
+            trees = [chance_trees(self.patterns[side][part], rates[side]) for side in (0, 1)]
             for side in (0, 1) if query.gradient else (0,):
                 losses = conditional(side, part, trees[1 - side])
-                gradient[:, self.bits[side]] += _contract(
+                gradient[:, self.bits[side]] += contract(
                     losses,
                     trees[side],
                     self.patterns[side][part],
@@ -146,7 +148,7 @@ class TruthTable:
 
 
 @kernel(fastmath=True)
-def _chance_trees(patterns: np.ndarray, rates: np.ndarray) -> np.ndarray:
+def chance_trees(patterns: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """``trees[row, 2**i + a]`` is the chance that the row's first i bits are read as ``a``."""
     trees = np.empty((len(patterns), 2 << rates.shape[1]))
     for row, pattern in enumerate(patterns):
@@ -167,7 +169,7 @@ def _read_as(state: int, rates: np.ndarray, bit: int) -> tuple[float, float]:
 
 
 @kernel(fastmath=True)
-def _contract(
+def contract(
     losses: np.ndarray,
     trees: np.ndarray,
     patterns: np.ndarray,

@@ -1,6 +1,7 @@
 """A fitted model and its stored rows, as a loss that depends on the flip rates."""
 
 from copy import deepcopy
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -48,14 +49,19 @@ def check_model(model: Any, loss: str) -> str:
     return suitable[0] if loss == "auto" else loss
 
 
-def check_columns(model: Any, X: Any) -> None:
-    """Let the model check the width and the names of X, before any probe can confuse it."""
-    model.predict(first_row(X))
+def check_columns(model: Any, storage: StorageEncoder, X: Any) -> None:
+    """Let the storage and the model check the width and names of X, before any probe is made."""
     transformers, final = unwrap(model)
     first = (*transformers, final)[0]
-    # Not every model minds the order of its columns. This one picks them by name.
-    if not isinstance(first, ColumnTransformer):
-        check_column_order(X, getattr(first, "feature_names_in_", ()))
+    names = [getattr(each, "feature_names_in_", ()) for each in (storage, first)]
+    widths = {getattr(each, "n_features_in_", None) for each in (storage, first)}
+    if isinstance(X, np.ndarray) and widths == {X.shape[1]} and not any(map(len, names)):
+        return
+    validate_data(storage, X, reset=False, skip_check_array=True)
+    model.predict(first_row(X))
+    # Not every model minds the order of its columns. A ColumnTransformer picks them by name.
+    for expected in names[: 1 if isinstance(first, ColumnTransformer) else 2]:
+        check_column_order(X, expected)
 
 
 def check_weights(sample_weight: Any, X: Any) -> np.ndarray:
@@ -66,7 +72,15 @@ def check_weights(sample_weight: Any, X: Any) -> np.ndarray:
 
 
 def draw_seed(random_state: Any) -> int:
+    draw = _cached_draw if isinstance(random_state, int) else _draw
+    return draw(random_state)
+
+
+def _draw(random_state: Any) -> int:
     return check_random_state(random_state).randint(2**31)
+
+
+_cached_draw = lru_cache(64)(_draw)  # Seeding a RandomState takes as long as a small problem.
 
 
 class Problem:
@@ -93,9 +107,7 @@ class Problem:
         model = as_estimator(model, X, loss)
         self.loss_name = check_model(model, loss)
         self.cells, self.levels = read_cells(X), storage.levels_
-        validate_data(storage, X, reset=False, skip_check_array=True)
-        check_column_order(X, getattr(storage, "feature_names_in_", ()))
-        check_columns(model, X)
+        check_columns(model, storage, X)
         self.model = StoredModel(model, self.levels, X)
         self.bits = saturate(self.levels, self.cells, column_names(X))
         weights = check_weights(sample_weight, self.cells)

@@ -16,6 +16,7 @@ from sklearn_noisy.loss import (
 from sklearn_noisy.loss._enumeration import EnumeratedLinear
 from sklearn_noisy.loss.linear._bracket import bracket
 from sklearn_noisy.loss.linear._outcomes import outcomes_near_margin
+from sklearn_noisy.loss.linear._shared_threshold import SharedThreshold
 from sklearn_noisy.loss.linear._shift import Shift
 
 WEIGHTS = {
@@ -255,3 +256,25 @@ def test_the_walk_meets_every_likely_outcome_near_the_margin(theta):
         assert crossed[row] == pytest.approx(chances @ (np.exp(-theta * excess) * (excess > 0)))
         moments = histogram[row].sum(), histogram[row] @ np.linspace(-2, 2, histogram.shape[1])
         assert moments == pytest.approx((chances.sum(), chances @ excess))
+
+
+@pytest.mark.parametrize("n_bits", [1, 2, 3, 7, 14])
+def test_a_shared_threshold_gives_what_each_row_would_alone(n_bits):
+    rng = np.random.default_rng(n_bits)
+    weights, bits = rng.normal(size=n_bits), rng.integers(2, size=(600, n_bits))
+    rows, scores = BitRows.from_matrix(bits), (bits - 0.4) @ weights
+    asked = query((0.3, np.geomspace(1e-9, 0.1, n_bits)), bits, gradient=True)
+    found = SharedThreshold.find(weights, rows, scores)(asked)
+    truth = EnumeratedLinear(weights, rows, np.arange(n_bits), -scores)(asked)
+    assert_allclose(found.samples, truth.samples, rtol=1e-12)
+    assert_allclose(found.gradient, truth.gradient, atol=1e-13)
+    assert SharedThreshold.find(weights, rows, scores + 9 * rng.normal(size=600)) is None
+
+
+@pytest.mark.parametrize("kind", WEIGHTS)
+def test_the_mean_of_many_rows_keeps_its_contract(kind):
+    weights, bits, scores = make_case(kind, 27, 1500)
+    rows, asked = BitRows.from_matrix(bits), query(0.03, bits, mean_only=True)
+    truth = EnumeratedLinear(weights, rows, np.arange(27), -scores)(asked).samples.mean()
+    found = SignChange(weights, rows, scores, Effort())(asked).samples.mean()
+    assert found == pytest.approx(truth, rel=1e-3)

@@ -7,7 +7,6 @@ the outcomes that it wins (Karp and Luby's estimator). Only that mean, which is 
 Where so many two-class problems would be slow, the scores are sampled instead.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -30,8 +29,6 @@ _UNSEEN = 7.0
 _FLIPS_AT_FULL_DRAWS = 32
 # A rough query takes this part of the draws, and goes by pairs only up to these nanoseconds.
 _ROUGH_DRAWS, _ROUGH_BUDGET = 1 / 16, 1e8
-# Sampling the scores is so cheap that it takes this many times the draws.
-_SCORE_DRAWS = 2
 
 
 class _Pair(NamedTuple):
@@ -70,8 +67,7 @@ class ArgmaxChange:
     def cost(self) -> float:
         if self._pairwise_cost <= min(self.effort.budget, _ROUGH_BUDGET):
             return self._pairwise_cost
-        n_draws = math.ceil(_SCORE_DRAWS * _ROUGH_DRAWS * self.effort.n_draws)
-        return score_sampling_cost(self.rows, self.weights.shape[1], n_draws)
+        return score_sampling_cost(self.rows, self.weights.shape[1], self.effort)
 
     @cached_property
     def _pairwise_cost(self) -> float:
@@ -94,14 +90,12 @@ class ArgmaxChange:
         return pairs
 
     def __call__(self, query: Query) -> Estimate:
-        n_draws, seed, budget = self.effort
-        draws = n_draws * (_ROUGH_DRAWS if query.rough else 1)
-        if self._pairwise_cost <= (min(budget, _ROUGH_BUDGET) if query.rough else budget):
-            return self._by_pairs(query, draws)
+        if self._pairwise_cost <= min(self.effort.budget, _ROUGH_BUDGET if query.rough else np.inf):
+            return self._by_pairs(query)
         cases = self.rows, self.leads, self.references
-        return sample_scores(self.weights, *cases, query, math.ceil(_SCORE_DRAWS * draws), seed)
+        return sample_scores(self.weights, *cases, query, self.effort)
 
-    def _by_pairs(self, query: Query, draws_a_row: float) -> Estimate:
+    def _by_pairs(self, query: Query) -> Estimate:
         wins, win_errors = np.zeros((2, *self.leads.shape))
         for members, _, rival, change in self._pairs:
             estimate = change(query.quietly(row_weights=query.row_weights[members], gradient=False))
@@ -113,7 +107,9 @@ class ArgmaxChange:
         upper = np.minimum(total, 1)
 
         rng = np.random.default_rng(self.effort.seed)
-        n_draws = draws_a_row * (upper > 1.001 * lower)
+        n_draws = (
+            self.effort.n_draws * (_ROUGH_DRAWS if query.rough else 1) * (upper > 1.001 * lower)
+        )
         draws = wins * (n_draws / np.maximum(total, 1e-300))[:, None]
         scales, noise, unseen = np.zeros((3, *wins.shape))
         for pair in self._pairs:

@@ -11,6 +11,7 @@ from sklearn_noisy.loss._rows import BitRows
 
 # The growth of the nodes' spacing from one to the next, and the relative error of |u| with it.
 _FINE, _ROUGH = (0.015, 4.5e-4), (0.12, 8e-3)
+_FINE_COST = 4  # times that of the rough nodes
 _MAX_LATTICE_NODES = 2**12
 
 
@@ -49,6 +50,8 @@ class AbsoluteShift:
 
     weights: np.ndarray
     rows: BitRows
+    budget: float = np.inf
+    """In nanoseconds. If the fine nodes would take longer, the rough ones are used."""
 
     @property
     def cost(self) -> float:
@@ -77,13 +80,14 @@ class AbsoluteShift:
         drift = np.abs(self.rows.sum_by_state(query.rates * [self.weights, -self.weights])).max()
         reach = min(sizes.sum(), drift + np.sqrt(72 * rates @ sizes**2) + 25 * sizes.max())
         unit = common_unit(self.weights, max_total=1e6)
-        if unit and not query.rough and reach / unit / 2 < _MAX_LATTICE_NODES:
+        is_rough = query.rough or _FINE_COST * self.cost > self.budget
+        if unit and not is_rough and reach / unit / 2 < _MAX_LATTICE_NODES:
             count = int(reach / unit / 2) + 1
             nodes = np.pi / unit * (np.arange(count) + 0.5) / count
             coefficients = unit / count / 2 / np.sin(nodes * unit / 2) ** 2
             return exact(*self._sum(nodes, coefficients, query), query)
 
-        growth, tolerance = _ROUGH if query.rough else _FINE
+        growth, tolerance = _ROUGH if is_rough else _FINE
         log_stay = np.log1p(-query.rates) * (sizes > 0)
         moved = np.abs(np.expm1(self.rows.sum_by_state(log_stay)))
         scale = np.pi / reach / growth

@@ -5,10 +5,13 @@ raised until a draw has about two flips, and are weighted back. A draw costs onl
 is both quicker and more precise than asking the model.
 """
 
+import math
+
 import numpy as np
 
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss._base import ROUNDING, Estimate, Query, chunks
+from sklearn_noisy.loss._effort import Effort
 from sklearn_noisy.loss._flips import FlipSource, draw_flips
 from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss._sampling import normal_margins
@@ -19,9 +22,13 @@ _FLIPS_A_DRAW = 2.0
 # enough for this many scores in all, and at least a few draws a row.
 _TOGGLED_SCORES, _MIN_TOGGLED_DRAWS = 2**26, 4
 _DRAWS_A_CALL = 2**17
+# A draw is so cheap that a row gets this many for each that was asked for, or in a rough query.
+_DRAWS, _ROUGH_DRAWS = 3, 1 / 8
 
 
-def score_sampling_cost(rows: BitRows, n_classes: int, n_draws: int) -> float:
+def score_sampling_cost(rows: BitRows, n_classes: int, effort: Effort) -> float:
+    """The nanoseconds of a rough query."""
+    n_draws = _ROUGH_DRAWS * effort.n_draws
     return 1e6 + rows.n_rows * (n_draws * (100.0 + 2 * n_classes) + 2 * rows.n_bits * n_classes)
 
 
@@ -31,11 +38,11 @@ def sample_scores(
     leads: np.ndarray,
     references: np.ndarray,
     query: Query,
-    n_draws: int,
-    seed: int,
+    effort: Effort,
 ) -> Estimate:
     """``weights`` has shape (n_bits, n_classes); ``leads`` are scores less the reference's."""
-    odds, rng = query.rates / (1 - query.rates), np.random.default_rng(seed)
+    n_draws = math.ceil((_ROUGH_DRAWS if query.rough else _DRAWS) * effort.n_draws)
+    odds, rng = query.rates / (1 - query.rates), np.random.default_rng(effort.seed)
     boost = max(_FLIPS_A_DRAW / max(odds.max(axis=0).sum(), 1e-100), 1)
     source = FlipSource.from_rates(boost * odds / (1 + boost * odds))
     terms = np.stack([np.log1p(odds), np.log1p(boost * odds), odds], axis=-1)

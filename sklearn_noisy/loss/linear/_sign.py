@@ -4,10 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from sklearn_noisy.loss._base import Estimate, Query, bounded, common_unit, least_exact
+from sklearn_noisy.loss._base import Estimate, Loss, Query, common_unit, least_exact
 from sklearn_noisy.loss._effort import Effort
 from sklearn_noisy.loss._enumeration import MAX_LINEAR_BITS, EnumeratedLinear, enumeration_cost
 from sklearn_noisy.loss._rows import BitRows
+from sklearn_noisy.loss.linear._shared_threshold import SharedThreshold
 from sklearn_noisy.loss.linear._tail import upper_tail
 
 # The share of the mean rate below which a rate is faint.
@@ -54,8 +55,11 @@ class SignChange:
         return self._from_tails(query, self._effort.part(part_of_budget))
 
     @cached_property
-    def _enumerated(self) -> EnumeratedLinear:
-        return EnumeratedLinear(self.weights, self.rows, self._bits, -self.scores)
+    def _enumerated(self) -> Loss:
+        shared = None
+        if len(self._bits) == self.rows.n_bits:
+            shared = SharedThreshold.find(self.weights, self.rows, self.scores)
+        return shared or EnumeratedLinear(self.weights, self.rows, self._bits, -self.scores)
 
     @cached_property
     def _unit(self) -> float:
@@ -79,7 +83,8 @@ class SignChange:
         gradient = sum(estimate.gradient for estimate in estimates) * (self.weights != 0)
         limit = np.abs(query.row_weights).sum()
         gradient = np.clip(gradient, -limit, limit)
-        return bounded(samples, error, gradient, query, least_exact(estimates))
+        mean_error = sum(estimate.mean_error for estimate in estimates)
+        return Estimate(samples, error, mean_error, gradient, least_exact(estimates))
 
 
 def _close_gap(weights: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,6 @@ from sklearn_noisy.loss._base import (
     SMALLEST,
     Estimate,
     Query,
-    bounded,
     chunks,
 )
 from sklearn_noisy.loss._effort import Effort
@@ -26,6 +25,8 @@ from sklearn_noisy.loss.linear._shift import Shift, choose_tilts
 
 _MAX_FREQUENCIES = 2**14
 _ROUGH_SLACK = 30
+# True errors are about a hundredth of the estimates and of either sign, so a mean allows more.
+_MEAN_ONLY_SLACK = 8
 _NEGLIGIBLE = 1e-280
 # Wrapping is kept this far below a row's value; on a lattice, down to rounding.
 _WRAPPING, _LATTICE_WRAPPING = 1e-4, 1e-13
@@ -35,8 +36,8 @@ _LIKELY_OUTCOME, _OUTCOMES_A_FREQUENCY = 0.04, 2**12
 _NEGLIGIBLE_SLOPE = 1e-4
 # Nanoseconds of an inversion: the call, each bit, and at each frequency each bit, one and row.
 _A_CALL, _A_BIT, _BY_FREQUENCY = 8e5, 250.0, np.array([8.0, 0.4, 30.0])
-# The sampler is so cheap that it takes this many times the draws.
-_SCORE_DRAWS = 2
+# A grid that spans weights this many times the margins is too coarse to see the margins.
+_WIDE_RANGE = 2**8
 
 
 def upper_tail(
@@ -58,7 +59,10 @@ def upper_tail(
     values = np.clip(tail.values, 0, 1)
     errors = tail.errors + ROUNDING * values
     is_exact = unit and np.all(errors <= 1e-9 * np.maximum(values, SMALLEST))
-    return bounded(values, errors, tail.gradient, query, "exact" if is_exact else "fourier")
+    weighted = query.row_weights * errors
+    mean_error = weighted[~tail.is_drawn].sum() + np.linalg.norm(weighted[tail.is_drawn])
+    method = "exact" if is_exact else "sampled" if tail.is_drawn.mean() > 0.5 else "fourier"
+    return Estimate(values, errors, mean_error, tail.gradient, method)
 
 
 class _Tail:
@@ -92,7 +96,7 @@ class _Tail:
         self.values = self.lower + self.errors / 100  # A guess, to set the first period by.
         # Tolerances rest on lower bounds, since a guess can be orders of magnitude too high.
         self.known, self.known_mean = self.lower.copy(), float(query.row_weights @ self.lower)
-        self.is_recorded = np.zeros(rows.n_rows, bool)
+        self.is_recorded, self.is_drawn = np.zeros((2, rows.n_rows), bool)
         self.total_weight = max(query.row_weights.sum(), 1e-300)
         self.gradient = np.zeros_like(shift.rates)
         self.gradient_weights = (
@@ -101,12 +105,19 @@ class _Tail:
 
     def solve(self) -> None:
         pending, size = np.arange(self.rows.n_rows), self._first_size()
-        while len(pending) and size <= self.max_size and self.budget > 0:
-            pending = self.invert(pending, size)
-            size *= 4
-        is_open = self.errors[pending] > self.tolerances(pending)
-        for row in pending[is_open]:
-            self.enclose(row, self.budget / is_open.sum())
+        heaviest = np.abs(self.shift.weights[self.shift.rates.any(axis=0)]).max()
+        is_limited = self.budget < np.inf
+        if is_limited and heaviest > _WIDE_RANGE * np.median(self.margins):
+            pending = self.settle_by_bounds(pending)
+        else:
+            while len(pending) and size <= self.max_size:
+                pending, size = self.invert(pending, size), 4 * size
+        unresolved, n_failures = pending[self.errors[pending] > self.tolerances(pending)], 0
+        for n_tried, row in enumerate(unresolved):
+            if is_limited and n_failures > 2 + n_tried / 2:
+                break
+            self.enclose(row, self.budget / len(unresolved))
+            n_failures += self.errors[row] > self.tolerances(row)
         self.sample(pending)
 
     def _first_size(self) -> int:
@@ -114,7 +125,7 @@ class _Tail:
             return 32
         # With few bits the spectrum never dies down, and a wide look at it costs little. With few
         # flips it dies down slowly.
-        n_cells = 2**13 if self.query.mean_only else 2**15
+        n_cells = min(2**13, 2**22 / self.rows.n_rows) if self.query.mean_only else 2**15
         least = 7 if not self.query.mean_only and self.hazard.mean() < 4 else 5
         return 2 ** int(np.clip(np.log2(n_cells / self.rows.n_bits), least, 10))
 
@@ -128,7 +139,7 @@ class _Tail:
         if self.known_mean < MEAN_TOLERANCE * SMALLEST:  # Far below what the contract covers.
             for_mean *= _ROUGH_SLACK
         if self.query.mean_only:  # The rarest changes are the hardest to resolve, and add least.
-            known = np.maximum(known, self.known_mean / self.total_weight)
+            known = _MEAN_ONLY_SLACK * np.maximum(known, self.known_mean / self.total_weight)
         for_row = 0.9 * ROW_TOLERANCE * np.maximum(known, SMALLEST)
         return np.maximum(np.minimum(for_row, for_mean), _NEGLIGIBLE)
 
@@ -201,12 +212,12 @@ class _Tail:
         leads = np.column_stack([np.zeros(len(group)), -self.margins[group]])
         cases = self.rows.take(group), leads, np.zeros(len(group), int)
         query = self.query.quietly(row_weights=self.gradient_weights[group], gradient=is_owed.any())
-        n_draws = _SCORE_DRAWS * self.effort.n_draws // (16 if query.rough else 1) + 1
-        drawn = sample_scores(weights, *cases, query, n_draws, self.effort.seed)
+        drawn = sample_scores(weights, *cases, query, self.effort)
         is_closer = drawn.error < self.errors[group]
         is_closer |= ~self.is_recorded[group]  # The value so far is only a guess.
         closer = group[is_closer]
         self.record(closer, drawn.samples[is_closer], drawn.error[is_closer])
+        self.is_drawn[closer] = True
         self.gradient += drawn.gradient
 
     def enclose(self, row: int, budget: float) -> None:

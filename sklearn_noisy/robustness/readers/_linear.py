@@ -55,12 +55,21 @@ class _Regressor(LinearReading):
         return np.flatnonzero(self.affine.weights[:, output])
 
     def loss(self, cases: Cases) -> Loss:
+        request, effort = self.request, self._effort(cases)
+        weights = self.affine.weights[self.bits(cases.output), cases.output]
+
         def make(weights: np.ndarray) -> Loss:
-            if self.request.loss == ABSOLUTE:
-                return engine.AbsoluteShift(weights, cases.rows)
+            if request.loss == ABSOLUTE:
+                return engine.AbsoluteShift(weights, cases.rows, effort.budget)
             return engine.SquaredShift(weights, cases.rows, cases.clean - cases.references)
 
-        return self._with_buckets(make, self.affine.weights[self.bits(cases.output), cases.output])
+        loss, bias = self._with_buckets(make, weights), self.affine.bias[cases.output]
+        if loss.cost <= 2 * effort.budget or request.loss != ABSOLUTE or request.method != "auto":
+            return loss
+        outputs = cases.clean, cases.references  # Few rows of very many bits.
+        return engine.SampledLoss(
+            lambda bits: bits @ weights + bias, cases.rows, *outputs, ABSOLUTE, *effort[:2]
+        )
 
     def agrees_with_predict(self) -> bool:
         scores, slack = self._probe_scores(probes := self.request.probes)
@@ -118,7 +127,7 @@ class _Classifier(LinearReading):
             return None
         low, high = (pattern_sums(each) for each in np.array_split(affine.weights, 2))
         if n_scores == 1:
-            ends = -affine.bias - low[:, 0] + [[-affine.tolerance], [affine.tolerance]]
+            ends = np.sort(-affine.bias - low[:, 0]) + [[-affine.tolerance], [affine.tolerance]]
             if not np.diff(np.searchsorted(np.sort(high[:, 0]), ends), axis=0).any():
                 return None
         known = (

@@ -25,12 +25,13 @@ def read_tree(request: Request) -> CircuitReading | None:
     transformers, final = model.chain
     if not (isinstance(final, BaseDecisionTree) and is_unmodified(final)):
         return None
+    if model.may_refuse or not only_scales(transformers):
+        return None
     tree = final.tree_
     columns = np.unique(np.append(tree.feature[tree.feature >= 0], 0))
     can_rank = (levels.is_affine | (levels.widths <= MAX_SWEPT_WIDTH))[columns].all()
-    if model.may_refuse or not can_rank or not only_scales(transformers):
-        return None
-    if tree.n_leaves > max_boxes(request) or (model.is_classifier and tree.n_outputs > 1):
+    is_single = tree.n_outputs == 1 or not model.is_classifier
+    if not can_rank or not is_single or tree.n_leaves > max_boxes(request):
         return None
 
     ranks, places = _Ranks(levels, columns), {column: at for at, column in enumerate(columns)}

@@ -17,7 +17,9 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_noisy import FixedPointEncoder, FlipRates
+from sklearn_noisy.encoding.formats import NativeEncoder
 from sklearn_noisy.metrics import expected_noise_loss, make_noise_scorer, noise_loss_report
+from sklearn_noisy.robustness import Problem
 from sklearn_noisy.robustness.readers import _order, _trees
 
 BITS = np.random.default_rng(0).integers(2, size=(200, 30))
@@ -179,8 +181,9 @@ def test_native_storage_agrees_with_flipping_the_bytes(model, dtype, eps):
         model.predict(noisy[is_taken]) != np.tile(model.predict(X[:20]), 1000)[is_taken]
     )
     assert abs(report.mean - changed.mean()) <= report.mean_error + 4 * changed.std() / 20000**0.5
-    if not is_float and not isinstance(model, RandomForestClassifier):
-        assert report.method == ("fourier" if is_linear else "exact")
+    if not is_float and is_linear:
+        assert Problem(model, X, NativeEncoder().fit(X)).affine is not None
+    assert (report.method == "exact") == (not is_float and type(model) is DecisionTreeClassifier)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
