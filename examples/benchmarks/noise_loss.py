@@ -1,15 +1,17 @@
-"""Time noise_loss_report on one thread, beside the paper's 50-bucket convolution.
+"""Time noise_loss_report on one thread, beside the paper's 50 buckets and beside sampling.
 
 python examples/benchmarks/noise_loss.py
 """
 
 import time
 import tracemalloc
+from functools import partial
 
 import numba
 import numpy as np
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 from threadpoolctl import threadpool_limits
 
 from sklearn_noisy.metrics import noise_loss_report
@@ -54,15 +56,19 @@ def linear_model(weights, bias):
 
 
 def timed(function, *arguments):
-    """The result and the seconds of a second call, so that compilation is left out."""
-    function(*arguments)
-    start = time.perf_counter()
-    return function(*arguments), time.perf_counter() - start
+    """The result, and the least seconds of the calls after the first, which may compile."""
+    result, times = function(*arguments), []
+    while sum(times) < 0.1:
+        start = time.perf_counter()
+        function(*arguments)
+        times.append(time.perf_counter() - start)
+    return result, min(times)
 
 
-def dense_case(n_rows, n_bits, eps):
+def dense_case(n_rows, n_bits, eps, law="normal"):
     rng = np.random.default_rng(0)
-    weights, X = rng.normal(size=n_bits), rng.integers(2, size=(n_rows, n_bits), dtype=np.uint8)
+    weights = getattr(rng, law)(size=n_bits)
+    X = rng.integers(2, size=(n_rows, n_bits), dtype=np.uint8)
     bias = -weights.sum() / 2
     report, seconds = timed(noise_loss_report, linear_model(weights, bias), X, eps)
     buckets, baseline = timed(bucket_losses, weights, bias, X[:BASELINE_ROWS], eps)
@@ -88,10 +94,40 @@ def sparse_case(n_rows=20_000, n_bits=100_000, n_ones=100, eps=0.01):
     print(f"sparse, {n_rows} x {n_bits}, eps={eps}: {seconds:.2f} s, {peak:.0f} MB at the peak")
 
 
+def documents(n_words, n_classes, n_rows):
+    """Naive Bayes on texts of 100 words, whose frequencies follow Zipf's law, and new texts."""
+    rng = np.random.default_rng(0)
+    rates = np.exp(rng.normal(size=(n_classes, n_words)) / 2) / np.arange(1, n_words + 1)
+    rates /= rates.sum(axis=1, keepdims=True)
+    y = rng.integers(n_classes, size=600 + n_rows)
+    X = sparse.csr_array(rng.multinomial(100, rates[y]) > 0, dtype=float)
+    return MultinomialNB().fit(X[:600], y[:600]), X[600:]
+
+
+def many_classes(n_bits, n_classes, n_rows):
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=3000 + n_rows)
+    X = rng.random((len(y), n_bits)) < rng.uniform(0.3, 0.7, (n_classes, n_bits))[y]
+    return BernoulliNB().fit(X[:3000], y[:3000]), X[3000:]
+
+
+def against_sampling(name, model, X, eps):
+    line = f"{name:34}"
+    for method in "auto", "sampled":
+        report, seconds = timed(partial(noise_loss_report, method=method), model, X, eps)
+        line += f"{seconds:9.3f} {report.mean:8.4f} +- {report.mean_error:.4f}"
+    print(line)
+
+
 if __name__ == "__main__":
     threadpool_limits(1)
     print("                        this library        50 buckets")
     print("  rows   bits    eps   seconds    error   seconds    error  speed-up")
     for case in (250, 20, 0.2), (2000, 100, 0.1), (10_000, 1000, 0.05), (10_000, 1000, 0.001):
         dense_case(*case)
+    dense_case(10_000, 1200, 0.001, "laplace")
     sparse_case()
+    print(f"{'':36}default: seconds, loss      sampled: seconds, loss")
+    against_sampling("2 classes, 20000 words, 40 rows", *documents(20_000, 2, 40), 0.001)
+    against_sampling("4 classes, 5000 words, 20 rows", *documents(5000, 4, 20), 0.001)
+    against_sampling("30 classes, 200 bits, 100 rows", *many_classes(200, 30, 100), 0.01)

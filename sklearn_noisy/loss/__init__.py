@@ -10,6 +10,7 @@ from sklearn_noisy.loss._base import (
     Query,
     chunks,
     distance,
+    loss_without_output,
 )
 from sklearn_noisy.loss._circuit import Circuit, CircuitLoss, Span, box_circuit, parity_circuit
 from sklearn_noisy.loss._combinators import (

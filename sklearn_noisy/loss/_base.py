@@ -88,6 +88,11 @@ def distance(loss: str, outputs: np.ndarray, references: np.ndarray) -> np.ndarr
     return np.sign(gaps) if loss == CHANGE else gaps if loss == ABSOLUTE else gaps**2
 
 
+def loss_without_output(loss: str, clean: np.ndarray) -> float:
+    """A regressor that refuses a row is off by the range that holds its clean outputs and 0."""
+    return float(distance(loss, clean.max(initial=0), clean.min(initial=0)))
+
+
 def common_unit(weights: np.ndarray, max_total: float) -> float:
     """The largest number of which all weights are whole multiples, or 0 if there is none.
 

@@ -1,5 +1,6 @@
 """Losses that are made from other losses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,7 +60,7 @@ class Complemented:
 class Averaged:
     """The mean of the losses of a model's several outputs."""
 
-    parts: list[Loss]
+    parts: Sequence[Loss]
 
     @property
     def cost(self) -> float:

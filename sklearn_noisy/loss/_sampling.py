@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse, special
 
-from sklearn_noisy.loss._base import CHANGE, Estimate, Query, chunks, distance
+from sklearn_noisy.loss._base import CHANGE, Estimate, Query, chunks, distance, loss_without_output
 from sklearn_noisy.loss._flips import FlipSource, draw_masks
 from sklearn_noisy.loss._rows import BitRows
 
@@ -82,12 +81,7 @@ class SampledLoss:
 
     def _losses(self, bits: sparse.csr_array, which: np.ndarray) -> np.ndarray:
         losses = distance(self.loss, self.predict(bits), self.references[which])
-        return np.where(np.isnan(losses), self._loss_without_output, losses)
-
-    @cached_property
-    def _loss_without_output(self) -> float:
-        """A regressor that refuses a row is off by the range of its clean outputs and 0."""
-        return float(distance(self.loss, max(self.clean.max(), 0), min(self.clean.min(), 0)))
+        return np.where(np.isnan(losses), loss_without_output(self.loss, self.clean), losses)
 
     def _toggle(
         self,

@@ -111,7 +111,7 @@ class Problem:
         self.model = StoredModel(model, self.levels, X)
         self.bits = saturate(self.levels, self.cells, column_names(X))
         weights = check_weights(sample_weight, self.cells)
-        self.row_weights = self.shares = weights / weights.sum()
+        self.row_weights = weights / weights.sum()
 
         seed = draw_seed(random_state)
         request = Request(self.model, self.bits, self.loss_name, method, n_draws, seed, n_queries)

@@ -127,7 +127,7 @@ class _Classifier(LinearReading):
             return None
         low, high = (pattern_sums(each) for each in np.array_split(affine.weights, 2))
         if n_scores == 1:
-            ends = np.sort(-affine.bias - low[:, 0]) + [[-affine.tolerance], [affine.tolerance]]
+            ends = np.sort(-affine.bias - low[:, 0]) + affine.tolerance * np.array([[-1], [1]])
             if not np.diff(np.searchsorted(np.sort(high[:, 0]), ends), axis=0).any():
                 return None
         known = (

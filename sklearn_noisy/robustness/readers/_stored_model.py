@@ -70,11 +70,12 @@ class StoredModel:
 
     def scores(self, bits: Any) -> np.ndarray | None:
         """A classifier's score of each class, or one for two classes. NaN in refused rows."""
-        for name in "decision_function", "predict_proba":
-            if (method := getattr(self.model, name, None)) is not None:
-                scores = self._call_where_taken(lambda X, f=method: _as_columns(f(X), float), bits)
-                return np.diff(scores) if scores.shape[1] == 2 else scores
-        return None
+        names = "decision_function", "predict_proba"
+        method = next(filter(None, (getattr(self.model, name, None) for name in names)), None)
+        if method is None:
+            return None
+        scores = self._call_where_taken(lambda X: _as_columns(method(X), float), bits)
+        return np.diff(scores) if scores.shape[1] == 2 else scores
 
     def encode_outputs(self, outputs: Any) -> np.ndarray:
         """Make columns of numbers. A label becomes its index in ``classes_``, or a later one."""

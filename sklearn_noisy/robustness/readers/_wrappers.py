@@ -72,7 +72,8 @@ def as_estimator(model: Any, X: Any, loss: str = "auto") -> Any:
 
 def is_unmodified(model: Any) -> bool:
     """Whether the model predicts as the classes of scikit-learn, or of this library, do."""
-    known = _known_methods(type(model))
+    kind: type = type(model)
+    known = _known_methods(kind)
     return known is not None and known.isdisjoint(vars(model))
 
 

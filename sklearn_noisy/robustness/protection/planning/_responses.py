@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse, stats
 
-from sklearn_noisy.loss import CHANGE, BitRows, distance
+from sklearn_noisy.loss import CHANGE, BitRows, distance, loss_without_output
 from sklearn_noisy.robustness._problem import Problem
 
 # The band reaches to the margin of this rank, which gives the density at the boundary to 10%.
@@ -95,8 +95,7 @@ class Responses:
         outputs = _classes(outputs) if self._has_scores else outputs
         losses = distance(self.problem.loss_name, outputs, clean)
         if (is_refused := np.isnan(losses)).any():
-            given = self.problem.clean
-            worst = distance(self.problem.loss_name, max(given.max(), 0), min(given.min(), 0))
+            worst = loss_without_output(self.problem.loss_name, self.problem.clean)
             losses = np.where(is_refused, worst, losses)
         return losses.mean(axis=1)
 

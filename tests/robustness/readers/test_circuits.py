@@ -3,11 +3,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from sklearn_noisy import BoostedParityClassifier, NoisyJuntaClassifier, SparseParityClassifier
+from sklearn_noisy._tables import rows_like
 from sklearn_noisy.encoding import FixedPointEncoder
+from sklearn_noisy.encoding.formats import NativeEncoder
 from sklearn_noisy.metrics import noise_loss_report
 from sklearn_noisy.robustness import FlipRates, RedundancyAllocator
+from sklearn_noisy.robustness.readers import Request, StoredModel, read_model
+from sklearn_noisy.robustness.readers._circuits import CircuitReading
 
 
 @pytest.mark.parametrize("eps", [1e-12, 0.01])
@@ -67,3 +74,58 @@ def test_a_junta_among_many_bits_is_exact():
     )
     assert report.method == "exact"
     assert_allclose(report.samples, expected, rtol=1e-9)
+
+
+def mixed_table():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({
+        "code": rng.choice([101, 205, 990], 400),
+        "size": rng.integers(-8, 8, 400).astype(np.int8),
+        "flag": rng.random(400) < 0.5,
+    })  # fmt: skip
+    return X, (X.code == 205) ^ (X["size"] < 0) ^ X.flag
+
+
+def assert_exact(model, X, storage):
+    def predict(bits):
+        return model.predict(rows_like(X, storage.levels_.from_bits(bits)))
+
+    eps = FlipRates(0.01, 0.2)
+    report = noise_loss_report(model, X[:9], eps, storage=storage)
+    expected = naive.enumerated(predict, storage.transform(X[:9]), eps, report.loss)
+    assert_allclose(report.samples, expected, rtol=1e-9, atol=1e-15)
+    stored = StoredModel(model, storage.levels_, X)
+    return read_model(Request(stored, storage.transform(X), report.loss, "auto", 1000, 0, 1))
+
+
+@pytest.mark.parametrize("gray", [False, True])
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionTreeClassifier(random_state=0),
+        make_pipeline(StandardScaler(), DecisionTreeRegressor(random_state=0)),
+        NoisyJuntaClassifier(r=3, random_state=0),
+        SparseParityClassifier(r=3, random_state=0),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_circuits_on_tables_of_codes_and_gray_codes(model, gray):
+    X, y = mixed_table()
+    X["size"] = X["size"] + np.linspace(0, 0.9, len(X))
+    reading = assert_exact(model.fit(X, y), X, FixedPointEncoder(7, gray=gray).fit(X))
+    assert isinstance(reading, CircuitReading)
+
+
+@pytest.mark.parametrize("model", [DecisionTreeClassifier(), NoisyJuntaClassifier(r=3)], ids=str)
+def test_circuits_on_twos_complement(model):
+    X, y = mixed_table()
+    X, y = X[["size", "flag"]], y ^ (X.code == 205)
+    reading = assert_exact(model.set_params(random_state=0).fit(X, y), X, NativeEncoder().fit(X))
+    assert isinstance(reading, CircuitReading)
+
+
+def test_a_learner_on_text_and_missing_cells():
+    X, y = mixed_table()
+    X = X.assign(code=X.code.map({101: "a", 205: "b", 990: "c"}), size=X["size"].mask(X.index < 20))
+    model = NoisyJuntaClassifier(r=3, random_state=0).fit(X, y)
+    assert_exact(model, X, FixedPointEncoder(5).fit(X))
