@@ -1,49 +1,67 @@
-"""Which of 1000 genetic variants cause a disease, if none of them tells anything alone?
+"""Which pairs of 2000 SNPs interact, in a study that is full of things that only look like it?
 
-The study is simulated: 3000 people, genotypes 0, 1 or 2, and 2% failed readings. The risk is high
-for carriers of exactly one of two variants. A test of one variant at a time sees nothing, and
-neither does a forest.
+The study is simulated and written as a PLINK file set. Its 4000 people come from two populations
+with different risks. Risk rises with age and with one SNP on its own, and calls fail more often in
+cases. The one interaction is that carriers of exactly one of two SNPs have a higher risk.
+
+This needs the plink and frames extras.
 """
 
+import tempfile
+from pathlib import Path
+
+import bed_reader
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.feature_selection import f_classif
-from sklearn.linear_model import LogisticRegression
+from scipy.special import expit
 from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
 
-from sklearn_noisy import NoisyJuntaClassifier, ParityFeatures
+from sklearn_noisy import NoisyJuntaClassifier, find_interactions, read_plink
 
-N_PEOPLE, N_VARIANTS = 3000, 1000
-CAUSES = [137, 642]
+N_PEOPLE, N_SNPS = 4000, 2000
+PAIR, ON_ITS_OWN = [137, 642], 1500
 
-rng = np.random.default_rng(0)
-frequencies = rng.uniform(0.05, 0.5, N_VARIANTS)
-frequencies[CAUSES] = 1 - 0.5**0.5  # Half of all people are carriers.
-genotypes = rng.binomial(2, frequencies, (N_PEOPLE, N_VARIANTS))
-risk = np.where((genotypes[:, CAUSES] > 0).sum(axis=1) == 1, 0.75, 0.25)
-status = np.where(rng.random(N_PEOPLE) < risk, "sick", "healthy")
-readings = pd.DataFrame(genotypes).add_prefix("snp").mask(rng.random(genotypes.shape) < 0.02)
-X, X_test, y, y_test = train_test_split(readings, status, random_state=0)
 
-_, p_values = f_classif(X.fillna(0), y)
-print("Ranks of the true variants, tested one at a time:", p_values.argsort().argsort()[CAUSES] + 1)
-forest = RandomForestClassifier(random_state=0).fit(X, y)
-print(f"Accuracy of a forest: {forest.score(X_test, y_test):.2f}")
+def write_study(folder):
+    rng = np.random.default_rng(0)
+    population, age = rng.integers(2, size=N_PEOPLE), rng.normal(55, 10, N_PEOPLE)
+    frequencies = rng.uniform(0.1, 0.45, N_SNPS) + rng.uniform(-0.05, 0.05, (2, N_SNPS))
+    frequencies[:, PAIR] = 1 - 0.5**0.5  # Half of all people are carriers.
+    calls = rng.binomial(2, frequencies[population]).astype(float)
+    for snp in PAIR:  # The next SNP is linked to each.
+        calls[:, snp + 1] = np.where(rng.random(N_PEOPLE) < 0.8, calls[:, snp], calls[:, snp + 1])
+    exactly_one = (calls[:, PAIR] > 0).sum(axis=1) == 1
+    log_odds = 1.5 * exactly_one + 0.4 * calls[:, ON_ITS_OWN] + 0.5 * population + 0.03 * age - 2.9
+    sick = rng.random(N_PEOPLE) < expit(log_odds)
+    calls[rng.random(calls.shape) < 0.005 + 0.01 * sick[:, None]] = np.nan
 
-junta = NoisyJuntaClassifier(r=3, random_state=0).fit(X, y)
-print(f"Accuracy of the junta: {junta.score(X_test, y_test):.2f} (the true risks give about 0.75)")
-print(f"\nSick if {junta.formula_}; corrected p-value {junta.p_value_:.0e}\n")
-table = pd.DataFrame(
-    {"people": junta.counts_.sum(axis=-1).ravel(), "risk": junta.table_[..., 1].ravel()},
-    index=pd.MultiIndex.from_product(junta.levels_),
-)
-print(table.round(2))
+    people = [f"person{i}" for i in range(N_PEOPLE)]
+    properties = {
+        "iid": people,
+        "pheno": np.where(sick, "2", "1"),
+        "sid": [f"snp{j}" for j in range(N_SNPS)],
+        "chromosome": (1 + np.arange(N_SNPS) // 500).astype(str),
+        "bp_position": 1 + np.arange(N_SNPS) % 500 * 10_000,
+    }
+    bed_reader.to_bed(folder / "study.bed", calls, properties)
+    pd.DataFrame({"IID": people, "age": age}).sample(frac=1).to_csv(folder / "age.csv", index=False)
 
-# The same search can feed any other model.
-pipeline = make_pipeline(ParityFeatures(r=2, n_components=3, random_state=0), LogisticRegression())
-pipeline.fit(X, y)
-print(f"\nAccuracy of logistic regression on parities: {pipeline.score(X_test, y_test):.2f}")
-for name, p_value in zip(pipeline[0].get_feature_names_out(), pipeline[0].p_values_, strict=True):
-    print(f"  {name}: p = {p_value:.1g}")
+
+with tempfile.TemporaryDirectory() as name:
+    write_study(Path(name))
+    X = read_plink(Path(name) / "study")
+    # Rows are matched by position, so put the covariates in the order of the .fam file.
+    covariates = pd.read_csv(Path(name) / "age.csv", index_col="IID").reindex(X.people["name"])
+
+pairs = find_interactions(X, X.trait, covariates=covariates)
+print(pairs.search)
+print("Lead SNPs:", *X.feature_names[list(pairs.search.leads)])
+print(pairs.to_frame().drop(columns=["raw_p_value", "log10_p_value"]).to_string(), "\n")
+levels, _, risks = pairs.tables[0]
+print(pd.DataFrame(risks, *levels).round(2))
+
+# The packed genotypes are also an X for the learners, which predict rather than test.
+train, test = train_test_split(X, random_state=0)
+junta = NoisyJuntaClassifier(r=2, random_state=0).fit(train, train.trait)
+print(f"\nSick if {junta.formula_}")
+print(f"Accuracy on new people: {junta.score(test, test.trait):.2f}")

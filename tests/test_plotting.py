@@ -20,6 +20,7 @@ from sklearn_noisy import (
     NothingFoundWarning,
     RedundancyAllocator,
     RepetitionPlan,
+    find_interactions,
     find_parities,
     plotting,
 )
@@ -30,6 +31,8 @@ from sklearn_noisy.plotting import (
     InteractionDisplay,
     JuntaTableDisplay,
     NoiseLossDisplay,
+    PairTableDisplay,
+    QQDisplay,
     SensitivityDisplay,
 )
 
@@ -69,6 +72,10 @@ def draw(request, allocator, junta):
         "NoiseLossDisplay": lambda ax: NoiseLossDisplay.from_estimators(
             dict.fromkeys(NAMES, model), X, [0.01, 0.1], ax=ax
         ),
+        "PairTableDisplay": lambda ax: PairTableDisplay.from_interactions(
+            find_interactions(X, JUNTA, r=3, alpha=None, top=1), ax=ax
+        ),
+        "QQDisplay": lambda ax: QQDisplay.from_interactions(find_interactions(X, JUNTA), ax=ax),
         "SensitivityDisplay": lambda ax: SensitivityDisplay.from_estimator(model, X, 0.1, ax=ax),
     }[request.param]
 
@@ -244,3 +251,29 @@ def test_bad_arguments(allocator, junta):
         with pytest.raises(error, match=message):
             call()
     assert not plt.get_fignums()
+
+
+def test_pair_table_shows_each_filled_cell():
+    rng = np.random.default_rng(0)
+    snps = pd.DataFrame(rng.binomial(2, 0.3, (600, 2)), columns=["a", "b"]).query("a + b < 4")
+    trait = snps.a * snps.b + rng.normal(size=len(snps))
+    found = find_interactions(snps, trait)
+    display = PairTableDisplay.from_interactions(found)
+    means = pd.crosstab(snps.a, snps.b, trait, aggfunc="mean")
+    assert_allclose(display.image_.get_array().filled(np.nan), means)
+    assert len(display.ax_.texts) == 8
+    assert texts(display.ax_.get_xticklabels()) == ["b=0", "b=1", "b=2"]
+    with pytest.raises(IndexError, match="alpha=None"):
+        PairTableDisplay.from_interactions(found, 1)
+
+
+def test_qq_plot_of_a_screened_scan_follows_the_diagonal_up_to_the_finding():
+    rng = np.random.default_rng(0)
+    snps = rng.binomial(2, 0.3, (600, 300))
+    found = find_interactions(snps, snps[:, 1] * snps[:, 2] + rng.normal(size=600))
+    display = QQDisplay.from_interactions(found)
+    assert np.all(np.diff(display.expected) > 0)
+    assert display.observed[-1] == pytest.approx(-np.log10(found[0].raw_p_value))
+    assert display.expected[-1] == pytest.approx(np.log10(found.search.n_sets / np.log(2)), 1e-3)
+    low, high = display.band
+    assert np.mean((low < display.observed) & (display.observed < high)) > 0.8

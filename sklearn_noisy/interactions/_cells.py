@@ -100,6 +100,5 @@ def weighted_fit(design: NDArray, weights: NDArray, scores: NDArray) -> NDArray[
     """Regress ``scores / weights`` on the design, table by table, and return the coefficients."""
     gram = (design.T * weights[:, None]) @ design
     ridge = 1e-12 * gram[:, :1, :1] + 1e-9  # Empty cells leave some terms undetermined.
-    return np.linalg.solve(gram + ridge * np.eye(design.shape[1]), (scores @ design)[..., None])[
-        ..., 0
-    ]
+    gram += ridge * np.eye(design.shape[1])
+    return np.linalg.solve(gram, (scores @ design)[..., None])[..., 0]

@@ -26,7 +26,7 @@ class Columns:
 
     def __init__(self, fine: PackedLevels, n_levels: int, names: NDArray) -> None:
         self.levels = self.fine = fine
-        self.counts = self.fine_counts = fine.count(n_levels)
+        self.counts = self.fine_counts = fine.level_counts(n_levels)
         self.names = names
 
     def describe_levels(self, column: int) -> list[str]:
@@ -85,7 +85,7 @@ class EncodedColumns(Columns):
             merged = np.append(np.searchsorted(np.unique(groups[counts > 0]), groups), MISSING)
             place = np.array([column])
             self.levels.write(place, merged.astype(np.int8)[self.fine.read(place)])
-        self.counts = self.levels.count(min(max_levels, self.fine_counts.shape[1]))
+        self.counts = self.levels.level_counts(min(max_levels, self.fine_counts.shape[1]))
 
 
 def read_table(X: Any, rows: NDArray[np.intp], max_levels: int) -> Columns:

@@ -1,7 +1,6 @@
 """The test of a set of columns, given its terms of lower order and a null model."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,13 +61,6 @@ class NullModel:
         results["by_product"] = log_p_product <= log_p_table
         results["n_rows"] = cells.counts.sum(axis=(1, 2))
         return results
-
-
-def least_significant(results: Sequence[NDArray]) -> NDArray:
-    """Return the first results, with the largest p-value that any gives each set."""
-    combined = results[0].copy()
-    combined["log_p"] = np.max([result["log_p"] for result in results], axis=0)
-    return combined
 
 
 def _score_tests(cells: Cells, shape: tuple[int, ...], estimated: bool) -> tuple:

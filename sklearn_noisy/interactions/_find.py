@@ -104,7 +104,7 @@ def find_interactions(
     Column 0 has a strong effect of its own, and columns 3 and 7 interact.
 
     >>> import numpy as np
-    >>> from sklearn_noisy.interactions import find_interactions
+    >>> from sklearn_noisy import find_interactions
     >>> rng = np.random.default_rng(0)
     >>> X = rng.binomial(2, 0.3, (2000, 20))
     >>> y = X[:, 0] + 0.5 * X[:, 3] * X[:, 7] + rng.normal(size=2000)
@@ -122,15 +122,18 @@ def find_interactions(
     if not scope.n_sets:
         raise ValueError(f"There is nothing to scan: it takes r={r} columns that are not constant.")
 
-    models, leads = fit_null_models(columns, trait, rng)
-    tests = Tests(models, columns.levels, count_levels(columns.counts))
+    tests = Tests(
+        fit_null_models(columns, trait, rng), columns.levels, count_levels(columns.counts)
+    )
     rate = pass_rate(scope.n_sets, alpha or _USUAL_ALPHA, top or 0)
     sampled = tests.run(scope.sample(_SAMPLED_SETS, rng))["log_p"] if rate < 1 else np.empty(0)
     delay = _QUIET_SECONDS if verbose == "auto" else 0
     with Progress("Pairs" if r == 2 else "Triples", bool(verbose), delay) as progress:
         findings = scan(tests, scope, rate, clock, n_jobs, progress)
 
-    found = InteractionList(_report_clumps(findings, columns, scope.n_sets, alpha, top))
+    found = InteractionList(
+        _report_clumps(findings, tests, columns.names, scope.n_sets, alpha, top)
+    )
     found.tables = [_cell_table(columns, item.support, trait.values) for item in found]
     found._snps = X.snps if isinstance(X, Genotypes) else None
     log_p = np.sort(findings.results["log_p"])
@@ -144,7 +147,7 @@ def find_interactions(
         n_rows=len(trait.rows),
         n_dropped=n_rows - len(trait.rows),
         is_binary=trait.is_binary,
-        leads=tuple(leads),
+        leads=tuple(tests.models.leads),
         seconds=clock.elapsed,
         top_log10_p_values=top_log_p / math.log(10),
         sampled_log10_p_values=np.sort(sampled) / math.log(10),
@@ -156,21 +159,27 @@ def find_interactions(
 
 
 def _report_clumps(
-    findings: Findings, columns: Columns, n_sets: int, alpha: float | None, top: int | None
+    findings: Findings,
+    tests: Tests,
+    names: NDArray,
+    n_sets: int,
+    alpha: float | None,
+    top: int | None,
 ) -> list[Interaction]:
     log_level = math.log((alpha or _USUAL_ALPHA) / n_sets)
     order = np.argsort(findings.results["log_p"], kind="stable")
     if alpha is not None:
         order = order[findings.results["log_p"][order] <= log_level]
     sets, results = findings.sets[order], findings.results[order]
-    interactions = []
-    for lead, linked in clump(columns.levels, sets, results["log_p"], log_level, top):
-        log_p, effect, by_product, n_rows = results[lead].tolist()
+    clumps = clump(tests.table, sets, results["log_p"], log_level, top)
+    effects, interactions = tests.effects(sets[[lead for lead, _ in clumps]]).tolist(), []
+    for (lead, linked), effect in zip(clumps, effects, strict=True):
+        log_p, _, by_product, n_rows = results[lead].tolist()
         corrected = log_p + math.log(n_sets)
         interactions.append(
             Interaction(
                 support=tuple(sets[lead].tolist()),
-                names=tuple(columns.names[sets[lead]]),
+                names=tuple(names[sets[lead]]),
                 p_value=math.exp(min(corrected, 0)),
                 raw_p_value=math.exp(log_p),
                 log10_p_value=corrected / math.log(10),

@@ -50,7 +50,7 @@ class Genotypes:
     Examples
     --------
     >>> import bed_reader, numpy as np, tempfile
-    >>> from sklearn_noisy.interactions import read_plink
+    >>> from sklearn_noisy import read_plink
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     bed_reader.to_bed(f"{folder}/study.bed", [[0, 1, 2], [2, np.nan, 0]])
     ...     X = read_plink(f"{folder}/study")
@@ -147,7 +147,7 @@ def read_plink(path: str | os.PathLike[str]) -> Genotypes:
     Examples
     --------
     >>> import bed_reader, tempfile
-    >>> from sklearn_noisy.interactions import read_plink
+    >>> from sklearn_noisy import read_plink
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     calls, properties = [[0, 1], [2, 1], [1, 0]], {"pheno": ["2", "1", "-9"]}
     ...     bed_reader.to_bed(f"{folder}/study.bed", calls, properties)
@@ -170,7 +170,7 @@ def read_plink(path: str | os.PathLike[str]) -> Genotypes:
     with open_bed(bed, iid_count=len(people), sid_count=len(snps), num_threads=1) as source:
         for part in slabs(len(people), len(snps)):
             counts = source.read(np.s_[:, part], dtype="int8").T
-            calls.write(part, np.where(counts < 0, MISSING, counts))
+            calls.write(part, counts | (counts >> 7))  # -127, for a missing call, becomes -1.
     return Genotypes(calls, snps, people, _read_trait(people["phenotype"]))
 
 

@@ -60,7 +60,7 @@ class PackedLevels(NamedTuple):
             found = found & (plane[columns] if (level + 1) >> digit & 1 else ~plane[columns])
         return found
 
-    def count(self, n_levels: int) -> NDArray[np.int64]:
+    def level_counts(self, n_levels: int) -> NDArray[np.int64]:
         """Return how many rows have each level, in shape (n_columns, n_levels)."""
         counts = np.empty((self.n_columns, n_levels), np.int64)
         for part in slabs(self.n_rows, self.n_columns):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from sklearn_noisy._bits import quantize
 from sklearn_noisy.interactions._cells import Cells, terms_of, weighted_fit
 from sklearn_noisy.interactions._ridge import RidgeFit
 
@@ -18,6 +19,7 @@ _MAX_STEPS = 16
 _MAX_MOVE = 2.0  # Newton's method for a logistic model converges from this near.
 
 _TILTS = np.sinh(np.linspace(-4.5, 4.5, 361))  # where the residuals' cumulant function is tabulated
+_DISTINCT_RESIDUALS = 128
 _FRACTIONS = np.geomspace(0.02, 1, 24)  # of the tilt that would be best for normal residuals
 # A group of rows gets a variance of its own if that exceeds the rest by so many standard errors.
 _MARGIN_ERRORS, _CELL_ERRORS = 2.0, 3.0
@@ -63,7 +65,7 @@ class BinaryLikelihood:
     def _fit(self, design: NDArray, counts: NDArray, cases: NDArray, start: NDArray) -> tuple:
         """Return the cells' shifts in log odds, the coefficients and the log likelihoods."""
         shifts, coef = start.copy(), np.zeros((len(cases), design.shape[1]))
-        filled, active = counts.any(axis=2), np.arange(len(cases))
+        filled, active = counts.sum(axis=2) > 0, np.arange(len(cases))
         for _ in range(_MAX_STEPS):
             means, variances = self._moments(counts[active], shifts[active])
             scores = cases[active] - means
@@ -90,9 +92,11 @@ class MeasuredLikelihood:
         standard = fit.residuals / np.sqrt(self._variance)
         self.extras, self.strata = standard**2, np.zeros(len(standard), np.intp)
         self._spread_of_squares = max(float(self.extras.var()), 2)
-        cumulants = [special.logsumexp(tilt * standard, b=1 / len(standard)) for tilt in _TILTS]
+        groups, means = quantize(standard, _DISTINCT_RESIDUALS)
+        fractions = np.bincount(groups) / len(groups)
+        cumulants = special.logsumexp(np.outer(_TILTS, means), b=fractions, axis=1)
         # Relative to a normal distribution. No tail is trusted to be lighter than that.
-        self._excess = np.maximum(2 * np.array(cumulants) / np.maximum(_TILTS**2, 1e-9), 1)
+        self._excess = np.maximum(2 * cumulants / np.maximum(_TILTS**2, 1e-9), 1)
 
     def ratios(self, cells: Cells, shape: tuple[int, ...]) -> Ratios:
         design, n_lower = terms_of(shape)

@@ -38,7 +38,8 @@ def clump(
     Return the place of each leading set, with the places of those that it stands for.
     """
     z, z_needed = -special.ndtri_exp(log_p - np.log(2)), -special.ndtri_exp(log_level - np.log(2))
-    members, clumps, waiting = np.arange(sets.shape[1]), [], np.arange(len(sets))
+    members, waiting = np.arange(sets.shape[1]), np.arange(len(sets))
+    clumps: list[tuple[int, NDArray[np.intp]]] = []
     while len(waiting) and len(clumps) != top:
         lead, waiting = waiting[0], waiting[1:]
         columns, places = np.unique(sets[waiting], return_inverse=True)

@@ -35,7 +35,7 @@ class Interaction(NamedTuple):
 
     Examples
     --------
-    >>> from sklearn_noisy.interactions import find_interactions
+    >>> from sklearn_noisy import find_interactions
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 10, [0, 1, 1, 0] * 10
     >>> best = find_interactions(X, y)[0]
     >>> best.names, best.p_value < 1e-6
@@ -67,7 +67,7 @@ class CellTable(NamedTuple):
 
     Examples
     --------
-    >>> from sklearn_noisy.interactions import find_interactions
+    >>> from sklearn_noisy import find_interactions
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 10, [0, 1, 1, 0] * 10
     >>> find_interactions(X, y).tables[0].means
     array([[0., 1.],
@@ -110,7 +110,7 @@ class ScanReport:
 
     Examples
     --------
-    >>> from sklearn_noisy.interactions import find_interactions
+    >>> from sklearn_noisy import find_interactions
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 10, [0, 1, 1, 0] * 9 + [0, 1, 1, None]
     >>> print(find_interactions(X, y).search)
     Scanned 1 of 1 pairs on 39 rows (1 dropped for missing values), given 0 lead columns.
@@ -154,7 +154,7 @@ class InteractionList(list[Interaction]):
 
     Examples
     --------
-    >>> from sklearn_noisy.interactions import find_interactions
+    >>> from sklearn_noisy import find_interactions
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 10, [0, 1, 1, 0] * 10
     >>> find_interactions(X, y).to_frame()[["name_1", "name_2", "n_rows"]]
       name_1 name_2  n_rows

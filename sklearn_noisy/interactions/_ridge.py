@@ -55,7 +55,7 @@ def _fit_linear(design: NDArray, y: NDArray, penalty: NDArray, n_fixed: int) -> 
 
 def _fit_logistic(design: NDArray, y: NDArray, penalty: NDArray, n_fixed: int) -> tuple:
     """Take Newton steps, and choose the variance on their linear models (Breslow and Clayton)."""
-    coef, converged = np.zeros(design.shape[1]), False
+    coef = np.zeros(design.shape[1])
     coef[0] = special.logit(y.mean())
     for step in range(_MAX_STEPS + 1):
         predictor = design @ coef
@@ -69,8 +69,7 @@ def _fit_logistic(design: NDArray, y: NDArray, penalty: NDArray, n_fixed: int) -
         factor = linalg.cholesky(gram + np.diag(penalty), lower=True)
         gradient = score - penalty * coef
         change = linalg.cho_solve((factor, True), gradient)
-        converged = step >= _TUNED_STEPS - 1 and change @ gradient < 1e-3
-        if converged:
+        if step + 1 >= _TUNED_STEPS and change @ gradient < 1e-3:
             break
         coef += change / max(1, np.abs(design @ change).max() / _MAX_MOVE)
     return predictor, y - chances, weights, factor, 1.0

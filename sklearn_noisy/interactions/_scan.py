@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy.interactions._exact import NullModel, least_significant
 from sklearn_noisy.interactions._levels import PackedLevels
+from sklearn_noisy.interactions._null import NullModels
 from sklearn_noisy.interactions._pair_scores import WIDTH
 from sklearn_noisy.interactions._scope import Scope
 from sklearn_noisy.interactions._screen import Screen, Tile
@@ -29,12 +29,18 @@ _MAX_TILE_PANELS = 256
 class Tests(NamedTuple):
     """The exact tests of one study."""
 
-    models: list[NullModel]
+    models: NullModels
     table: PackedLevels
     n_levels: NDArray[np.intp]
 
     def run(self, sets: NDArray[np.intp]) -> NDArray:
-        return least_significant([m.test(self.table, self.n_levels, sets) for m in self.models])
+        """Return each set's result under the deciding model that gives it the least evidence."""
+        results = np.array([m.test(self.table, self.n_levels, sets) for m in self.models.deciding])
+        return results[results["log_p"].argmax(axis=0), np.arange(len(sets))]
+
+    def effects(self, sets: NDArray[np.intp]) -> NDArray[np.float64]:
+        """Return the effects in the trait's own units."""
+        return self.models.original.test(self.table, self.n_levels, sets)["effect"]
 
 
 class Findings(NamedTuple):
@@ -62,7 +68,7 @@ def scan(
         sets = scope.every_set()
         return Findings(sets, tests.run(sets), scope.n_sets)
     views = Views(tests.table, tests.n_levels, scope.groups)
-    screen = Screen(views, tests.models[-1].fit.residuals, scope.r)
+    screen = Screen(views, tests.models.deciding[-1].fit.residuals, scope.r)
     parts, n_covered = [], 0
 
     def take(findings: Findings) -> bool:

@@ -122,7 +122,8 @@ class _Target(NamedTuple):
         means /= max(np.sqrt(fractions @ means**2), 1e-3 * np.abs(residuals).max(), 1e-30)
         weights = np.column_stack([np.ones(len(means)), means]).astype(np.float32)
         damping = _damping(means, fractions), -_damping(-means, fractions)
-        return cls(segment_by_group(groups, weights), np.float32([len(groups), 0]), damping)
+        totals = np.array([len(groups), 0], np.float32)
+        return cls(segment_by_group(groups, weights), totals, damping)
 
 
 def _damping(values: NDArray, fractions: NDArray) -> np.float32:

@@ -19,7 +19,8 @@ class Views:
     """
 
     def __init__(self, table: PackedLevels, n_levels: NDArray, groups: list[NDArray]) -> None:
-        self.table, self.panels, parts = table, [], []
+        self.table, parts = table, []
+        self.panels: list[range] = []
         n_views = np.where(n_levels > 3, 1 + n_levels // 2, 1)
         for group in groups:
             columns = np.repeat(group, n_views[group])

@@ -5,6 +5,8 @@ from sklearn_noisy.plotting._copies import CopiesDisplay
 from sklearn_noisy.plotting._interactions import InteractionDisplay
 from sklearn_noisy.plotting._junta_table import JuntaTableDisplay
 from sklearn_noisy.plotting._noise_loss import NoiseLossDisplay
+from sklearn_noisy.plotting._pair_table import PairTableDisplay
+from sklearn_noisy.plotting._qq import QQDisplay
 from sklearn_noisy.plotting._sensitivity import SensitivityDisplay
 
 __all__ = [
@@ -13,5 +15,7 @@ __all__ = [
     "InteractionDisplay",
     "JuntaTableDisplay",
     "NoiseLossDisplay",
+    "PairTableDisplay",
+    "QQDisplay",
     "SensitivityDisplay",
 ]

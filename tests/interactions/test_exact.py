@@ -100,6 +100,6 @@ def test_the_background_holds_the_populations(n_columns):
     population = np.arange(120) % 2
     X = rng.binomial(2, rng.uniform(0.1, 0.9, (2, n_columns))[population])
     table = packed(X)
-    axes = principal_axes(table, table.count(3), rng)
+    axes = principal_axes(table, table.level_counts(3), rng)
     relationship = stats.zscore(X) @ stats.zscore(X).T / n_columns
     assert np.abs(axes @ axes.T - relationship).mean() < (1e-5 if n_columns == 30 else 0.04)

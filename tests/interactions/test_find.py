@@ -46,6 +46,10 @@ def without_interaction(kind, rng):
         return X, X[:, 0] + X[:, 1] + np.exp(noise)
     if kind == "variance":
         return X, noise * 2 ** X[:, 0]
+    if kind == "variance beside a main effect":
+        return X, 2 * X[:, 1] + noise * 3 ** X[:, 0]
+    if kind == "mostly zero":
+        return X, rng.random(N) * (rng.random(N) < 0.05 + 0.15 * (X[:, 0] + X[:, 1]))
     if kind == "populations":
         population = np.arange(N) % 2
         X = rng.binomial(2, rng.uniform(0.05, 0.7, (2, 30))[population])
@@ -66,6 +70,8 @@ def without_interaction(kind, rng):
         "additive on the log scale",
         "skewed noise",
         "variance",
+        "variance beside a main effect",
+        "mostly zero",
         "populations",
         "correlated measurements",
         "calls that fail together in cases",
@@ -128,7 +134,7 @@ def test_linked_pairs_make_one_row(study, rng):
 def test_alpha_and_top(study):
     found = find_interactions(*study, alpha=None, top=4)
     assert [item.p_value < 0.05 for item in found] == [True, False, False, False]
-    assert found[:1] == find_interactions(*study, top=4)
+    assert supports(found[:1]) == supports(find_interactions(*study, top=4))
 
 
 @pytest.mark.parametrize(
@@ -213,6 +219,13 @@ def test_a_trait_without_noise(study):
     assert not find_interactions(X, X[:, 0] + 2.0 * X[:, 1])
     assert not find_interactions(X, X[:, 0] > 0)
     assert supports(find_interactions(X, (X[:, 0] > 0) ^ (X[:, 1] > 0))) == [(0, 1)]
+
+
+def test_a_skewed_trait_costs_no_power_and_keeps_its_units(study):
+    X, y = study
+    (skewed,), (normal,) = find_interactions(X, 100 * np.exp(y)), find_interactions(X, y)
+    assert skewed.log10_p_value < 0.6 * normal.log10_p_value
+    assert skewed.effect > 500
 
 
 def test_one_wild_value_hides_nothing(study):
