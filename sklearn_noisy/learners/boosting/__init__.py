@@ -1,3 +1,4 @@
-"""The label as a boosted combination of parities."""
+"""Boosted combinations of parities, for labels and for real targets."""
 
-from sklearn_noisy.learners.boosting._classifier import BoostedParityClassifier, explain_nothing
+from sklearn_noisy.learners.boosting._classifier import BoostedParityClassifier
+from sklearn_noisy.learners.boosting._regressor import BoostedParityRegressor

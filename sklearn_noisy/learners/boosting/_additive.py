@@ -1,7 +1,9 @@
-"""The additive booster: search the residuals, add the parities that stand out, refit all."""
+"""The additive booster: search the residuals, add the terms that stand out, refit all."""
 
 import math
 from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -13,117 +15,162 @@ from sklearn_noisy.learners._core import (
     THOROUGH,
     BitSet,
     Contrast,
+    EncodedTable,
     Reals,
     Searcher,
-    TrainingSet,
+    as_mask,
     xor_columns,
 )
-from sklearn_noisy.learners.boosting._additive_loss import (
-    Labels,
-    Sum,
-    log_likelihood,
-    refit,
-    residual_variances,
+from sklearn_noisy.learners.boosting._admission import (
+    Prices,
+    ScoreTest,
+    admit,
+    are_needed,
+    term_sizes,
 )
-from sklearn_noisy.learners.boosting._additive_terms import Prices, Residuals, admit, are_needed
+from sklearn_noisy.learners.boosting._columns import ColumnTerms
+from sklearn_noisy.learners.boosting._losses import Loss
+from sklearn_noisy.learners.boosting._pools import (
+    WORTHWHILE_GAIN,
+    Pool,
+    main_effects,
+    modified_terms,
+    products_of_terms,
+    weigh_unused_columns,
+)
+from sklearn_noisy.learners.boosting._sum import Sum, refit
+from sklearn_noisy.learners.boosting._terms import Ramp, Term
 
 _TOP = 32  # Near-copies of a term enter together, and the elastic net averages or drops them.
-_MAX_SCORES = 2**26  # rows times classes; a fit holds about eight such arrays of floats
+_N_LEVELS = 4  # of the residuals' sizes in a search, which only nominates
 _MAX_ENTRIES = 2  # A dropped term may come back once, as it may be needed later or with other sign.
+_FINAL_PASSES = 10  # over the rows: about what it takes to end a step and describe the model
+_PRIOR_UPDATES = 2
+# Before interactions are searched, weak columns are pooled only at this multiple of alpha.
+# Afterwards half of alpha will do, if they promise a gain that is worth a longer formula.
+_EARLY_LEVEL, _LATE_LEVEL = 0.002, 0.5
+_MIN_MOVE_GAIN = 1.0  # nats, for a cut that has been moved before
 
-Signs = dict[tuple[int, BitSet], float]  # by class and parity
+Recruiter = Callable[[ScoreTest], Iterator[tuple[Term, float]]]
 
 
 class AdditiveBooster:
-    """The state of one fit."""
+    """The state of one fit. `make_loss` takes the weights of the rows."""
 
     def __init__(
-        self, training: TrainingSet, searcher: Searcher, eta: float | None, alpha: float
+        self, X: EncodedTable, make_loss: Callable[[Reals], Loss], searcher: Searcher, alpha: float
     ) -> None:
-        self.X, rows = training.X, Labels(training.labels, training.X.counts, training.n_classes)
-        if len(rows.labels) * rows.n_classes > _MAX_SCORES:
-            raise ValueError(
-                f"The additive booster keeps a score for each of {len(rows.labels)} distinct rows "
-                f"and {rows.n_classes} classes, but the limit is 2**26 scores. Use fewer rows or "
-                "classes, or booster='branching'."
-            )
-        self.rows, self.searcher, self.eta = rows, searcher, eta
-        self.scored_classes = training.scored_classes.tolist()
-        self.alpha = alpha / len(self.scored_classes)
-        self.entries: Counter[tuple[int, BitSet]] = Counter()
-        totals = np.bincount(rows.labels, rows.counts, rows.n_classes)
-        intercepts = np.log(np.maximum(totals / totals.sum(), 1e-12))
-        self._adopt(Sum([], np.empty(0, np.intp), np.empty(0), intercepts, 0.0))
+        self.X, self.searcher, self.columns = X, searcher, ColumnTerms(X)
+        self.loss = make_loss(X.counts)
+        self.weighted_loss = None if np.array_equal(X.weights, X.counts) else make_loss(X.weights)
+        self.alpha = alpha / len(self.loss.outputs)
+        self.entries: Counter[tuple[int, Term]] = Counter()
+        self.with_main_effects: set[int] = set()
+        self.is_finished = False
+        self._adopt(Sum.empty(self.loss))
 
-    def _adopt(self, model: Sum) -> None:
-        self.model, self.values = model, xor_columns(self.X.packed, model.parities)
-        clean = model.clean_probabilities(self.values, len(self.rows.labels))
-        self.slopes = log_likelihood(model, clean, self.rows)[1]
-        self.variances = residual_variances(model, clean, self.rows)
+    def fitted(self) -> Sum:
+        """Return the model so far. Its terms follow the evidence, its coefficients the weights."""
+        model, loss = self.model, self.weighted_loss
+        if loss is None:
+            return model.only(model.coefs != 0)
+        if not model.terms:
+            return Sum.empty(loss)
+        model = model._replace(intercepts=model.intercepts + loss.intercepts - self.loss.intercepts)
+        model = refit(model, model.coefs, self.design, loss, self.searcher.out_of_time)
+        return model.only(model.coefs != 0)
 
     def advance(self) -> bool:
-        """Run one round, and tell whether it changed the terms."""
-        before = self._terms()
-        for far in (False, True):
-            if new := self._recruit(far):
-                self._extend(new)
-            if self._terms() != before:
+        """Take the first kind of step that changes the terms, and tell whether there was one."""
+        if self.is_finished:
+            return False
+        before = self.model.keys()
+        steps = (
+            partial(self._recruit, lambda test: self.columns.admit(test, self.prices)),
+            partial(self._pool_main_effects, _EARLY_LEVEL, 0),
+            partial(self._recruit, self._near_parities),
+            self._pool_modified_terms,
+            partial(self._recruit, self._far_parities),
+            partial(self._pool_main_effects, _LATE_LEVEL, WORTHWHILE_GAIN),
+        )
+        for step in steps:
+            step()
+            if self.model.keys() != before:
                 return True
-        return False
+        self._pool_products()
+        self.is_finished = True
+        return self.model.keys() != before
 
-    def _terms(self) -> set[tuple[int, BitSet]]:
-        return set(zip(self.model.classes.tolist(), self.model.parities, strict=True))
+    def _adopt(self, model: Sum) -> None:
+        X, clock = self.X, self.searcher.clock
+        start = clock.elapsed
+        self.model, self.design = model, model.design(X.packed, X.n_rows)
+        self.scores = self.design.scores(model.coefs, model.intercepts)
+        self.residuals = self.loss.residuals(self.scores, model.noise)
+        clock.reserved = min(_FINAL_PASSES * (clock.elapsed - start), clock.max_time / 2)
+        self.prices = Prices(compress(model.terms, model.leading), X, self.alpha)
+        self._tests: dict[int, ScoreTest] = {}
 
-    def _recruit(self, far: bool) -> Signs:
-        """Find new terms: nearby and quickly, or else by the full search."""
-        prices = Prices(self.model.parities, self.X, self.alpha)
-        every_bit, familiar = np.arange(len(self.X.packed)), np.array(sorted(prices.familiar))
-        present, signs = self._terms(), {}
-        for k in self.scored_classes:
-            if (far or present or k > self.scored_classes[0]) and self.searcher.out_of_time():
-                break
-            residuals = Residuals(self.slopes[k], self.variances[k])
-            pulls = self._pulls(residuals)
-            if far:
-                fraction = THOROUGH if present else LAST_RESORT
-                nominees = self._nominate(every_bit, pulls, fraction, alpha=1.0)
-            else:
-                nominees = self._nominate(every_bit, pulls, QUICK, r=2)
-                nominees += self._nominate(familiar, pulls, QUICK) if present else []
-            for bits, sign in admit(nominees, self.X.packed, residuals, prices):
-                if (k, bits) not in present and self.entries[k, bits] < _MAX_ENTRIES:
-                    signs[k, bits] = sign
-        return signs
+    def _row_fits(self, scores: Reals) -> Reals:
+        return self.loss.row_fits(scores, self.model.noise)
 
-    def _pulls(self, residuals: Residuals) -> Reals:
-        """Return boosting weights, signed. Rows with equal bits pull against each other."""
-        starts, pulls = self.X.starts, np.zeros(len(self.rows.labels))
-        pulls[starts] = np.add.reduceat(residuals.slopes, starts)
-        # The search takes whole weights as row counts, and others as at most one row each. Where
-        # rows repeat, pass the counts that carry as much evidence as the residuals.
-        counts = pulls * np.abs(pulls).sum() / (residuals.variances.sum() + 1)
-        return np.rint(counts) if np.abs(counts).sum() > 2 * len(starts) else pulls
+    def _sizes(self) -> Reals:
+        return term_sizes(self.model, self.design, self.loss, self.scores, self.residuals.variances)
+
+    def _each_score(self) -> Iterator[ScoreTest]:
+        """Yield a test for each score, while there is time."""
+        for output in self.loss.outputs:
+            if self.searcher.out_of_time():
+                return
+            if output not in self._tests:
+                self._tests[output] = ScoreTest(self.model, output, self.residuals, self.X)
+            yield self._tests[output]
+
+    def _recruit(self, recruiter: Recruiter) -> None:
+        """Add the terms that are significant one by one."""
+        present = self.model.keys()
+        signs = {
+            key: sign
+            for test in self._each_score()
+            for term, sign in recruiter(test)
+            if (key := (test.output, term)) not in present and self.entries[key] < _MAX_ENTRIES
+        }
+        if signs:
+            self.entries.update(signs.keys())
+            outputs, terms = zip(*signs, strict=True)
+            model = self.model.plus(terms, outputs, np.zeros(len(signs)))
+            self._refit(model, np.append(self.model.coefs, list(signs.values())))
+            self._tidy()
+
+    def _near_parities(self, test: ScoreTest) -> Iterator[tuple[Term, float]]:
+        """Search the pairs of all bits, and longer parities of the columns in use."""
+        nominees = self._nominate(self.X.usable, test, QUICK, r=2)
+        if self.prices.columns:
+            nominees += self._nominate(self.prices.familiar, test, QUICK)
+        return admit(nominees, test, self.prices)
+
+    def _far_parities(self, test: ScoreTest) -> Iterator[tuple[Term, float]]:
+        fraction = THOROUGH if self.prices.parities else LAST_RESORT
+        return admit(self._nominate(self.X.usable, test, fraction, alpha=1.0), test, self.prices)
 
     def _nominate(
         self,
         bits: NDArray[np.intp],
-        pulls: Reals,
+        test: ScoreTest,
         fraction: float,
-        r: int | None = None,
+        r: float = math.inf,
         alpha: float = math.inf,
     ) -> list[BitSet]:
-        """Search these bits and the terms so far, which is how a term grows beyond `r` bits."""
-        terms, most = self.model.parities, self.searcher.settings.r or 0
-        columns = np.concatenate([self.X.packed[bits], self.values])
-        fraction /= len(self.scored_classes)
-        found = self.searcher.search(
-            columns,
-            [Contrast(pulls > 0, abs(pulls))],
-            self.searcher.allowance(fraction),
+        """Search these bits and the parities so far, which is how a term grows beyond `r` bits."""
+        X, searcher, terms = self.X, self.searcher, self.prices.parities
+        found = searcher.search(
+            np.concatenate([X.packed[bits], xor_columns(X.packed, terms)]),
+            [self._contrast(test)],
+            searcher.allowance(fraction / len(self.loss.outputs)),
             top=_TOP,
             alpha=alpha,
-            r=min(most, r or most),
-            resolution=4,
+            r=min(r, searcher.settings.r or r),
+            n_levels=_N_LEVELS,
         )
         parities = []
         for parity in found:
@@ -133,31 +180,109 @@ class AdditiveBooster:
             parities.append(members)
         return parities
 
-    def _extend(self, new: Signs) -> None:
-        """Add terms, refit, and drop those that are no longer needed."""
-        self.entries.update(new.keys())
-        classes, parities = zip(*new, strict=True)
-        old = self.model
-        model = Sum(
-            [*old.parities, *parities],
-            np.append(old.classes, classes),
-            np.append(old.coefs, np.zeros(len(new))),
-            old.intercepts,
-            old.eta if self.eta is None else self.eta,
+    def _contrast(self, test: ScoreTest) -> Contrast:
+        """Turn residuals into weighted labels. Rows with equal cells pull against each other."""
+        starts, pulls = self.X.starts, np.zeros(self.X.n_rows)
+        pulls[starts] = np.add.reduceat(test.residuals.slopes[0], starts)
+        # The search takes whole weights as row counts, and others as at most one row each. Where
+        # rows repeat, pass the counts that carry as much evidence as the residuals.
+        counts = pulls * np.abs(pulls).sum() / (test.residuals.variances.sum() + 1)
+        pulls = np.rint(counts) if np.abs(counts).sum() > 2 * len(starts) else pulls
+        return Contrast(pulls > 0, abs(pulls))
+
+    def _pool_modified_terms(self) -> None:
+        pools = {test.output: modified_terms(test, self.prices) for test in self._each_score()}
+        if self._add_pools(pools).any():
+            self._tidy()
+
+    def _pool_products(self) -> None:
+        """Add products of terms. Judge them without the small terms, which are their luckiest."""
+        model, sizes = self.model, self._sizes()
+        is_small = np.zeros(len(sizes), bool)
+        for i in np.flatnonzero(model.leading):
+            is_small[i] = not self.prices.is_paid(model.terms[i], sizes[i])
+        scores = self.design.scores(model.coefs * ~is_small, model.intercepts)
+        residuals, large = self.loss.residuals(scores, model.noise), model.only(~is_small)
+        # A sum that has small terms is likely to have more.
+        level = self.alpha * (1 if is_small.any() else _EARLY_LEVEL)
+        self._add_pools(
+            {
+                t.output: products_of_terms(ScoreTest(large, t.output, residuals, self.X), t, level)
+                for t in self._each_score()
+            }
         )
-        signs = np.append(np.sign(old.coefs), list(new.values()))
-        self._adopt(self._refit(model, signs))
-        kept = are_needed(self.model, self.values, self.variances, self.X, self.alpha)
-        model = _subset(self.model, kept)
-        if self.model.coefs[~kept].any() and not self.searcher.out_of_time():
-            model = self._refit(model, np.sign(model.coefs))
-        self._adopt(_subset(model, model.coefs != 0))
 
-    def _refit(self, model: Sum, signs: Reals) -> Sum:
-        values = xor_columns(self.X.packed, model.parities)
-        return refit(model, signs, values, self.rows, self.eta is None, self.searcher.out_of_time)
+    def _pool_main_effects(self, level: float, min_gain: float) -> None:
+        """Give every column a small effect, if those not in use are significant together."""
+        pools = {}
+        for test in self._each_score():
+            if test.output in self.with_main_effects:
+                continue
+            if variance := weigh_unused_columns(test, self.prices, level * self.alpha, min_gain):
+                pools[test.output] = main_effects(self.columns, variance, len(self.scores))
+        self.with_main_effects |= pools.keys()
+        if not (new := self._add_pools(pools)).any():
+            return
+        for _ in range(_PRIOR_UPDATES):  # MacKay's update of the prior's width, for each score
+            model, scatters = self.model, self.design.moments(self.residuals.variances)[1]
+            precisions = model.precisions.copy()
+            for output in pools:
+                own = new & (model.outputs == output)
+                n_determined = (scatters / (scatters + precisions))[own].sum()
+                precisions[own] *= n_determined / max(precisions[own] @ model.coefs[own] ** 2, 1e-3)
+            self._refit(model._replace(precisions=precisions))
+        self._tidy()
 
+    def _add_pools(self, pools: Mapping[int, Pool | None]) -> NDArray[np.bool_]:
+        """Add and fit the pools' new terms, and tell which those are."""
+        model, present = self.model, self.model.keys()
+        for output, pool in pools.items():
+            terms, variances = pool or ([], np.empty(0))
+            keys = [(output, term) for term in terms]
+            new = [key not in present and self.entries[key] < _MAX_ENTRIES for key in keys]
+            self.entries.update(compress(keys, new))
+            model = model.plus(list(compress(terms, new)), [output] * sum(new), 1 / variances[new])
+        is_new = np.arange(len(model.terms)) >= len(present)
+        if is_new.any():
+            self._refit(model)
+        return is_new
 
-def _subset(model: Sum, kept: NDArray[np.bool_]) -> Sum:
-    parities = list(compress(model.parities, kept))
-    return model._replace(parities=parities, classes=model.classes[kept], coefs=model.coefs[kept])
+    def _refit(self, model: Sum, signs: Reals | None = None) -> None:
+        signs = model.coefs if signs is None else signs
+        design = model.design(self.X.packed, self.X.n_rows)
+        self._adopt(refit(model, signs, design, self.loss, self.searcher.out_of_time))
+
+    def _tidy(self) -> None:
+        """Move the cuts, and drop the terms that are no longer needed."""
+        if not self.searcher.out_of_time():
+            moved = self._move_cuts()
+            sizes = self._sizes()
+            kept = are_needed(self.model, sizes, self.X, self.alpha)
+            if moved or self.model.coefs[~kept].any():
+                self._refit(self.model.only(kept & (self.model.coefs != 0)))
+        if not self.model.coefs.all():
+            self._adopt(self.model.only(self.model.coefs != 0))
+
+    def _move_cuts(self) -> bool:
+        """Move each cut to where the likelihood is highest, in all its parities at once."""
+        X, before = self.X, self.model
+        parities = compress(before.terms, before.leading)
+        for bit in sorted({b for term in parities if not isinstance(term, Ramp) for b in term}):
+            column, model = X.column_of[bit], self.model
+            if not self.columns.is_coarse[column] or bit == X.missing_bits[column]:
+                continue
+            if self.searcher.out_of_time():
+                break
+            reads = [not isinstance(term, Ramp) and bit in term for term in model.terms]
+            flipped = self.design.scores(
+                np.where(reads, -model.coefs, model.coefs), model.intercepts
+            )
+            holds, splits = as_mask(X.packed[bit], X.n_rows), X.splits(column)
+            if_set = np.where(holds, -1, 1) * (
+                self._row_fits(flipped) - self._row_fits(self.scores)
+            )
+            gains = splits.sums(if_set)[:, 0] - if_set[holds].sum()
+            if gains.max() > (_MIN_MOVE_GAIN if X.surcharges[bit] else splits.surcharge / 2):
+                change = frozenset([bit]) ^ {X.add_split(splits, int(gains.argmax()))}
+                self._adopt(model.with_changed(reads, change))
+        return self.model is not before

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from sklearn_noisy._bits import unpack_columns
+from sklearn_noisy.encoding import Splits
 from sklearn_noisy.learners._core import (
     LAST_RESORT,
     THOROUGH,
@@ -22,6 +23,7 @@ from sklearn_noisy.learners._core import (
     Searcher,
     TrainingSet,
     log_likelihoods,
+    parity_values,
     smoothed,
     xor_columns,
 )
@@ -53,8 +55,14 @@ class Program(NamedTuple):
     def parities(self) -> list[BitSet]:
         return [bits for layer in self.layers for bits in layer.parities]
 
-    def probabilities(self, values: Packed, n_rows: int) -> Reals:
-        """Return the probabilities of the label, with shape (n_rows, n_classes)."""
+    @property
+    def bits(self) -> BitSet:
+        """The bits that the tests read."""
+        return frozenset().union(*self.parities)
+
+    def probabilities(self, bits: NDArray[np.intp], packed: Packed, n_rows: int) -> Reals:
+        """Return the probabilities of the label from some sorted bits, one row for each row."""
+        values = xor_columns(packed, [np.searchsorted(bits, list(p)) for p in self.parities])
         nodes = np.zeros(n_rows, np.intp)
         for layer in self.layers:
             own, values = np.split(values, [len(layer.parities)])
@@ -75,7 +83,12 @@ class BranchingBooster:
 
     def _adopt(self, layers: list[Layer], nodes: NDArray[np.intp]) -> None:
         self.nodes, self.counts = nodes, self.training.class_counts(nodes, nodes.max() + 1)
-        self.model = Program(layers, smoothed(self.counts, self.counts.sum(axis=0)))
+        weights = self.training.class_counts(nodes, len(self.counts), self.X.weights)
+        self.model = Program(layers, smoothed(weights, weights.sum(axis=0)))
+
+    def fitted(self) -> Program:
+        """Return the model so far."""
+        return self.model
 
     def advance(self) -> bool:
         """Run one round, and tell whether it added a layer."""
@@ -107,7 +120,7 @@ class BranchingBooster:
 
         The columns in use are also searched alone, where there is less to correct for.
         """
-        training, pools, fraction = self.training, [np.arange(len(self.X.packed))], LAST_RESORT
+        training, pools, fraction = self.training, [self.X.usable], LAST_RESORT
         if len(familiar):
             pools.append(familiar)
             fraction = THOROUGH * weights.sum() / self.X.counts.sum()
@@ -121,7 +134,41 @@ class BranchingBooster:
                 among=pool,
                 alpha=self.alpha / n_contrasts / len(pools),
             )
-        return frozenset(min(found, key=lambda parity: parity.log_p_value).bits if found else ())
+        best = min(found, key=lambda parity: parity.log_p_value).bits if found else ()
+        return self._with_best_cuts(frozenset(best), weights, familiar)
+
+    def _with_best_cuts(self, parity: BitSet, weights: Reals, familiar: NDArray[np.intp]) -> BitSet:
+        """Move a parity's cuts to where they fit best, or take a better cut or level alone."""
+        X, training = self.X, self.training
+
+        def fit(bits: BitSet) -> float:
+            values = parity_values(X.packed[list(bits)], X.n_rows)
+            return log_likelihoods(training.class_counts(values, 2, weights)).sum()
+
+        def best_split(column: int, rest: BitSet) -> tuple[float, Splits, int]:
+            values, splits = parity_values(X.packed[list(rest)], X.n_rows), X.splits(column)
+            totals = training.class_counts(values, 2, weights)
+            groups = values.astype(np.intp) * training.n_classes + training.labels
+            holds = splits.sums(weights, groups, totals.size).reshape(-1, *totals.shape)
+            odd = holds[:, 0] + totals[1] - holds[:, 1]
+            fits = log_likelihoods(np.maximum([odd, totals.sum(axis=0) - odd], 0)).sum(axis=0)
+            return fits.max(), splits, int(fits.argmax())
+
+        for bit in sorted(parity):
+            if X.column_of[bit] in X.coarse_columns:
+                value, splits, index = best_split(X.column_of[bit], parity - {bit})
+                if value > fit(parity) + splits.surcharge / 2:
+                    parity = parity - {bit} ^ {X.add_split(splits, index)}
+        in_use = np.intersect1d(X.column_of[familiar], X.coarse_columns)
+        to_beat, null_fit = fit(parity), fit(frozenset())
+        for column in np.union1d(in_use, X.level_columns).tolist():
+            if len(X.splits(column)):
+                value, splits, index = best_split(column, frozenset())
+                level = self.alpha / (2 * len(X.usable) * len(splits))
+                is_significant = 2 * (value - null_fit) > special.chdtri(training.n_classes, level)
+                if is_significant and value > to_beat + bool(parity) * splits.surcharge / 2:
+                    parity, to_beat = frozenset([X.add_split(splits, index)]), value
+        return parity
 
 
 def merge_leaves(counts: Reals, allowance: float) -> NDArray[np.intp]:

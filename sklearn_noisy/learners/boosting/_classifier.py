@@ -1,56 +1,49 @@
 """The label as a boosted combination of parities."""
 
-import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from numbers import Integral
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_is_fitted
 
-from sklearn_noisy._sklearn_private import Interval, StrOptions
+from sklearn_noisy._sklearn_private import StrOptions
 from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
     BitSet,
-    NothingFoundWarning,
     Packed,
     Reals,
     Searcher,
     TrainingSet,
-    column_importances,
     known_eta,
     take_at_face_value,
-    xor_columns,
-    xor_formula,
+    warn_nothing_found,
 )
 from sklearn_noisy.learners.boosting._additive import AdditiveBooster
-from sklearn_noisy.learners.boosting._additive_loss import Sum, signed_sums
+from sklearn_noisy.learners.boosting._base import (
+    BOOSTING_CONSTRAINTS,
+    BoostedParities,
+    Booster,
+    ParityTerm,
+    write_sum,
+)
 from sklearn_noisy.learners.boosting._branching import BranchingBooster, Program
+from sklearn_noisy.learners.boosting._losses import NoisyLogLoss, label_probabilities
+from sklearn_noisy.learners.boosting._sum import Sum
 from sklearn_noisy.search import Clock, Settings
 
-_BOOSTERS: dict[str, Any] = {"additive": AdditiveBooster, "branching": BranchingBooster}
+_MAX_SCORES = 2**26  # rows times classes; a fit holds about eight such arrays of floats
 
 
-class ParityTerm(NamedTuple):
-    """One parity of a `BoostedParityClassifier`, which documents the fields."""
-
-    formula: str
-    importance: float
-    coef: float | None
-    label: Any
-    columns: tuple[int, ...]
-    bits: tuple[int, ...]
-
-
-class BoostedParityClassifier(BitClassifier):
+class BoostedParityClassifier(BitClassifier, BoostedParities):
     """Boost parities into a classifier for tables whose columns act together.
 
     The weak learner is the parity search, so an interaction is found even when none of its columns
-    says anything alone. Boosting stops by itself once no parity is significant.
+    says anything alone. The additive booster also fits smooth effects of numeric columns, and weak
+    effects that are significant only together. Boosting stops by itself once nothing is.
 
     Parameters
     ----------
@@ -71,7 +64,7 @@ class BoostedParityClassifier(BitClassifier):
     encoder : BitEncoder, default=None
         How columns become bits. By default, cuts and levels follow the labels.
     max_time : float, default=60.0
-        Seconds for the whole fit. Each search gets a fixed share of it as effort, so a larger value
+        Seconds for the whole fit. Each search gets a fixed part of it as effort, so a larger value
         searches wide tables more deeply, and a seed gives the same result everywhere. If the clock
         runs out first, the rounds so far are kept, with a ``ConvergenceWarning``.
     n_jobs : int, default=None
@@ -84,20 +77,22 @@ class BoostedParityClassifier(BitClassifier):
     Attributes
     ----------
     terms_ : list of named tuples
-        The parities, most important first; ``pandas.DataFrame(terms_)`` makes a table. Each has a
+        The terms, most important first; ``pandas.DataFrame(terms_)`` makes a table. Each has a
         `formula`, an `importance` (they sum to 1), its input `columns`, and its `bits` among those
-        of `encoder_`. In a sum it adds `coef` to the score of class `label` where it holds, and
-        subtracts it elsewhere; in a branching program those two are None.
+        of `encoder_`. In a sum it adds `coef` times its value to the score of class `label`; in a
+        branching program those two are None. A term that is `pooled` is significant only together
+        with others: it improves predictions, but is no finding.
     formula_ : str
-        The whole model in column names: a line for each class score, in which ``[parity]`` is +1
-        where the parity holds and -1 elsewhere, or a line for each test of the program.
+        The whole model in column names: a line for each class score, or for each test of the
+        program. In a score, ``[parity]`` is +1 where the parity holds and -1 elsewhere, and
+        ``[age from 20 to 60]`` rises from -1 to +1 over that range.
     support_ : ndarray of shape (n_used,)
         The sorted indices of the input columns in use. Empty if nothing was found.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        The importance of each term, shared equally among its columns. That is the standard
+        The importance of each term, divided equally among its columns. That is the standard
         deviation that it adds to a score, or the log likelihood that its splits gain.
     eta_ : float
-        The share of training labels that disagree with `predict`.
+        The fraction of training labels that disagree with `predict`.
     noise_floor_ : float or None
         The rate of wrong labels in the additive booster's loss: `eta`, or its fitted value. That
         runs low, as smaller coefficients explain some noise as well. None for a branching program.
@@ -124,9 +119,9 @@ class BoostedParityClassifier(BitClassifier):
     """
 
     _parameter_constraints: ClassVar[dict] = {
-        **{name: rule for name, rule in CONSTRAINTS.items() if name != "delta"},
-        "booster": [StrOptions(set(_BOOSTERS))],
-        "n_estimators": [Interval(Integral, 1, None, closed="left")],
+        **BOOSTING_CONSTRAINTS,
+        "eta": CONSTRAINTS["eta"],
+        "booster": [StrOptions({"additive", "branching"})],
     }
 
     def __init__(
@@ -157,71 +152,49 @@ class BoostedParityClassifier(BitClassifier):
     def _fit_bits(self, training: TrainingSet, clock: Clock, rng: np.random.Generator) -> None:
         searcher = Searcher(Settings(self.r, n_jobs=self.n_jobs), clock, rng)
         training = take_at_face_value(training.merged(), searcher, self.alpha)
-        booster = _BOOSTERS[self.booster](training, searcher, known_eta(self.eta), self.alpha)
-        stages = [booster.model]
-        for _ in searcher.rounds(self.n_estimators, "Boosting", self.verbose):
-            if not booster.advance():
-                break
-            stages.append(booster.model)
-        self._stages = stages[1:] or stages
-        model = stages[-1]
-        self.n_estimators_ = len(stages) - 1
-        fitted = model.probabilities(
-            xor_columns(training.X.packed, model.parities), len(training.labels)
-        )
-        self.eta_ = float(
-            np.average(fitted.argmax(axis=1) != training.labels, weights=training.X.counts)
-        )
-        self.noise_floor_ = model.eta if isinstance(model, Sum) else None
+        X, model = training.X, self._boost(self._start(training, searcher), searcher)
+        fitted = self._predict_bits(X.packed[self._bits], X.n_rows)
+        self.eta_ = float(np.average(fitted.argmax(axis=1) != training.labels, weights=X.weights))
+        self.noise_floor_ = model.noise if isinstance(model, Sum) else None
         if isinstance(model, Sum):
-            self.terms_ = _ranked(self._sum_terms(model, training))
-            self.formula_ = self._sum_formula(model, training)
+            self._set_terms(self._describe_sum(model, X, self.classes_.tolist()))
+            self.formula_ = self._sum_formula(model, training.scored_classes)
         else:
-            self.terms_ = _ranked(self._program_terms(model))
+            self._set_terms(self._program_terms(model))
             self.formula_ = self._program_formula(model)
-        self.feature_importances_ = column_importances(self.terms_, self.n_features_in_)
-        self.support_ = np.unique(training.X.column_of[_bits_in([model])])
 
         searcher.warn_if_cut_short()
         if not self.terms_:
-            warnings.warn(explain_nothing("parity", searcher), NothingFoundWarning, stacklevel=4)
+            warn_nothing_found(searcher.explain_nothing("parity"), X)
 
-    def _term(
-        self, bits: BitSet, importance: float, coef: float | None = None, label: Any = None
-    ) -> ParityTerm:
-        ordered = sorted(bits)
-        columns = tuple(np.unique(self.encoder_.bit_columns_[ordered]).tolist())
-        formula = xor_formula(self.encoder_, ordered)
-        return ParityTerm(formula, importance, coef, label, columns, tuple(ordered))
-
-    def _sum_terms(self, model: Sum, training: TrainingSet) -> list[ParityTerm]:
-        shares = training.X.counts[None] / training.X.counts.sum()
-        values = xor_columns(training.X.packed, model.parities)
-        means = signed_sums(values, np.zeros_like(model.classes), shares)
-        spreads = np.abs(model.coefs) * np.sqrt(np.maximum(1 - means**2, 0))
-        labels = self.classes_[model.classes].tolist()
-        return list(map(self._term, model.parities, spreads.tolist(), model.coefs.tolist(), labels))
-
-    def _sum_formula(self, model: Sum, training: TrainingSet) -> str:
-        lines = []
-        for k in training.scored_classes:
-            label = self.classes_[k]
-            intercept = model.intercepts[k] - (
-                model.intercepts[0] if training.n_classes == 2 else 0
+    def _start(self, training: TrainingSet, searcher: Searcher) -> Booster:
+        X, eta = training.X, known_eta(self.eta)
+        if self.booster == "branching":
+            return BranchingBooster(training, searcher, eta, self.alpha)
+        if X.n_rows * training.n_classes > _MAX_SCORES:
+            raise ValueError(
+                f"The additive booster keeps a score for each of {X.n_rows} distinct rows and "
+                f"{training.n_classes} classes, but the limit is 2**26 scores. Use fewer rows or "
+                "classes, or booster='branching'."
             )
-            intercept = round(intercept, 6) + 0.0  # Adding 0 drops the sign of -0.
-            terms = [
-                f"{term.coef:+.3g} [{term.formula}]" for term in self.terms_ if term.label == label
-            ]
-            lines.append(" ".join([f"score({label}) = {intercept:.3g}", *terms]))
-        return "\n".join(lines)
+        make_loss = partial(NoisyLogLoss, training.labels, training.n_classes, eta)
+        return AdditiveBooster(X, make_loss, searcher, self.alpha)
+
+    def _sum_formula(self, model: Sum, scored: NDArray[np.intp]) -> str:
+        """Write a line for each class or, of two, the log odds of the second."""
+        baseline = np.delete(model.intercepts, scored).max() if len(scored) == 1 else 0
+        intercepts = (model.intercepts[scored] - baseline).round(6) + 0.0  # That drops -0's sign.
+        return "\n".join(
+            write_sum(f"score({label})", intercept, [t for t in self.terms_ if t.label == label])
+            for label, intercept in zip(self.classes_[scored].tolist(), intercepts, strict=True)
+        )
 
     def _program_terms(self, model: Program) -> list[ParityTerm]:
         gains: dict[BitSet, float] = defaultdict(float)
         for layer in model.layers:
             for bits, gain in zip(layer.parities, layer.gains.tolist(), strict=True):
                 gains[bits] += gain
-        return [self._term(bits, gain) for bits, gain in gains.items() if bits]
+        return [self._describe(bits, gain) for bits, gain in gains.items() if bits]
 
     def _program_formula(self, model: Program) -> str:
         """List the nodes that test a parity, each pointing to later ones or to a label."""
@@ -239,11 +212,10 @@ class BoostedParityClassifier(BitClassifier):
             names = earlier[::-1]
         return "\n".join(lines[::-1]) or names[0]
 
-    def _bits_in_use(self) -> NDArray[np.intp]:
-        return _bits_in(self._stages[-1:])
-
-    def _predict_bits(self, packed: Packed, n_rows: int) -> Reals:
-        return _run(self._stages[-1], self._bits_in_use(), packed, n_rows)
+    def _run(self, stage: Any, bits: NDArray[np.intp], packed: Packed, n_rows: int) -> Reals:
+        if isinstance(stage, Program):
+            return stage.probabilities(bits, packed, n_rows)
+        return label_probabilities(stage.scores(bits, packed, n_rows), stage.noise)
 
     def staged_predict_proba(self, X: Any) -> Iterator[NDArray[np.float64]]:
         """Estimate the probability of each label after each round.
@@ -258,11 +230,7 @@ class BoostedParityClassifier(BitClassifier):
         probabilities : ndarray of shape (n_samples, n_classes)
             The last is that of `predict_proba`, even if there was no round.
         """
-        check_is_fitted(self)
-        bits = _bits_in(self._stages)
-        packed, n_rows = self.encoder_.transform_packed(X, bits)
-        for stage in self._stages:
-            yield _run(stage, bits, packed, n_rows)
+        yield from self._staged(X)
 
     def staged_predict(self, X: Any) -> Iterator[NDArray]:
         """Predict the likeliest label after each round.
@@ -279,27 +247,3 @@ class BoostedParityClassifier(BitClassifier):
         """
         for probabilities in self.staged_predict_proba(X):
             yield self.classes_[probabilities.argmax(axis=1)]
-
-
-def explain_nothing(sought: str, searcher: Searcher) -> str:
-    """Say that a fit found nothing, and what might help."""
-    remedy = "r" if searcher.complete else "max_time (the search was not complete)"
-    return (
-        f"No {sought} of up to r={searcher.settings.r} bits is significant, so the model predicts "
-        f"the prior. Raise {remedy}, alpha or the number of rows."
-    )
-
-
-def _run(stage: Sum | Program, bits: NDArray[np.intp], packed: Packed, n_rows: int) -> Reals:
-    parities = [np.searchsorted(bits, list(parity)) for parity in stage.parities]
-    return stage.probabilities(xor_columns(packed, parities), n_rows)
-
-
-def _bits_in(stages: Sequence[Sum | Program]) -> NDArray[np.intp]:
-    return np.array(sorted(set().union(*(p for stage in stages for p in stage.parities))), np.intp)
-
-
-def _ranked(terms: list[ParityTerm]) -> list[ParityTerm]:
-    total = sum(term.importance for term in terms)
-    terms = sorted(terms, key=lambda term: -term.importance)
-    return [term._replace(importance=term.importance / total) for term in terms]

@@ -1,6 +1,5 @@
 """The label as a short OR of ANDs."""
 
-import warnings
 from itertools import groupby
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
@@ -14,7 +13,6 @@ from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
-    NothingFoundWarning,
     Packed,
     Reals,
     Searcher,
@@ -25,8 +23,8 @@ from sklearn_noisy.learners._core import (
     known_eta,
     smoothed,
     take_at_face_value,
+    warn_nothing_found,
 )
-from sklearn_noisy.learners.boosting import explain_nothing
 from sklearn_noisy.learners.dnf._cover import Cover
 from sklearn_noisy.learners.dnf._terms import Term, TermSearch
 from sklearn_noisy.search import Clock, Settings
@@ -156,7 +154,7 @@ class DNFClassifier(BitClassifier):
         covered = ~as_mask(search.uncovered(terms, pool=False).rows, training.X.n_rows)
         counts = training.class_counts(covered, 2, training.X.weights)
         prior = counts.sum(axis=0)
-        problem = explain_nothing("AND", searcher)
+        problem = searcher.explain_nothing("AND")
         if terms and smoothed(counts, prior).argmax(axis=1).tolist() != [1 - positive, positive]:
             terms, counts = [], np.array([prior, [0, 0]])
             problem = (
@@ -176,7 +174,7 @@ class DNFClassifier(BitClassifier):
 
         searcher.warn_if_cut_short()
         if not terms:
-            warnings.warn(problem, NothingFoundWarning, stacklevel=4)
+            warn_nothing_found(problem, training.X)
 
     def _positive_class(self) -> int:
         classes = self.classes_.tolist()

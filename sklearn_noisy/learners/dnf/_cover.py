@@ -66,7 +66,7 @@ class Cover:
                 top=_TOP,
                 alpha=alpha,
                 r=min(r, search.r),
-                resolution=4,
+                n_levels=4,
             )
             return [parity.bits for parity in found]
 

@@ -4,21 +4,13 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from scipy import optimize, special
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
 from sklearn_noisy import BoostedParityClassifier
-from sklearn_noisy._bits._packing import pack_columns, unpack_columns
+from sklearn_noisy._bits._packing import unpack_columns
 from sklearn_noisy.datasets import make_sparse_parity
 from sklearn_noisy.learners._core import _searcher, encode_training_set
-from sklearn_noisy.learners.boosting._additive_loss import (
-    Labels,
-    Sum,
-    log_likelihood,
-    residual_variances,
-    signed_sums,
-)
 from sklearn_noisy.learners.boosting._branching import merge_leaves
 
 
@@ -72,7 +64,7 @@ def test_multiclass_probabilities_are_calibrated(model):
 
 def test_stages(model):
     X = bits(2000, 20)
-    y = flip(majority_of_parities(X))
+    y = flip(majority_of_parities(X) & (X[:, 9] == 1))
     stages = list(model.fit(X, y).staged_predict_proba(X))
     assert len(stages) == model.n_estimators_ > 1
     assert log_loss(y, stages[-1]) < log_loss(y, stages[0])
@@ -147,35 +139,6 @@ def test_merge_leaves():
 def test_one_parity_gives_one_term(model):
     X, y, truth = make_sparse_parity(2000, 100, return_truth=True, random_state=0)
     assert [term.columns for term in model.fit(X, y).terms_] == [tuple(truth.support)]
-
-
-@pytest.mark.parametrize("n_classes", [2, 4])
-def test_loss_against_dense_arithmetic(n_classes):
-    rng = np.random.default_rng(n_classes)
-    n_rows, classes = 2100, rng.integers(n_classes, size=5)
-    table, labels = bits(n_rows, 5), rng.integers(n_classes, size=n_rows)
-    values, counts = pack_columns(table), rng.uniform(1, 3, n_rows)
-    rows = Labels(labels, counts, n_classes)
-    intercepts = rng.normal(size=n_classes)
-
-    def naive(point):
-        scores = intercepts + (2.0 * table - 1) * point[:-1] @ np.eye(n_classes)[classes]
-        clean = special.softmax(scores, axis=1)[np.arange(n_rows), labels]
-        return counts @ np.log(clean * (1 - point[-1]) + (1 - clean) * point[-1] / (n_classes - 1))
-
-    point = np.append(rng.normal(size=5), 0.2)
-    model = Sum([], classes, point[:-1], intercepts, point[-1])
-    clean = model.clean_probabilities(values, n_rows)
-    fit, residuals, eta_slope = log_likelihood(model, clean, rows)
-    assert fit == pytest.approx(naive(point))
-    slopes = np.append(signed_sums(values, classes, residuals), eta_slope)
-    np.testing.assert_allclose(slopes, optimize.approx_fprime(point, naive), atol=1e-2)
-
-    expected = sum(
-        chance * log_likelihood(model, clean, rows._replace(labels=np.full(n_rows, k)))[1] ** 2
-        for k, chance in enumerate(model.add_noise(clean))
-    )
-    np.testing.assert_allclose(residual_variances(model, clean, rows), expected / counts)
 
 
 @pytest.mark.parametrize("n_columns", [1, 7, 64, 130])

@@ -242,7 +242,7 @@ def test_rows_needed_suffice_and_are_not_wasteful(eta):
         ((1000, 30), 2, 0.4, "scan"),
         ((100_000, 18), 14, 0.45, "transform"),
         ((1024, 1000), 4, 0.1, "collisions"),
-        ((2000, 200), 12, 0.01, "elimination"),
+        ((2000, 200), 12, 0.01, "decoding"),
     ],
 )
 def test_the_estimate_foresees_method_and_effort(shape, r, eta, method):

@@ -1,0 +1,131 @@
+"""What the boosted classifier and regressor share: rounds, stages and readable terms."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_noisy._sklearn_private import Interval
+from sklearn_noisy.learners._core import (
+    CONSTRAINTS,
+    Background,
+    BitPredictor,
+    EncodedTable,
+    Packed,
+    Reals,
+    Searcher,
+    column_importances,
+    xor_formula,
+)
+from sklearn_noisy.learners.boosting._sum import Sum
+from sklearn_noisy.learners.boosting._terms import MIN_SCATTER, Ramp, Term, bits_of
+
+BOOSTING_CONSTRAINTS: dict[str, list[Any]] = {
+    **{name: rule for name, rule in CONSTRAINTS.items() if name not in ("eta", "delta")},
+    "n_estimators": [Interval(Integral, 1, None, closed="left")],
+}
+
+
+class ParityTerm(NamedTuple):
+    """One term of a boosted model. `BoostedParityClassifier` documents the fields."""
+
+    formula: str
+    importance: float
+    coef: float | None
+    label: Any
+    columns: tuple[int, ...]
+    bits: tuple[int, ...]
+    pooled: bool = False
+
+
+class Booster(Protocol):
+    """The state of one fit."""
+
+    def advance(self) -> bool:
+        """Run one round, and tell whether it changed the model."""
+
+    def fitted(self) -> Any:
+        """Return the model so far, which lists the `bits` that it reads."""
+
+
+class BoostedParities(BitPredictor):
+    """A model that is built in rounds, each of which leaves a stage."""
+
+    n_estimators: int
+    verbose: int
+
+    def _boost(self, booster: Booster, searcher: Searcher) -> Any:
+        """Run the rounds, and return the last model."""
+        stages = [booster.fitted()]
+        for _ in searcher.rounds(self.n_estimators, "Boosting", self.verbose):
+            if not booster.advance():
+                break
+            stages.append(booster.fitted())
+        self.n_estimators_, self._stages = len(stages) - 1, stages[1:] or stages
+        self._bits = np.array(sorted(stages[-1].bits), np.intp)
+        return stages[-1]
+
+    @abstractmethod
+    def _run(self, stage: Any, bits: NDArray[np.intp], packed: Packed, n_rows: int) -> Reals:
+        """Return a stage's output, given some sorted bits that include its own."""
+
+    def _bits_in_use(self) -> NDArray[np.intp]:
+        return self._bits
+
+    def _predict_bits(self, packed: Packed, n_rows: int) -> Reals:
+        return self._run(self._stages[-1], self._bits, packed, n_rows)
+
+    def _staged(self, X: Any) -> Iterator[Reals]:
+        check_is_fitted(self)
+        bits, background = self._staged_bits, self._staged_background
+        encoded = self.encoder_.read_bits(X, bits)
+        for stage in self._stages[:-1]:
+            yield background.predict(partial(self._run, stage, bits), encoded)
+        yield self._predict(X)
+
+    def _finish(self, X: EncodedTable) -> None:
+        super()._finish(X)
+        # An earlier stage may read bits that the last has dropped.
+        bits = np.array(sorted(set().union(*(stage.bits for stage in self._stages))), np.intp)
+        self._staged_bits, self._staged_background = bits, self._background
+        if len(bits) > len(self._bits):
+            self._staged_background = Background.of(X, bits, X.missing_bits[X.column_of[bits]] < 0)
+
+    def _set_terms(self, terms: list[ParityTerm]) -> None:
+        total = sum(term.importance for term in terms) or 1.0
+        ranked = sorted(terms, key=lambda term: -term.importance)
+        self.terms_ = [term._replace(importance=term.importance / total) for term in ranked]
+        self.feature_importances_ = column_importances(self.terms_, self.n_features_in_)
+        self.support_ = np.unique(self.encoder_.bit_columns_[self._bits])
+
+    def _describe(self, term: Term, importance: float, *fields: Any) -> ParityTerm:
+        """Name a term. `fields` are its coefficient, its label and whether it is pooled."""
+        bits = sorted(bits_of(term))
+        columns = tuple(np.unique(self.encoder_.bit_columns_[bits]).tolist())
+        if isinstance(term, Ramp):
+            names = getattr(self, "feature_names_in_", None)
+            name = f"x{columns[0]}" if names is None else names[columns[0]]
+            formula = f"{name} from {term.low:.12g} to {term.high:.12g}"
+        else:
+            formula = xor_formula(self.encoder_, bits)
+        coef, label, pooled = fields or (None, None, False)
+        return ParityTerm(formula, importance, coef, label, columns, tuple(bits), pooled)
+
+    def _describe_sum(self, model: Sum, X: EncodedTable, labels: Sequence) -> list[ParityTerm]:
+        """A term's importance is the standard deviation that it adds to its score."""
+        design = model._replace(outputs=0 * model.outputs).design(X.packed, X.n_rows)
+        scatters = design.moments(X.weights[None])[1] - MIN_SCATTER
+        spreads = np.abs(model.coefs) * np.sqrt(np.maximum(scatters, 0) / X.weights.sum())
+        fields = model.coefs.tolist(), [labels[k] for k in model.outputs], model.pooled.tolist()
+        return list(map(self._describe, model.terms, spreads.tolist(), *fields))
+
+
+def write_sum(name: str, intercept: float, terms: list[ParityTerm]) -> str:
+    """Write one score."""
+    parts = (f"{term.coef:+.3g} [{term.formula}]" for term in terms)
+    return " ".join([f"{name} = {intercept:.3g}", *parts])
