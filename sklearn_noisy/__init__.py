@@ -19,6 +19,7 @@ from sklearn_noisy.learners.parity import (
 from sklearn_noisy.search import SearchReport
 
 if TYPE_CHECKING:
+    from sklearn_noisy.checksums import find_checksum, find_parity_checks, read_frames
     from sklearn_noisy.interactions import find_interactions, read_plink
     from sklearn_noisy.learners.features import ParityFeatures
     from sklearn_noisy.robustness import (
@@ -51,9 +52,12 @@ __all__ = [
     "SparseParityClassifier",
     "TruthTableWarning",
     "estimate_search",
+    "find_checksum",
     "find_interactions",
     "find_parities",
+    "find_parity_checks",
     "noisy_channel",
+    "read_frames",
     "read_plink",
     "residual_rate",
     "rows_needed",
@@ -62,6 +66,7 @@ __all__ = [
 # These need much of scikit-learn or scipy, so importing them at once would slow every start.
 _LAZY_MODULES = "checksums", "datasets", "interactions", "metrics", "plotting"
 _LAZY_NAMES = {
+    "checksums": ("find_checksum", "find_parity_checks", "read_frames"),
     "interactions": ("find_interactions", "read_plink"),
     "learners.features": ("ParityFeatures",),
     "robustness": (

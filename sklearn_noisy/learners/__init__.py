@@ -6,4 +6,6 @@ from sklearn_noisy.learners._core import (
     TruthTableWarning,
     encode_table,
     new_generator,
+    warn_out_of_time,
+    xor_formula,
 )

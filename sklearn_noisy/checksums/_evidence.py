@@ -1,0 +1,133 @@
+"""How well distinct frames support a rule.
+
+Real frames are far from random: counters, identifiers and copied fields all obey linear relations.
+So the count of confirming frames, and the chance of each, are taken from what really varies.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_noisy.checksums._catalogue import named_crcs
+from sklearn_noisy.checksums._cyclic import count_mere_shifts
+from sklearn_noisy.checksums._frames import Frames, by_length
+from sklearn_noisy.checksums._gf2 import affine_span, to_integers
+from sklearn_noisy.checksums._layout import Layout
+from sklearn_noisy.checksums._linear import LinearSystem, Solution
+from sklearn_noisy.checksums._rules import CRC, Cyclic, Digest, Keys, Rule, read_checks
+
+_LOG_2 = math.log(2)
+_AMPLE_RANK = 128  # More independent frames than this would change no decision.
+_SPARSE = 16  # Payloads that fill more than one in this many of their patterns may be counters.
+_RANK_SLACK = 2  # The rank of random checks seldom falls short of its limit by more.
+# Frames of constant parity also fit their CRC times x + 1, one bit wider. This many bits of
+# evidence are asked of a field that starts within a byte, before it replaces one that does not.
+_UNALIGNED_BITS = 16
+
+
+class Fit(NamedTuple):
+    """A rule with its evidence."""
+
+    rule: Rule
+    good: Frames  # the distinct frames that bear it out
+    n_passing: int
+    log_p_value: float
+    score: float  # by which rules are compared, lowest first: about the log of their likelihood
+
+
+def judge_cyclic(rule: Cyclic, frames: Frames, log_prior: float) -> Fit | None:
+    """Weigh a CRC or a digest. One frame goes to fix each of its parameters."""
+    layout, width, good = rule.layout, rule.layout.width, frames[rule.verify(frames)]
+    if 3 * len(good) < len(frames):
+        return None
+    checks = np.concatenate([read_checks(layout, bits) for _, bits in by_length(good)])
+    is_named = isinstance(rule, CRC) and bool(named_crcs(rule))
+    n_varying = int(np.bitwise_or.reduce(checks ^ checks[0])).bit_count()
+    rank = _message_rank(good, layout)
+    if (2 * n_varying <= width and not is_named) or (rule.poly == 1 and rank <= width + 1):
+        return None  # A field that is merely copied fits such a rule.
+
+    check_rank = len(affine_span(checks.tolist(), width))
+    n_random_bits = width if check_rank >= min(width, rank - 1) - _RANK_SLACK else check_rank
+    n_parameters = 2 + (isinstance(rule, Digest) or np.ptp(good.lengths) > 0)
+    n_confirming = sum(map(len, _distinct_messages(good, layout))) - n_parameters
+    log_chance = n_confirming * _log_guess(checks, n_random_bits) - log_prior
+    log_chance += _log_choose(len(frames), len(good))
+    # Any linear map passes the XOR of frames that it passes, so only independent ones show a form.
+    n_telling = rank - (count_mere_shifts(rule, good) if isinstance(rule, Digest) else 0)
+    log_form = (n_parameters - n_telling) * n_random_bits * _LOG_2 - log_prior
+    log_form += _log_choose(_message_rank(frames, layout), rank)
+
+    is_unaligned = layout.start % int(good.lengths[0]) % 8 != 0
+    score = log_chance + (_UNALIGNED_BITS * is_unaligned - width * is_named) * _LOG_2
+    return Fit(rule, good, len(good), max(log_chance, log_form), score)
+
+
+def judge_linear(
+    system: LinearSystem, solution: Solution, frames: Frames, log_prior: float, is_guess: bool
+) -> Fit | None:
+    """Weigh a linear map. If its field `is_guess`, it must also behave as a checksum does."""
+    confirmed, passing = solution.confirmed + solution.agreeing, solution.basis + solution.agreeing
+    if not confirmed or 2 * len(passing) <= len(frames):
+        return None
+    layout, bits, rule = system.layout, frames.bits[confirmed], system.rule(solution)
+    keys, _ = system.rule(system.solve(confirmed)).keys(system.length)
+    if _looks_like_carries(rule, frames, keys) or (
+        is_guess and not _is_check(bits, keys, solution, layout)
+    ):
+        return None
+    checks = read_checks(layout, bits)
+    log_guess = _log_guess(checks, len(affine_span(checks.tolist(), layout.width)))
+    log_chance = _count_confirming(bits, keys) * log_guess - log_prior
+    log_chance += _log_choose(len(frames), len(passing))
+    # Where frames get damaged, one that no other frame confirms may be among them.
+    good = frames[sorted(passing if len(passing) == len(frames) else confirmed)]
+    return Fit(rule, good, len(passing), log_chance, log_chance)
+
+
+def _looks_like_carries(rule: Rule, frames: Frames, keys: Keys) -> bool:
+    """Tell whether many frames fail, and either alike or with a payload as dense as a counter."""
+    errors = rule.compute(frames.bits) ^ read_checks(rule.layout, frames.bits)
+    counts = np.unique(errors[errors != 0], return_counts=True)[1]
+    if 10 * counts.sum() <= len(frames):
+        return False
+    are_alike = rule.layout.width >= 4 and counts.max() > 1 and 3 * counts.max() > counts.sum()
+    return bool(are_alike or np.count_nonzero(keys) < math.log2(_SPARSE * len(frames)))
+
+
+def _is_check(bits: NDArray[np.uint8], keys: Keys, solution: Solution, layout: Layout) -> bool:
+    """Tell whether a field depends on most of what varies, and each of its bytes is confirmed."""
+    n_keys = np.count_nonzero(keys)
+    if 2 * n_keys < len(solution.confirmed) - 1 or (layout.width < 8 and n_keys <= 8):
+        return False  # It is a copy of one field, or the low end of a second counter.
+    byte_keys = (keys >> np.uint64(shift) & np.uint64(0xFF) for shift in range(0, layout.width, 8))
+    return all(_count_confirming(bits, some) > 0 for some in byte_keys)
+
+
+def _count_confirming(bits: NDArray[np.uint8], keys: Keys) -> int:
+    """Count the frames that test some keys: those that differ in the bits with such a key."""
+    return len(set(to_integers(bits[:, keys != 0]))) - int(np.count_nonzero(keys)) - 1
+
+
+def _distinct_messages(frames: Frames, layout: Layout) -> Iterator[list[int]]:
+    for _, bits in by_length(frames):
+        if layout.fits(bits.shape[1]):
+            yield list(set(to_integers(bits[:, layout.message(bits.shape[1])])))
+
+
+def _message_rank(frames: Frames, layout: Layout) -> int:
+    """Count the frames whose messages are independent."""
+    return sum(len(affine_span(m, _AMPLE_RANK)) + 1 for m in _distinct_messages(frames, layout))
+
+
+def _log_guess(checks: Keys, n_random_bits: int) -> float:
+    """Return the log chance of guessing a check, which is higher if they mostly take few values."""
+    counts = np.unique(checks, return_counts=True)[1]
+    return math.log(max(2.0**-n_random_bits, (counts * (counts - 1.0)).sum() / len(checks) ** 2))
+
+
+def _log_choose(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

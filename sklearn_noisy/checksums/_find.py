@@ -1,0 +1,203 @@
+"""The search over layouts and kinds of rule."""
+
+import math
+import random
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from sklearn_noisy._sklearn_private import Interval, validate_params
+from sklearn_noisy.checksums._checksum import Checksum
+from sklearn_noisy.checksums._cyclic import propose_crcs, propose_digests
+from sklearn_noisy.checksums._evidence import Fit, judge_cyclic, judge_linear
+from sklearn_noisy.checksums._frames import Frames, by_length, distinct, read_frames
+from sklearn_noisy.checksums._layout import (
+    MAX_WIDTH,
+    USUAL_WIDTHS,
+    Layout,
+    candidate_layouts,
+    linear_layouts,
+)
+from sklearn_noisy.checksums._linear import LinearSystem
+from sklearn_noisy.checksums._rules import Rule
+
+MAX_FRAME_BITS = 2**15
+MAX_LINEAR_BITS = 2**11
+_N_SAMPLED = 48  # The frames from which polynomials are drawn. All frames then judge them.
+# One draw is enough for undamaged frames. With a third damaged, 22 all fail once in a thousand.
+_DRAWS = (1, 5, 16)
+_LINEAR_WORK = 1e6  # Row operations for one field in one pass: a tenth of a second at most.
+_CERTAIN = math.log(1e-12)  # A fit this good ends the search, even if some frames fail it.
+_MAX_EXCESS = 6  # The degree of a chance factor that few frames may share beside the polynomial.
+# One relation can be solved for several fields. A less likely one counts for this fraction.
+_OTHER_FIELD = 2 / 3
+_N_KINDS = 3
+
+
+@validate_params(
+    {"alpha": [Interval(Real, 0, 1, closed="right")], "random_state": ["random_state"]},
+    prefer_skip_nested_validation=True,
+)
+def find_checksum(
+    frames: Any, *, check: Any = None, alpha: float = 0.01, random_state: Any = 0
+) -> Checksum:
+    """Find the check field of captured frames, and the linear rule that fills it.
+
+    The rule is a CRC, an LFSR digest, or any other map that is linear over GF(2). Up to about a
+    third of the frames may be damaged. Repeated frames count once.
+
+    Parameters
+    ----------
+    frames : Frames, or anything that `read_frames` takes
+        Frames of up to 32768 bits. A CRC is found over frames of several lengths, and any other
+        rule over those of the commonest length.
+    check : int, slice or (start, stop), default=None
+        The check field, of up to 64 bits: how many bits it takes at the end of the frame, or the
+        range of its bits, as in ``slice(8, 16)`` for the second byte. By default it is sought.
+    alpha : float, default=0.01
+        The greatest chance of reporting a rule for frames that have none.
+    random_state : int, RandomState instance or None, default=0
+        Seeds the choice of frames to solve from.
+
+    Returns
+    -------
+    checksum : Checksum
+        Its `kind` is None if no rule fits. Print it for a description and a function in C.
+
+    Examples
+    --------
+    >>> import zlib
+    >>> from sklearn_noisy import find_checksum
+    >>> payloads = [b"north", b"south", b"east", b"west", b"up", b"down"]
+    >>> checksum = find_checksum([p + zlib.crc32(p).to_bytes(4, "little") for p in payloads])
+    >>> checksum.name, checksum.poly
+    ('CRC-32/ISO-HDLC', 0x4c11db7)
+    >>> int(checksum.compute([b"sideways"])[0]) == zlib.crc32(b"sideways")
+    True
+    """
+    frames = read_frames(frames)
+    if frames.shape[1] > MAX_FRAME_BITS:
+        raise ValueError(
+            f"A frame has {frames.shape[1]} bits, but the limit is {MAX_FRAME_BITS}. If this is a "
+            "stream, cut it into frames with the window of read_frames."
+        )
+    unique = distinct(frames)
+    field = None if check is None else _check_field(check, next(by_length(unique))[1].shape[1])
+    rng = random.Random(int(check_random_state(random_state).randint(2**31)))
+    return Checksum(_Search(unique, field, alpha, rng).run(), frames)
+
+
+class _Search:
+    """Keeps the best significant fit to some distinct frames."""
+
+    def __init__(
+        self, frames: Frames, field: tuple[int, int] | None, alpha: float, rng: random.Random
+    ) -> None:
+        self._best: Fit | None = None
+        self._frames, self._alike = frames, _of_commonest_length(frames)
+        self._field, self._layouts = field, candidate_layouts(frames, field)
+        self._alpha, self._rng = alpha, rng
+        self._judged: set[Rule] = set()
+        self._trusted: list[int] = []  # the frames that the best linear map has confirmed
+
+    def run(self) -> Fit | None:
+        for n_draws in _DRAWS:
+            for _ in self._try_cyclic(self._frames, n_draws, _MAX_EXCESS * (n_draws > 1)):
+                if n_draws == 1 and self._is_plain_and_whole():
+                    return self._best
+            if self._is_certain():
+                break
+            self._try_linear(n_draws)
+            if self._is_certain() and self._best and self._best.n_passing == len(self._alike):
+                break
+        if self._best:  # Among frames that passed, bad luck in the draws cannot hide a better rule.
+            is_linear = self._best.rule.kind == "linear"
+            for _ in self._try_cyclic(self._best.good, 3 if is_linear else 1, _MAX_EXCESS):
+                pass
+            if not is_linear and self._best.n_passing < len(self._frames):
+                self._field = self._best.rule.layout[:2]
+                self._try_linear(n_draws=1)
+        return self._best
+
+    def _try_cyclic(self, pool: Frames, n_draws: int, max_excess: int) -> Iterator[None]:
+        """Draw CRCs and digests from `pool` in every layout, and yield after judging each."""
+        for propose, drawn, judges in (
+            (propose_crcs, pool, self._frames),
+            (propose_digests, _of_commonest_length(pool), self._alike),
+        ):
+            sample = drawn[self._rng.sample(range(len(drawn)), min(len(drawn), _N_SAMPLED))]
+            groups = [bits for _, bits in by_length(sample)]
+            for layout, log_prior in self._layouts.items():
+                if propose is propose_crcs or layout.width == layout.size in USUAL_WIDTHS:
+                    for rule in propose(groups, layout, n_draws, max_excess, self._rng):
+                        if rule not in self._judged and self._could_win(rule):
+                            self._judged.add(rule)
+                            self._offer(judge_cyclic(rule, judges, log_prior - math.log(_N_KINDS)))
+                            yield
+
+    def _try_linear(self, n_draws: int) -> None:
+        """Fit any linear map, in the given field or in the usual ones."""
+        frames, length, is_guess = self._alike, self._alike.shape[1], self._field is None
+        if length > MAX_LINEAR_BITS:
+            return
+        work = min(len(frames), 3 * length) * min(len(frames), length) / 2
+        n_tries = int(min(_LINEAR_WORK / work, n_draws * (4 if is_guess else 40)))
+        for place, layout in enumerate(linear_layouts(length, self._field)):
+            system = LinearSystem(frames.bits, layout)
+            solution = system.search(max(1, n_tries // (1 + place)), self._trusted, self._rng)
+            log_prior = -math.log(_N_KINDS * (place + 1) * (place + 2))  # These add up to 1.
+            fit = judge_linear(system, solution, frames, log_prior, is_guess)
+            if fit and self._best and not _overlap(layout, self._best.rule.layout, length):
+                fit = fit._replace(score=fit.score * _OTHER_FIELD)
+            self._offer(fit)
+            if fit is not None and fit is self._best:
+                self._trusted = solution.agreeing + solution.confirmed
+
+    def _could_win(self, rule: Rule) -> bool:
+        """Tell whether a rule would beat the best if every frame passed it."""
+        most = rule.layout.width * (len(self._frames) + 1) * math.log(2)
+        return self._best is None or -most < self._best.score
+
+    def _offer(self, fit: Fit | None) -> None:
+        if fit and fit.log_p_value <= math.log(self._alpha):
+            self._best = min(self._best or fit, fit, key=lambda each: each.score)
+
+    def _is_certain(self) -> bool:
+        return self._best is not None and self._best.log_p_value < _CERTAIN
+
+    def _is_plain_and_whole(self) -> bool:
+        """Tell whether the best rule passes every frame and has a usual width."""
+        if self._best is None or self._best.rule.layout.width not in USUAL_WIDTHS:
+            return False
+        return self._best.n_passing == len(self._frames)
+
+
+def _overlap(first: Layout, second: Layout, length: int) -> bool:
+    return bool(np.isin(first.field(length), second.field(length)).any())
+
+
+def _of_commonest_length(frames: Frames) -> Frames:
+    return frames[next(by_length(frames))[0]]
+
+
+def _check_field(check: Any, length: int) -> tuple[int, int]:
+    """Return the start and size of a given field. Near the end, it counts from there."""
+    if isinstance(check, Integral):
+        check = slice(length - abs(int(check)), length)
+    elif isinstance(check, tuple) and len(check) == 2:
+        check = slice(*check)
+    if isinstance(check, slice):
+        is_inside = all(abs(end or 0) <= length for end in (check.start, check.stop))
+        bits = list(range(length)[check]) if is_inside else []
+    else:
+        bits = np.arange(length)[check].tolist()
+    if not 0 < len(bits) <= min(MAX_WIDTH, length - 1) or np.any(np.diff(bits) != 1):
+        raise ValueError(
+            f"check must pick 1 to {MAX_WIDTH} adjacent bits of a frame of {length}, and leave a "
+            f"payload, but it is {check!r}."
+        )
+    is_near_end = bits[0] > length - 1 - bits[-1]
+    return bits[0] - length * is_near_end, len(bits)

@@ -1,0 +1,271 @@
+"""Captured frames as a table of named bits."""
+
+import os
+from collections.abc import Iterator
+from io import TextIOBase
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import sparse
+
+from sklearn_noisy._bits import pack_columns
+from sklearn_noisy._sklearn_private import Interval, Options, validate_params
+from sklearn_noisy._tables import check_numbers, column_names, is_frame
+from sklearn_noisy.checksums._gf2 import to_bits
+from sklearn_noisy.checksums._hex import parse_lines
+
+MAX_CELLS = 2**31  # A cell takes a byte.
+_BITS = [Interval(Integral, 1, None, closed="left"), None]
+_BYTES = bytes | bytearray | memoryview
+
+
+class Frames:
+    """A table of bits with one frame a row, as `read_frames` returns it.
+
+    It can be the ``X`` of any learner, and ``numpy.asarray`` gives its bits. It is indexed like an
+    array: ``frames[:10]`` takes frames and ``frames[:, :-8]`` takes bits.
+
+    Parameters
+    ----------
+    bits : ndarray of shape (n_frames, n_bits)
+        Zeros and ones in the order of reading. A shorter frame is followed by zeros.
+    lengths : ndarray of shape (n_frames,)
+        The number of bits in each frame.
+    feature_names : list of str
+        The name of each bit.
+
+    Examples
+    --------
+    >>> from sklearn_noisy import read_frames
+    >>> frames = read_frames(["a1 80", "a1 41"])
+    >>> frames[:, 8:10].feature_names
+    ['byte1.bit7', 'byte1.bit6']
+    >>> frames[:, 8:10].bits.tolist()
+    [[1, 0], [0, 1]]
+    """
+
+    def __init__(
+        self, bits: NDArray[np.uint8], lengths: NDArray[np.intp], feature_names: list[str]
+    ) -> None:
+        self.bits, self.lengths, self.feature_names = bits, lengths, feature_names
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of frames, and of bits in the longest."""
+        return self.bits.shape
+
+    def value_planes(self, columns: NDArray[np.intp]) -> tuple[NDArray, NDArray[np.uint64]]:
+        """Pack some columns, as the learners read them.
+
+        Parameters
+        ----------
+        columns : ndarray of int
+            Their places.
+
+        Returns
+        -------
+        values : ndarray of shape (2,)
+            0 and 1.
+        planes : ndarray of shape (2, len(columns), ceil(n_frames / 64))
+            For each value, the frames that hold it, 64 to a word.
+        """
+        bits = np.asarray(self)[:, columns]
+        return np.array([0.0, 1.0]), np.stack([pack_columns(bits ^ 1), pack_columns(bits)])
+
+    def __len__(self) -> int:
+        return len(self.bits)
+
+    def __getitem__(self, key: Any) -> Any:
+        rows, columns = key if isinstance(key, tuple) else (key, ...)
+        if isinstance(rows, Integral):
+            return self.bits[rows, : self.lengths[rows]][columns]
+        if columns is ...:
+            longest = self.lengths[rows].max(initial=0)
+            return Frames(
+                self.bits[rows, :longest], self.lengths[rows], self.feature_names[:longest]
+            )
+        bits = np.asarray(self[rows])[:, columns]
+        if bits.ndim == 1:
+            return bits
+        names = np.array(self[rows].feature_names, object)[columns].tolist()
+        return Frames(bits, np.full(len(bits), len(names)), names)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        if (self.lengths != self.shape[1]).any():
+            raise ValueError(
+                f"The frames have {self.lengths.min()} to {self.shape[1]} bits, so they form no "
+                "table. Take those of one length, as in frames[frames.lengths == n]."
+            )
+        return np.array(self.bits, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        sizes = sorted({int(self.lengths.min(initial=self.shape[1])), self.shape[1]})
+        return f"<{len(self)} frames of {' to '.join(map(str, sizes))} bits>"
+
+
+def by_length(frames: Frames) -> Iterator[tuple[NDArray[np.intp], NDArray[np.uint8]]]:
+    """Yield the places and the bits of the frames of each length, the commonest length first."""
+    lengths, counts = np.unique(frames.lengths, return_counts=True)
+    for length in lengths[np.argsort(-counts, kind="stable")]:
+        rows = np.flatnonzero(frames.lengths == length)
+        yield rows, frames.bits[rows, :length]
+
+
+def distinct(frames: Frames) -> Frames:
+    """Return the first of each set of equal frames."""
+    keys = zip(frames.lengths.tolist(), map(bytes, np.packbits(frames.bits, axis=1)), strict=True)
+    firsts: dict[tuple[int, bytes], int] = {}
+    for row, key in enumerate(keys):
+        firsts.setdefault(key, row)
+    return frames[list(firsts.values())]
+
+
+@validate_params(
+    {"width": _BITS, "window": _BITS, "step": _BITS, "base": [Options(Integral, {2, 16}), None]},
+    prefer_skip_nested_validation=True,
+)
+def read_frames(
+    source: Any,
+    *,
+    width: int | None = None,
+    window: int | None = None,
+    step: int | None = None,
+    base: int | None = None,
+) -> Frames:
+    r"""Turn hex text, bytes or integers into a table of named bits.
+
+    The columns run from the first, most significant bit to the last. They are named as in C:
+    ``byte3.bit5`` is ``frame[3] >> 5 & 1``, and ``bit14`` of an integer is ``value >> 14 & 1``.
+    The bits of a window are ``t0``, ``t1`` and so on.
+
+    Parameters
+    ----------
+    source : str, path, text file, bytes or sequence
+        Text with one frame a line, a file of such text, one frame as bytes, or a sequence of
+        lines, of bytes or of integers. A table of bits, or of byte values, is also taken. Lines may
+        have spaces, colons, commas, ``0x``, comments after ``#`` or ``//``, and a bit count in
+        front, as in ``{25}fb2dd58``.
+    width : int, default=None
+        The number of bits of each integer. With text or bytes, each frame is read as one integer
+        of this width, so that leading zeros may be left out.
+    window : int, default=None
+        If given, the frames are joined into one stream, and each row is this many bits of it.
+    step : int, default=None
+        The number of bits from one window to the next. By default, windows do not overlap.
+    base : {2, 16}, default=None
+        The base of the text. By default it is 16, and text that looks binary is refused.
+
+    Returns
+    -------
+    frames : Frames
+        One row for each frame or window, at most 2**31 bits in all.
+
+    Examples
+    --------
+    >>> from sklearn_noisy import read_frames
+    >>> read_frames("0xA1, 0x07  # the first\na1:0f\n")
+    <2 frames of 16 bits>
+    >>> read_frames([0b1011_0010], width=8, window=4, step=2).bits.tolist()
+    [[1, 0, 1, 1], [1, 1, 0, 0], [0, 0, 1, 0]]
+    """
+    if isinstance(source, Frames):
+        frames = source
+    elif is_table(source):
+        frames = _from_table(source)
+    else:
+        frames = _from_numbers(_read_numbers(source, width, base), width)
+    if window is not None:
+        return _cut_windows(frames, window, step or window)
+    if step is not None:
+        raise ValueError("step is the distance between windows, so it needs a window.")
+    return frames
+
+
+def is_table(source: Any) -> bool:
+    """Tell a table of cells from text, bytes or integers."""
+    if is_frame(source) or sparse.issparse(source):
+        return True
+    if isinstance(source, list | tuple):
+        return bool(source) and isinstance(source[0], list | tuple | np.ndarray)
+    return isinstance(source, np.ndarray) and source.ndim == 2
+
+
+def _from_table(table: Any) -> Frames:
+    cells = check_numbers(table)
+    _check_size(*cells.shape)
+    cells = cells.toarray() if sparse.issparse(cells) else cells
+    if np.isin(cells, (0, 1)).all() or np.isin(cells, (-1, 1)).all():
+        bits, names = (cells > 0).view(np.uint8), column_names(table)
+    elif np.isin(cells, np.arange(256)).all():
+        bits, names = np.unpackbits(cells.astype(np.uint8), axis=1), None
+    else:
+        raise ValueError("A table of frames must hold bits, or bytes from 0 to 255.")
+    names = _byte_names(bits.shape[1]) if names is None else list(map(str, names))
+    return Frames(bits, np.full(len(bits), bits.shape[1]), names)
+
+
+def _read_numbers(source: Any, width: int | None, base: int | None) -> list[tuple[int, int]]:
+    """Return the value and the number of bits of each frame."""
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and os.path.isfile(source)):
+        source = Path(source).read_text(encoding="utf-8")
+    elif isinstance(source, TextIOBase):
+        source = source.read()
+    if isinstance(source, str):
+        return parse_lines(source.splitlines(), base)
+    items: list[Any] = [source] if isinstance(source, _BYTES | Integral) else list(source)
+    if all(isinstance(item, str) for item in items):
+        return parse_lines(items, base)
+    if isinstance(source, np.ndarray) and source.dtype.kind == "S":
+        raise TypeError("numpy drops the final zeros of bytes. Pass a list of the bytes instead.")
+    if all(isinstance(item, _BYTES) for item in items):
+        return [(int.from_bytes(item), 8 * len(bytes(item))) for item in items]
+    kind = str | _BYTES if isinstance(items[0], str | _BYTES) else Integral
+    for place, item in enumerate(items):
+        if not isinstance(item, kind) or isinstance(item, str) != isinstance(items[0], str):
+            raise TypeError(
+                f"Frames must be all text, bytes or integers, but frame {place} is {item!r}."
+            )
+    if width is None:
+        raise ValueError("Integers do not say how many bits they have. Pass width.")
+    return [(int(item), width) for item in items]
+
+
+def _from_numbers(numbers: list[tuple[int, int]], width: int | None) -> Frames:
+    if width is not None:
+        for place, (value, _) in enumerate(numbers):
+            if value < 0 or value.bit_length() > width:
+                raise ValueError(f"Frame {place}, {value:#x}, does not fit in width={width} bits.")
+        numbers = [(value, width) for value, _ in numbers]
+    lengths = np.array([length for _, length in numbers], np.intp)
+    if not len(numbers):
+        raise ValueError("There are no frames in the source.")
+    longest = int(lengths.max())
+    _check_size(len(numbers), longest)
+    bits = to_bits((value << longest - length for value, length in numbers), longest)
+    names = _byte_names(longest) if width is None else [f"bit{k}" for k in range(width)][::-1]
+    return Frames(bits, lengths, names)
+
+
+def _cut_windows(frames: Frames, window: int, step: int) -> Frames:
+    stream = frames.bits[np.arange(frames.shape[1]) < frames.lengths[:, None]]
+    if window > len(stream):
+        raise ValueError(f"window={window} is longer than the stream of {len(stream)} bits.")
+    bits = sliding_window_view(stream, window)[::step]
+    _check_size(*bits.shape)
+    return Frames(bits.copy(), np.full(len(bits), window), [f"t{k}" for k in range(window)])
+
+
+def _byte_names(n_bits: int) -> list[str]:
+    return [f"byte{k // 8}.bit{7 - k % 8}" for k in range(n_bits)]
+
+
+def _check_size(n_frames: int, n_bits: int) -> None:
+    if n_frames * n_bits > MAX_CELLS:
+        raise ValueError(
+            f"{n_frames} frames of {n_bits} bits are more than the limit of {MAX_CELLS} bits in "
+            "all. Pass fewer frames, or a larger step."
+        )

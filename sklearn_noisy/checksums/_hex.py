@@ -1,0 +1,66 @@
+"""Lines of hexadecimal text, as people paste them."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_COMMENT = re.compile(r"#|//")
+_BIT_COUNT = re.compile(r"\s*\{(\d+)\}(?=\s*\w)")  # rtl_433 writes 25 bits as {25}fb2dd58.
+_SEPARATORS = re.compile(r"""[\s:,;*\[\]{}"'\ufeff-]+""")
+_DIGITS = re.compile(r"(?:0x)?([0-9a-f]+)", re.IGNORECASE)
+_BINARY_DIGITS = 64  # So many hex digits are not all 0 or 1 by chance.
+
+
+class _Line(NamedTuple):
+    number: int
+    text: str
+    groups: list[str]  # of digits, between separators
+    has_prefix: bool  # 0x
+    n_bits: int | None  # if the line says so
+
+
+def parse_lines(texts: Iterable[str], base: int | None) -> list[tuple[int, int]]:
+    """Return the value and the number of bits of each line that is not blank or a comment."""
+    lines = [line for number, text in enumerate(texts, 1) if (line := _split(number, text)).groups]
+    digits = "".join(group for line in lines for group in line.groups)
+    is_plain = all(len(line.groups) == 1 and not line.has_prefix for line in lines)
+    if base is None and is_plain and len(digits) >= _BINARY_DIGITS and set(digits) == {"0", "1"}:
+        raise ValueError("Every digit is 0 or 1. Pass base=2 if they are bits, or else base=16.")
+    # "a1 b2 c" ends in half a byte, unless other lines show that bytes lose their leading zeros.
+    drops_zeros = any(len(group) == 1 for line in lines for group in line.groups[:-1])
+    return [_parse(line, base or 16, drops_zeros) for line in lines]
+
+
+def _split(number: int, text: str) -> _Line:
+    content = _COMMENT.split(text, maxsplit=1)[0].lstrip("\ufeff")
+    count = _BIT_COUNT.match(content)
+    words = list(filter(None, _SEPARATORS.split(content[count.end() if count else 0 :])))
+    groups = []
+    for word in words:
+        if not (match := _DIGITS.fullmatch(word)):
+            raise _unreadable(number, text, f"{word[:20]!r} is not hexadecimal")
+        groups.append(match[1])
+    if count and "{" in content[count.end() :]:
+        raise _unreadable(number, text, "it holds more than one frame")
+    return _Line(number, text, groups, groups != words, int(count[1]) if count else None)
+
+
+def _parse(line: _Line, base: int, drops_zeros: bool) -> tuple[int, int]:
+    groups = line.groups
+    if base == 2:
+        if set("".join(groups)) - {"0", "1"}:
+            raise _unreadable(line.number, line.text, "it is not binary")
+    elif len(groups) > 1 and max(map(len, groups)) <= 2 and (drops_zeros or line.has_prefix):
+        groups = [group.zfill(2) for group in groups]
+    elif any(len(group) % 2 for group in groups[:-1]):
+        raise _unreadable(line.number, line.text, "a group of digits within it is not whole bytes")
+    digits = "".join(groups)
+    n_given = len(digits) * (base.bit_length() - 1)
+    n_bits = n_given if line.n_bits is None else line.n_bits
+    if not 0 < n_bits <= n_given:
+        raise _unreadable(line.number, line.text, f"it announces {n_bits} bits and has {n_given}")
+    return int(digits, base) >> (n_given - n_bits), n_bits
+
+
+def _unreadable(number: int, text: str, cause: str) -> ValueError:
+    return ValueError(f"Cannot read line {number}, {text.strip()[:60]!r}: {cause}.")
