@@ -15,6 +15,8 @@ from typing import Any
 import numba
 from numba.core import caching, event, serialize
 
+_CONFIG: Any = numba.config  # Its attributes are made at run time.
+
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Compile lazily with numba: no GIL, no zero-division checks, cached where possible.
@@ -25,7 +27,7 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
         return partial(kernel, **options)
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher: Any = numba.njit(function, **options)
-    if numba.config.DISABLE_JIT:
+    if _CONFIG.DISABLE_JIT:
         return dispatcher
     dispatcher.compile = partial(_without_collection, dispatcher.compile)
     with suppress(RuntimeError):  # No writable cache folder, as in a read-only container.
@@ -81,7 +83,7 @@ class _CacheFiles:
             draft.unlink(missing_ok=True)
 
     def _path(self, key: Any) -> Path:
-        variant = hashlib.sha256(repr((key, numba.config.BOUNDSCHECK)).encode()).hexdigest()
+        variant = hashlib.sha256(repr((key, _CONFIG.BOUNDSCHECK)).encode()).hexdigest()
         return self._folder / f"{self._stem}.{variant[:16]}.nbc"
 
     @staticmethod
@@ -94,7 +96,7 @@ class _KernelCache(caching.FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file = _CacheFiles(self.cache_path, self._impl.filename_base)  # type: ignore[assignment]
+        self._cache_file = _CacheFiles(self.cache_path, self._impl.filename_base)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with suppress(OSError):
