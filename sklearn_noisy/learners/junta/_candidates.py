@@ -16,7 +16,7 @@ _N_ADDITIONS = 3
 _STEPS = 16  # for the mean of weights that are not whole
 _MAX_CELLS = 256  # Only the most mixed cells of a larger table are looked into.
 _BATCH = 2**18  # counts at a time
-_GRID = 128  # thresholds tried at a time, before zooming in on the best
+_GRID = 48  # thresholds tried at a time, before zooming in on the best
 
 
 class Candidates:

@@ -11,6 +11,7 @@ from sklearn_noisy.learners.junta._evidence import Evidence
 
 MAX_TABLE_SIZE = 2**22  # cells times classes
 _LOOKAHEAD = 4
+_CLEAR_GAIN = 2.0  # nats; for less, the cuts of smooth effects would go on shifting each other
 
 
 class Climber:
@@ -68,22 +69,28 @@ class Climber:
 
     def _moves(self, bits: BitSet) -> Iterator[list[BitSet]]:
         """Yield groups of neighbouring sets, the likeliest to be better first."""
-        coarse = [bit for bit in sorted(bits) if self.X.column_of[bit] in self.X.coarse_columns]
-        # A cut is moved before any bit is added, or others would come in to make up for it.
-        yield [new for bit in coarse for new in self._refinements(bits - {bit}, [bit])]
-        yield (longer := self._extensions([bits])) + self._refinements(bits, coarse)
+        yield (longer := self._extensions([bits]))
         yield [self.whole_columns(bits), *self._extensions(self.without_a_column(bits))]
+        columns = self.evidence.columns(bits)
+        if coarse := [column for column in columns if column in self.X.coarse_columns]:
+            yield [self._move_cuts(bits, coarse)]
+            yield [bits | {bit} for bit in self.candidates.splits(bits, coarse)]
         # The columns of a rare AND are worth their place only together.
-        for _ in range(min(_LOOKAHEAD, self.r - len(self.evidence.columns(bits))) - 1):
+        for _ in range(min(_LOOKAHEAD, self.r - len(columns)) - 1):
             yield (longer := self._extensions(longer[:1]))
 
     def _extensions(self, sets: list[BitSet]) -> list[BitSet]:
         return [bits | {bit} for bits in sets for bit in self.candidates.additions(bits)]
 
-    def _refinements(self, bits: BitSet, beside: list[int]) -> list[BitSet]:
-        """Extend a set by the best splits of the columns of some bits."""
-        columns = self.evidence.columns(frozenset(beside))
-        return [bits | {bit} for bit in self.candidates.splits(bits, columns)] if beside else []
+    def _move_cuts(self, bits: BitSet, columns: list[int]) -> BitSet:
+        """Replace each bit of these columns in turn by the best split, where that clearly helps."""
+        log_p = self.evidence.log_p
+        for old in sorted(bits):
+            if (column := int(self.X.column_of[old])) in columns and not self.out_of_time():
+                for new in self.candidates.splits(bits - {old}, [column]):
+                    if log_p(moved := bits - {old} | {new}) < log_p(bits) - _CLEAR_GAIN:
+                        bits = moved
+        return bits
 
     def _prune(self, bits: BitSet) -> BitSet:
         """Drop bits until the set is small enough and all of it is needed.

@@ -14,10 +14,15 @@ import numpy as np
 
 from sklearn_noisy._bits import pack_columns
 from sklearn_noisy.learners._core import BitSet, Cells, Reals, TrainingSet, fisher_log_p, group_rows
-from sklearn_noisy.learners.junta._likelihoods import parity_log_ratio, table_log_ratio
+from sklearn_noisy.learners.junta._likelihoods import (
+    log_marginal_likelihood,
+    log_orders,
+    parity_log_ratio,
+)
 from sklearn_noisy.search import size_penalties
 
 _MAX_PARITY_ROWS = 2**20  # Its test takes time for each row, and so many can afford the table.
+_MIN_LOG_RATIO = 2.0  # Columns that tell less alone never earn a place beside a parity.
 
 
 class Verdict(NamedTuple):
@@ -36,6 +41,9 @@ class Evidence:
         self._coarse = set(X.coarse_columns.tolist())
         self._n_columns = len(np.union1d(np.flatnonzero(self._widths), X.coarse_columns))
         self._penalties = size_penalties(self._n_columns, self._n_columns) + math.log(2)
+        self._prior = training.totals / training.totals.sum()
+        self._log_orders = float(log_orders(training.totals))
+        self._columns: dict[BitSet, Counter[int]] = {}
         self._parities: list[BitSet] = []
         self._verdicts: dict[BitSet, Verdict] = {}
 
@@ -47,7 +55,9 @@ class Evidence:
 
     def columns(self, bits: BitSet) -> Counter[int]:
         """Count the bits of each input column."""
-        return Counter(self.training.X.column_of[sorted(bits)].tolist())
+        if bits not in self._columns:
+            self._columns[bits] = Counter(self.training.X.column_of[sorted(bits)].tolist())
+        return self._columns[bits]
 
     def cells_of(self, bits: BitSet) -> tuple[Cells, Reals]:
         """Group the rows by a set's bits, and count each cell's classes."""
@@ -78,7 +88,8 @@ class Evidence:
 
     def _log_ratio(self, bits: BitSet, patterns: np.ndarray, counts: Reals) -> tuple[float, BitSet]:
         """Return a table's best likelihood ratio, and the parity that it sets apart, if any."""
-        best, columns = (table_log_ratio(counts), frozenset[int]()), self.columns(bits)
+        whole_table = log_marginal_likelihood(counts, self._prior) + self._log_orders
+        best, columns = (whole_table, BitSet()), self.columns(bits)
         if len(columns) < 3 or counts.sum() > _MAX_PARITY_ROWS:
             return best
         for parity in self._parities:
@@ -91,6 +102,8 @@ class Evidence:
             np.add.at(halves, (patterns[:, inside].sum(axis=1) % 2, cells.of_row), counts)
             whole, size = halves.sum(axis=0), len(parity)
             log_ratio = self._log_ratio(bits - parity, rest, whole)[0]
+            if log_ratio < _MIN_LOG_RATIO:
+                continue
             log_ratio += parity_log_ratio(whole, halves[1], self.training.scored_classes)
             log_ratio -= math.log(math.comb(len(columns), size) * size * (size - 1))
             if log_ratio > best[0]:

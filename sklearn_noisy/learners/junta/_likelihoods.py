@@ -25,7 +25,7 @@ def dirichlet_log_likelihoods(counts: Reals, centres: Reals) -> Reals:
     """
     sizes, seen = counts.sum(axis=1), counts > 0
     strengths = STRENGTHS[:, None]
-    priors = strengths * np.broadcast_to(centres, counts.shape)[seen]
+    priors = strengths * (centres * seen)[seen]
     by_class = special.gammaln(priors + counts[seen]) - special.gammaln(priors)
     by_cell = special.gammaln(strengths + sizes[sizes > 0]) - special.gammaln(strengths)
     return by_class.sum(axis=1) - by_cell.sum(axis=1)
@@ -37,11 +37,9 @@ def log_marginal_likelihood(counts: Reals, centres: Reals) -> float:
     return float(np.logaddexp.reduce(likelihoods)) - math.log(len(STRENGTHS))
 
 
-def table_log_ratio(counts: Reals) -> float:
-    """Return the log ratio for a model in which each cell has class probabilities of its own."""
-    totals = counts.sum(axis=0)
-    log_orders = math.lgamma(totals.sum() + 1) - special.gammaln(totals + 1).sum()
-    return log_marginal_likelihood(counts, totals / totals.sum()) + float(log_orders)
+def log_orders(counts: Reals) -> Reals:
+    """Return the log of the number of orders of labels with these counts, along the last axis."""
+    return special.gammaln(counts.sum(axis=-1) + 1) - special.gammaln(counts + 1).sum(axis=-1)
 
 
 def parity_log_ratio(counts: Reals, ones: Reals, labels: NDArray[np.intp]) -> float:

@@ -17,16 +17,17 @@ from sklearn_noisy.learners._core import (
     Coverage,
     Reals,
     Searcher,
-    log_likelihoods,
     xor_formula,
 )
 from sklearn_noisy.learners.junta._climb import Climber
 from sklearn_noisy.learners.junta._evidence import Evidence
-from sklearn_noisy.search import Parity, SearchReport
+from sklearn_noisy.learners.junta._likelihoods import log_orders
+from sklearn_noisy.search import Parity, SearchReport, size_penalties
 
 # Fractions of the budget. Only the first parity is worth a long search. The later ones shrink
 # further as the table's error falls: fewer rows are left to search, and there is less to gain.
 _FIRST_FRACTION = 0.975
+_FLUKE_FRACTION = 0.4
 _RESIDUAL_FRACTION = 0.04
 _MINOR_FRACTION = 0.01
 _MIN_UNEXPLAINED = 0.25
@@ -118,12 +119,14 @@ class JuntaSearch:
     def _search_cells(self) -> list[Parity]:
         """Look in each mixed cell for a parity of the columns that there is still room for."""
         room = self.r - len(self.evidence.columns(self.best))
-        if room < 2:  # Single columns have been tried.
+        if min(room, len(self.X.usable)) < 2:  # Single columns have been tried.
             return []
         (cell, _), counts = self.evidence.cells_of(self.best)
-        entropies = -log_likelihoods(counts)
-        mixed = np.argsort(-entropies, kind="stable")[:_MAX_SEARCHED_CELLS]
-        mixed = mixed[entropies[mixed] > -self.log_alpha]
+        # No p-value in a cell is below the chance of the one order that its labels have.
+        most_evidence = log_orders(counts)
+        needed = size_penalties(len(self.X.usable), 2)[2] - self.log_alpha
+        mixed = np.argsort(-most_evidence, kind="stable")[:_MAX_SEARCHED_CELLS]
+        mixed = mixed[most_evidence[mixed] > needed]
         labels, weights = self.training.labels, self.X.counts
         contrasts = (Contrast(labels == counts[k].argmax(), weights * (cell == k)) for k in mixed)
         effort = _MINOR_FRACTION * self._unexplained(counts) * self.searcher.budget
@@ -140,8 +143,9 @@ class JuntaSearch:
             level = min(level, (evidence.log_p(self.best) - rest) / 2)
         fraction = _MINOR_FRACTION if level < _FIRM_LOG_LEVEL else _RESIDUAL_FRACTION
         effort = fraction * self._unexplained(counts) * searcher.budget
-        if evidence.log_p(self.best) > 2 * self.log_alpha:  # It may be a fluke: look on as hard.
-            effort = _FIRST_FRACTION * searcher.left
+        # A table that is barely significant may be a fluke, with the true parity still to find.
+        doubt = math.exp(evidence.log_p(self.best) - self.log_alpha)
+        effort = max(effort, _FLUKE_FRACTION * doubt * searcher.left)
         # Evidence grows with the rows, so a portion of them shows what is that strong.
         portion = _AMPLE_LOG_LEVEL / min(level, _AMPLE_LOG_LEVEL)
         chances = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
