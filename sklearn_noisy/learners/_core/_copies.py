@@ -2,7 +2,8 @@
 
 Oversampling, bagging, whole class weights and frames sent twice all repeat rows, and so does a
 table with few columns. Repeats are taken for copies if there are far more of them than the table's
-width explains, and if they agree in their target far more often than independent rows would.
+width explains, and if they agree in their target far more often than independent rows would. In
+a table of any width, so is a factor that all of a class's irregular counts have.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,7 +21,8 @@ _DISAGREEMENT = 0.2  # of what independent rows would show: a few copies may be 
 # A table that holds this much of what its columns could show is narrow, unless it lacks many rows.
 _NARROW_COVERAGE, _MANY_UNSEEN = 0.4, 64
 _RARE_REPEAT = 1e-3  # Columns are read only until a repeat of any row is this unlikely.
-_MIN_CLASS_ROWS = 8  # Fewer counts may have a common factor by chance.
+_MIN_CLASS_ROWS = 12  # Fewer counts may have a common factor by chance.
+_MIN_IRREGULAR = 4  # different numbers of repeats; a planned design has fewer, and round counts
 _FURTHER_PASSES = 2  # Copies distort the columns' frequencies, so a second look may find more.
 
 
@@ -28,6 +30,7 @@ class DistinctRows(NamedTuple):
     """The distinct rows of a table, as far as is needed to tell how often each might occur."""
 
     n_rows: int
+    is_complete: bool  # whether every pattern of bits is there, which settles it quickly
     packed: Packed  # the bits of the columns that lose nothing by their encoding
     codes: Callable[[], Iterator[NDArray[np.intp]]]  # each other column's values, numbered
 
@@ -51,7 +54,10 @@ def discount_copies(
     No pair of row and target stands twice, and each keeps a count of at least 1.
     """
     repeats: NDArray = np.bincount(row, counts)
-    if repeats.max() == 1:
+    if len(np.unique(repeats)) >= _MIN_IRREGULAR:
+        counts = counts / _common_factors(target, counts)
+        repeats = np.bincount(row, counts)
+    if repeats.max() == 1 or distinct.is_complete:
         return counts
     chances = distinct.chances(repeats)
     natural = _natural_occurrences(chances, counts.sum())

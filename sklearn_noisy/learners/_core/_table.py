@@ -159,8 +159,6 @@ class EncodedTable:
         ):
             return
         inputs = Cells.of(self._equal_rows().of_row[used])
-        if inputs.n_cells == 2 ** len(self.usable) and not len(self.refiner.lossy_columns):
-            return  # Every pattern is there.
         pairs = inputs.split(codes := _codes(target[used]))
         firsts, before = pairs.representatives(), np.bincount(pairs.of_row, repeats)
         distinct = self._distinct_rows(used[inputs.representatives()])
@@ -189,9 +187,9 @@ class EncodedTable:
         def codes() -> Iterator[NDArray[np.intp]]:
             return (self.splits(column).codes[rows] + 1 for column in lossy.tolist())
 
-        return DistinctRows(
-            len(rows), np.ascontiguousarray(take_rows(self.packed[bits], rows)), codes
-        )
+        is_complete = not len(lossy) and len(rows) == 2 ** len(bits)
+        packed = np.ascontiguousarray(take_rows(self.packed[bits], rows))
+        return DistinctRows(len(rows), is_complete, packed, codes)
 
 
 def _codes(target: NDArray) -> NDArray[np.intp]:

@@ -60,9 +60,9 @@ class NoisyJuntaClassifier(BitClassifier):
         How the columns become bits. A copy of it is fitted. By default, ``BitEncoder()``.
     max_time : float, default=60.0
         Seconds for the whole fit. The searches plan on at most a third of this on one core of a
-        recent machine, so that a seed gives the same result everywhere; after a first find, each
-        takes at most a tenth of that. If the clock runs out first, the model is the best so far,
-        with a ``ConvergenceWarning``.
+        recent machine, so that a seed gives the same result everywhere; after a clear first find,
+        each takes a few percent of that. It may be infinite. If the clock runs out first, the model
+        is the best so far, with a ``ConvergenceWarning``.
     n_jobs : int, default=None
         The number of joblib workers. The result does not depend on it.
     random_state : int, RandomState instance or None, default=None
@@ -76,7 +76,7 @@ class NoisyJuntaClassifier(BitClassifier):
         The sorted indices of the input columns in the table. Empty if nothing was found.
     levels_ : list of n_used lists of str
         For each of those columns, the conditions that part it, such as ``"snp=1"``. Values that the
-        labels give no reason to tell apart share a level.
+        labels give no reason to tell apart share a level. Missing cells have the last.
     table_ : ndarray of shape (*n_levels, n_classes)
         Smoothed class probabilities. ``table_[i, j]`` belongs to the rows that meet
         ``levels_[0][i]`` and ``levels_[1][j]``.
@@ -84,7 +84,9 @@ class NoisyJuntaClassifier(BitClassifier):
         The training rows, or their weight, in each cell and class.
     formula_ : str
         Where the table predicts ``classes_[1]`` or, with more classes, a line ``label IF ...`` for
-        each that it predicts. A part too long to read is written ``TABLE(...)``.
+        each that it predicts. A part too long to read is written ``TABLE(...)``. If one class is
+        likeliest everywhere, it says where another is likelier than elsewhere, as in
+        ``P(1) > 0.2 IF a AND b``. Missing cells are mentioned only if they tell something.
     eta_ : float
         The share of training labels that disagree with the prediction.
     p_value_ : float
@@ -95,7 +97,7 @@ class NoisyJuntaClassifier(BitClassifier):
         Which parities were ruled out in what the table leaves unexplained, whether that is all of
         them (``search_.complete``), and the effort of the whole fit.
     encoder_ : BitEncoder
-        How the columns became bits.
+        How the columns became bits, with the cuts and levels that the labels called for.
     classes_ : ndarray of shape (n_classes,)
         The labels.
     n_features_in_ : int

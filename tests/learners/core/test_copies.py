@@ -76,6 +76,21 @@ def test_a_narrow_table_of_counts_keeps_its_evidence(n_rows):
     assert_array_equal(counts(X, X[:, 0] ^ X[:, 1], np.full(n_rows, 50)), 50)
 
 
+def test_round_counts_of_a_planned_design_are_evidence():
+    X = np.array(list(itertools.product([0, 1], repeat=5))).repeat(2, axis=0)
+    y = np.arange(64) % 2
+    weights = np.where(y == X[:, 0], 60, 40)
+    assert_array_equal(counts(X, y, weights), weights)
+
+
+@pytest.mark.parametrize("n_columns", [4, 6, 8])
+@pytest.mark.parametrize("repeats", ["class weights", "twice"])
+def test_a_common_factor_is_no_evidence_in_a_narrow_table(n_columns, repeats):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(2, size=(400, n_columns)), rng.integers(2, size=400)
+    assert counts(X, y, REPEATS[repeats](y, rng)).sum() == 400
+
+
 def test_copies_are_seen_beside_weights_that_are_not_whole():
     rng = np.random.default_rng(0)
     X, y = TABLES["bits"](rng), rng.integers(2, size=400)
