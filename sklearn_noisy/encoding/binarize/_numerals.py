@@ -48,6 +48,7 @@ def _telling_cell(texts: Sequence[str]) -> str | None:
         only_gaps = amounts and all(map(_GAP.fullmatch, words))
         is_mostly_amounts = len(amounts) > _MAX_CODES and (formatted or len(words) <= _MAX_WORDS)
         return words[0] if only_gaps or is_mostly_amounts else None
+    formatted.sort(key=lambda match: "," not in match[0])  # Beside "1,234.5", "0.9" says little.
     with_unit = [match for match in formatted if match["before"] or match["after"]]
     if with_unit and len(amounts) > 2:  # Two values make the same bit either way.
         return with_unit[0][0]

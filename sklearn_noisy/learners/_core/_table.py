@@ -23,6 +23,7 @@ from sklearn_noisy.learners._core._copies import DistinctRows, discount_copies
 from sklearn_noisy.search import BitMatrix
 
 _MAX_LEVEL_COLUMNS = 100  # of numbers; in a wider table, the others are refined only once in use
+_AGREEING_COLUMNS = 32  # Rows with equal bits that agree in so many coarse columns are equal.
 
 
 class EncodedTable:
@@ -160,7 +161,7 @@ class EncodedTable:
             return
         inputs = Cells.of(self._equal_rows().of_row[used])
         pairs = inputs.split(codes := _codes(target[used]))
-        firsts, before = pairs.representatives(), np.bincount(pairs.of_row, repeats)
+        firsts, before = pairs.representatives(), np.bincount(pairs.of_row, repeats).astype(float)
         distinct = self._distinct_rows(used[inputs.representatives()])
         after = discount_copies(distinct, inputs.of_row[firsts], codes[firsts], before)
         if (after != before).any():
@@ -174,10 +175,12 @@ class EncodedTable:
     def _equal_rows(self, in_order: bool = False) -> Cells:
         """Group the rows by their cells, which may differ where their bits do not."""
         cells = group_rows(self.packed[: self.n_first_bits], self.n_rows, in_order)
+        used, n_idle = self.sample_weight > 0, 0
         for column in self.refiner.lossy_columns.tolist():
-            if cells.n_cells == self.n_rows:
+            if n_idle == _AGREEING_COLUMNS or np.bincount(cells.of_row[used]).max() == 1:
                 break
-            cells = cells.split(self.splits(column).codes + 1)
+            n_before, cells = cells.n_cells, cells.split(self.splits(column).codes + 1)
+            n_idle = 0 if cells.n_cells > n_before else n_idle + 1
         return cells
 
     def _distinct_rows(self, rows: NDArray[np.intp]) -> DistinctRows:

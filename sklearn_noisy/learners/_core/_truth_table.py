@@ -50,9 +50,10 @@ def take_at_face_value(merged: TrainingSet, searcher: Searcher, alpha: float) ->
     X = merged.X
     if X.n_rows > _SMALL_TABLE or not len(truth_table_bits(merged)):
         return merged
-    n_contrasts = len(merged.scored_classes)
-    limits = {"n_contrasts": n_contrasts, "r": None, "alpha": alpha / n_contrasts}
-    if not searcher.search(X.bit_matrix, merged.contrasts(), searcher.allowance(0), **limits):
+    count, effort = len(merged.scored_classes), searcher.allowance(0)
+    if not searcher.search(
+        X.bit_matrix, merged.contrasts(), effort, n_contrasts=count, r=None, alpha=alpha / count
+    ):
         warn_truth_table(alpha)
     X.counts = X.weights = at_face_value(X.counts)
     return TrainingSet(X, merged.classes, merged.labels)

@@ -7,9 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
-from sklearn_noisy._bits import Segments, count_overlaps, pack_columns, segment_by_weight, transpose
+from sklearn_noisy._bits import (
+    Segments,
+    Words,
+    count_overlaps,
+    pack_columns,
+    segment_by_weight,
+    transpose,
+)
 from sklearn_noisy.encoding import Splits
-from sklearn_noisy.learners._core import BitSet, Packed, Reals, log_likelihoods
+from sklearn_noisy.learners._core import BitSet, Reals, log_likelihoods
 from sklearn_noisy.learners.junta._evidence import Evidence
 
 _N_ADDITIONS = 3
@@ -62,7 +69,7 @@ class Candidates:
         return numbers[cells.of_row], counts[mixed]
 
     @cached_property
-    def _layout(self) -> tuple[Segments, Packed]:
+    def _layout(self) -> tuple[Segments, Words]:
         """The usable bits, on rows that are sorted by class and weight."""
         counts = self.X.counts
         if (counts != np.rint(counts)).any():

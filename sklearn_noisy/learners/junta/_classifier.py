@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_noisy._weights import are_counts
 from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import (
     CONSTRAINTS,
@@ -181,6 +182,8 @@ class NoisyJuntaClassifier(BitClassifier):
             math.prod(shape[:-1]),
         )
         self.counts_ = training.class_counts(cells, n_cells, X.sample_weight).reshape(shape)
+        if are_counts(X.sample_weight):
+            self.counts_ = self.counts_.astype(np.int64)
         counts = training.class_counts(cells, n_cells, X.weights).reshape(shape)
         evident = at_face_value(counts) if is_exact else counts
         self.table_ = smooth(evident, axes, parity)

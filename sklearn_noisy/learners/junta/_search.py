@@ -130,7 +130,7 @@ class JuntaSearch:
         labels, weights = self.training.labels, self.X.counts
         contrasts = (Contrast(labels == counts[k].argmax(), weights * (cell == k)) for k in mixed)
         effort = _MINOR_FRACTION * self._unexplained(counts) * self.searcher.budget
-        changes = {"n_contrasts": len(mixed), "r": room, "verbose": 0}
+        changes: dict[str, Any] = {"n_contrasts": len(mixed), "r": room, "verbose": 0}
         return self.searcher.search(self.X.bit_matrix, contrasts, effort, **changes)
 
     def _search_residuals(self) -> tuple[list[Parity], list[Parity], float]:
