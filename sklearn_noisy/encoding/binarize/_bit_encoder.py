@@ -1,6 +1,6 @@
 """Any table to named bits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -15,21 +15,21 @@ from sklearn_noisy._bits import unpack_columns, unpack_sparse
 from sklearn_noisy._sklearn_private import (
     Interval,
     check_feature_names_in,
-    check_sample_weight,
     fit_context,
 )
-from sklearn_noisy._tables import categorical_columns
-from sklearn_noisy._weights import are_counts
-from sklearn_noisy.encoding.binarize._blocks import Block, Dense, Sparse, sparse_blocks
+from sklearn_noisy.encoding.binarize._checks import (
+    check_size,
+    checked_blocks,
+    find_categorical,
+    whole_weights,
+)
 from sklearn_noisy.encoding.binarize._codebook import Encoded, apply_codebook, fit_codebook
 from sklearn_noisy.encoding.binarize._limits import (
     MAX_BITS_PER_COLUMN,
-    MAX_CELLS,
     check_packed_size,
 )
-from sklearn_noisy.encoding.binarize._numerals import refuse_numbers_as_text
 from sklearn_noisy.encoding.binarize._reading import Reader, check_table, is_packed
-from sklearn_noisy.encoding.binarize._rules import Kind, Rules, choose_rules
+from sklearn_noisy.encoding.binarize._rules import Kind, Rules
 from sklearn_noisy.encoding.binarize._wording import describe_cells, name_bit
 from sklearn_noisy.encoding.formats import MAX_FILLED_CELLS
 
@@ -206,10 +206,10 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         """
         reader = self._reader(X, reset=True)
         n_rows, n_columns = reader.table.shape
-        weights = None if sample_weight is None else _whole_weights(sample_weight, n_rows)
-        self._check_size(reader.table, weights)
+        weights = None if sample_weight is None else whole_weights(sample_weight, n_rows)
+        check_size(reader.table, weights, self.max_bits, self.n_cuts)
         self._codebook, packed = fit_codebook(
-            self._checked_blocks(reader), n_columns, weights, self.max_bits, self.n_cuts
+            checked_blocks(reader), n_columns, weights, self.max_bits, self.n_cuts
         )
         return packed, n_rows
 
@@ -333,7 +333,9 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         else:
             validate_data(self, table, reset=reset, skip_check_array=True)
         if reset:
-            self._categorical = self._find_categorical()
+            self._categorical = find_categorical(
+                self.categorical, table.shape[1], self._column_name
+            )
         return Reader(table, self._categorical, self.max_bits + 1, self._column_name)
 
     def _check_packed_columns(self, table: Any, reset: bool) -> None:
@@ -349,40 +351,6 @@ class BitEncoder(TransformerMixin, BaseEstimator):
             raise ValueError(
                 f"X must have the {self.n_features_in_} columns seen at fit, in the same order."
             )
-
-    def _find_categorical(self) -> NDArray[np.intp]:
-        if self.categorical is None:
-            return np.empty(0, np.intp)
-        places: dict[Any, int] = {self._column_name(j): j for j in range(self.n_features_in_)}
-        places |= {j: j for j in range(self.n_features_in_)}
-        for column in self.categorical:
-            if isinstance(column, bool | np.bool_) or column not in places:
-                raise ValueError(f"categorical lists {column!r}, which is not a column of X.")
-        return np.array([places[column] for column in self.categorical], np.intp)
-
-    def _checked_blocks(self, reader: Reader) -> Iterator[Block]:
-        """Read all columns, and refuse amounts that are held as text."""
-        declared = None
-        for block in reader.blocks(np.arange(self.n_features_in_)):
-            if isinstance(block, Dense) and block.categories:
-                if declared is None:
-                    declared = {*categorical_columns(reader.table), *self._categorical}
-                if block.columns[0] not in declared:
-                    refuse_numbers_as_text(block.categories, self._column_name(block.columns[0]))
-            yield block
-
-    def _check_size(self, table: Any, weights: NDArray | None) -> None:
-        """Refuse too many bits before any are packed. Only sparse cells grow by being packed."""
-        n_rows, n_columns = table.shape
-        check_packed_size(n_rows, n_columns)
-        may_pass_limit = n_rows * n_columns * (self.max_bits + 1) > MAX_CELLS
-        if may_pass_limit and sparse.issparse(table) and not np.isin(table.data, (0, 1)).all():
-            n_bits = sum(
-                len(choose_rules(block.histogram(weights), False, self.max_bits, self.n_cuts).kind)
-                for block in sparse_blocks(table, np.arange(n_columns))
-                if isinstance(block, Sparse)
-            )
-            check_packed_size(n_rows, n_bits)
 
     def _unpack_like(self, X: Any, packed: NDArray[np.uint64], n_rows: int) -> Any:
         if not sparse.issparse(X):
@@ -413,15 +381,3 @@ class BitEncoder(TransformerMixin, BaseEstimator):
             name_bit(name, kind, value, self._codebook.categories(column))
             for name, column, kind, value in zip(column_names, *fields, strict=True)
         ]
-
-
-def _whole_weights(sample_weight: ArrayLike, n_rows: int) -> NDArray[np.float64]:
-    """Check row weights and make them whole, so that their sums are exact in any order."""
-    weights = check_sample_weight(
-        sample_weight, np.empty((n_rows, 0)), dtype=np.float64, ensure_non_negative=True
-    )
-    if not weights.any():
-        raise ValueError("Sample weights must contain at least one non-zero number.")
-    if are_counts(weights):
-        return weights
-    return np.ceil(weights / weights.max() * 2**24)

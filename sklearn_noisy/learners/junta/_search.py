@@ -74,14 +74,15 @@ class JuntaSearch:
         coverage, level, left_out = self._find_first(), self.log_alpha, None
         rows = f"the {np.count_nonzero(self.X.sample_weight)} training rows"
         while self.significant:
-            if self.searcher.exhausted:
-                coverage, left_out = Coverage(False, {}), None
-                break
-            if self._adopt_levels() or self._adopt(self._search_cells()):
+            is_last = self.searcher.exhausted  # One more search then says what it would need.
+            if not is_last and (self._adopt_levels() or self._adopt(self._search_cells())):
                 continue
             strong, weak, level = self._search_residuals()
             coverage, left_out = self.searcher.coverage(), strong[0] if strong else None
             if not (self._adopt(strong) or self._adopt_beside(weak)):
+                break
+            if is_last:
+                coverage, left_out = Coverage(False, {}, coverage.max_time_needed), None
                 break
         if self.significant:
             rows = f"what the table leaves unexplained in {rows}"

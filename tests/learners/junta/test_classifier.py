@@ -238,7 +238,7 @@ def test_workers_do_not_change_the_result():
 
 def test_running_out_of_time_gives_a_model_and_a_warning():
     X, y = make_junta(2000, 200, 1, random_state=0)
-    with pytest.warns(ConvergenceWarning, match="max_time"):
+    with pytest.warns(ConvergenceWarning, match="A complete search needs about max_time="):
         model = fit(X, y, max_time=1e-6)
     assert model.search_.timed_out
     assert not model.search_.complete
