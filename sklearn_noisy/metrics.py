@@ -162,10 +162,9 @@ def expected_noise_loss(
     >>> round(expected_noise_loss(LogisticRegression().fit(X, y), X, eps=0.1), 6)
     0.1
     """
-    problem, rates = _prepare(
-        model, X, eps, loss, storage, sample_weight, method, n_draws, random_state
-    )
+    options = {"method": method, "n_draws": n_draws, "random_state": random_state}
     with _progress_bar(verbose) as bar:
+        problem, rates = _prepare(model, X, eps, loss, storage, sample_weight, bar, **options)
         return problem.mean(rates, progress=bar.update)
 
 
@@ -234,10 +233,9 @@ def noise_loss_report(
     >>> report.sensitivity
     array([0.4 , 0.45])
     """
-    problem, rates = _prepare(
-        model, X, eps, loss, storage, sample_weight, method, n_draws, random_state
-    )
+    options = {"method": method, "n_draws": n_draws, "random_state": random_state}
     with _progress_bar(verbose) as bar:
+        problem, rates = _prepare(model, X, eps, loss, storage, sample_weight, bar, **options)
         estimate = problem.evaluate(rates, gradient=True, progress=bar.update)
     names = column_names(X) or (f"x{column}" for column in range(problem.cells.shape[1]))
     return NoiseLossReport(
@@ -353,7 +351,7 @@ def _progress_bar(verbose: bool | str) -> Iterator[tqdm]:
         disable=None if is_auto else not verbose,
     ) as bar:
         yield bar
-        bar.update(1 - bar.n)
+        bar.n = bar.total
 
 
 def _prepare(
@@ -363,13 +361,16 @@ def _prepare(
     loss: str,
     storage: Any,
     sample_weight: Any,
-    method: str,
-    n_draws: int,
-    random_state: Any,
+    bar: tqdm,
+    **options: Any,
 ) -> tuple[Problem, np.ndarray]:
     model = as_estimator(model, X, loss)
     check_model(model, loss)
     storage = find_storage(model, X, storage)
     rates = storage_rates(eps, storage)
-    options = {"method": method, "n_draws": n_draws, "random_state": random_state}
-    return Problem(model, X, storage, loss, sample_weight=sample_weight, **options), rates
+    problem = Problem(
+        model, X, storage, loss, sample_weight=sample_weight, progress=bar.update, **options
+    )
+    if bar.n:  # Reading the model has filled it once.
+        bar.update(-bar.n)
+    return problem, rates

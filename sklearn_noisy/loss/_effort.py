@@ -9,8 +9,9 @@ import numpy as np
 
 from sklearn_noisy.loss._rows import BitRows
 
-# Sampling one noisy row of a linear model: the call, each of its ones, each cell if it is dense.
-_A_DRAW, _A_ONE, _A_CELL = 250.0, 8.0, 1.0
+# Sampling one noisy row of a linear model: the call, and each of its ones. Dense rows cost more,
+# but a result must not depend on the container.
+_A_DRAW, _A_ONE = 300.0, 10.0
 # How many times the cost of sampling a more accurate method may take.
 _PREMIUM = 1.5
 # Nobody would trade accuracy for less time than this.
@@ -25,9 +26,8 @@ class Effort(NamedTuple):
     budget: float = np.inf
 
     @classmethod
-    def like_sampling(cls, rows: BitRows, is_dense: bool, n_draws: int, seed: int) -> Self:
-        cells = is_dense * rows.n_bits * rows.n_rows
-        sampling = n_draws * (_A_DRAW * rows.n_rows + _A_ONE * rows.n_ones + _A_CELL * cells)
+    def like_sampling(cls, rows: BitRows, n_draws: int, seed: int) -> Self:
+        sampling = n_draws * (_A_DRAW * rows.n_rows + _A_ONE * rows.n_ones)
         return cls(n_draws, seed, max(_PREMIUM * sampling, _IMPERCEPTIBLE))
 
     def part(self, fraction: float) -> Self:

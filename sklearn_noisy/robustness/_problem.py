@@ -1,5 +1,6 @@
 """A fitted model and its stored rows, as a loss that depends on the flip rates."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from functools import lru_cache
 from typing import Any
@@ -103,6 +104,7 @@ class Problem:
         n_draws: int = N_DRAWS,
         n_queries: int = 1,
         random_state: Any = 0,
+        progress: Callable[[float], object] = float,
     ) -> None:
         model = as_estimator(model, X, loss)
         self.loss_name = check_model(model, loss)
@@ -113,9 +115,9 @@ class Problem:
         weights = check_weights(sample_weight, self.cells)
         self.row_weights = weights / weights.sum()
 
-        seed = draw_seed(random_state)
-        request = Request(self.model, self.bits, self.loss_name, method, n_draws, seed, n_queries)
-        self._request, self._reading, self.rows = request, read_model(request), request.rows
+        options = method, n_draws, draw_seed(random_state), n_queries, progress
+        request = Request(self.model, self.bits, self.loss_name, *options)
+        self._reading, self.rows = read_model(request), request.rows
         self.is_sampled = type(self._reading) is Sampled
         self.affine = self._reading.affine if isinstance(self._reading, LinearReading) else None
         if method == "buckets" and (self.affine is None or self.model.n_classes > 2):

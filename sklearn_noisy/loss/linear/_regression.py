@@ -100,6 +100,8 @@ class AbsoluteShift:
             values, slopes = self._sum(nodes, 2 / np.pi * spacings / nodes**2, query)
             samples += values
             gradient += slopes
+            # The number of blocks is not known beforehand, but it is about ten.
+            query.progress(query.row_weights.sum() * 0.15 * 0.85 ** (block.start / 32))
             # Beyond the last node, 1 - cos(w u) averages 1 for every u but 0, give or take 1.
             remainder = 2 / np.pi / (scale * np.sinh(growth * block.stop))
             room = tolerance * samples + 1e-300 - remainder * moved

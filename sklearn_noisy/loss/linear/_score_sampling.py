@@ -64,8 +64,9 @@ def sample_scores(
     variances, heaviest = np.maximum(squares - means**2, 0) / n_draws, scales / boost**2
     error, mean_error = normal_margins(variances, heaviest / n_draws, query.row_weights)
     samples = np.minimum(counted + means, 1)
-    error = np.minimum(error, np.maximum(total_odds**2 / 2, means)) + ROUNDING * samples
-    return Estimate(samples, error, min(mean_error, query.row_weights @ error), gradient, "sampled")
+    error = np.minimum(error, np.maximum(total_odds**2 / 2, means))  # Of two flips or more.
+    mean_error = min(mean_error, query.row_weights @ error) + ROUNDING * query.row_weights @ samples
+    return Estimate(samples, error + ROUNDING * samples, mean_error, gradient, "sampled")
 
 
 @kernel(fastmath=True)

@@ -36,8 +36,8 @@ _LIKELY_OUTCOME, _OUTCOMES_A_FREQUENCY = 0.04, 2**12
 _NEGLIGIBLE_SLOPE = 1e-4
 # Nanoseconds of an inversion: the call, each bit, and at each frequency each bit, one and row.
 _A_CALL, _A_BIT, _BY_FREQUENCY = 8e5, 250.0, np.array([8.0, 0.4, 30.0])
-# A grid that spans weights this many times the margins is too coarse to see the margins.
-_WIDE_RANGE = 2**8
+# No grid resolves a row if a weight is this many times both the usual margin and the usual weight.
+_OVER_MARGINS, _OVER_WEIGHTS = 2**8, 2**5
 
 
 def upper_tail(
@@ -99,15 +99,13 @@ class _Tail:
         self.is_recorded, self.is_drawn = np.zeros((2, rows.n_rows), bool)
         self.total_weight = max(query.row_weights.sum(), 1e-300)
         self.gradient = np.zeros_like(shift.rates)
-        self.gradient_weights = (
-            query.row_weights * query.gradient
-        )  # Of rows not yet in the gradient.
+        # The weights of the rows that are not yet in the gradient.
+        self.gradient_weights = query.row_weights * query.gradient
 
     def solve(self) -> None:
         pending, size = np.arange(self.rows.n_rows), self._first_size()
-        heaviest = np.abs(self.shift.weights[self.shift.rates.any(axis=0)]).max()
         is_limited = self.budget < np.inf
-        if is_limited and heaviest > _WIDE_RANGE * np.median(self.margins):
+        if is_limited and self._has_giant_weights():
             pending = self.settle_by_bounds(pending)
         else:
             while len(pending) and size <= self.max_size:
@@ -119,6 +117,11 @@ class _Tail:
             self.enclose(row, self.budget / len(unresolved))
             n_failures += self.errors[row] > self.tolerances(row)
         self.sample(pending)
+
+    def _has_giant_weights(self) -> bool:
+        sizes = np.abs(self.shift.weights[self.shift.rates.any(axis=0)])
+        usual = _OVER_MARGINS * np.median(self.margins), _OVER_WEIGHTS * np.median(sizes)
+        return sizes.max() > max(usual)
 
     def _first_size(self) -> int:
         if self.query.rough:

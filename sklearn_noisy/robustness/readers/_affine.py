@@ -24,6 +24,7 @@ _EPSILON = np.finfo(float).eps
 _MAX_SWEPT_WIDTH = 12
 # Bits of a native integer from this place on are far from the rounding of ordinary scores.
 _HIGH_PLACE = 16
+_FEW_UNIT_ROWS = 2**11
 
 
 class Affine(NamedTuple):
@@ -57,6 +58,8 @@ def find_affine(request: Request) -> tuple[Affine, np.ndarray] | None:
     model, score = request.model.for_probing(), _score_reader(chain, cut)
     if score is None or (model.is_classifier and model.n_classes < 2):
         return None
+    if not sparse.issparse(model.X) and n_bits > max(2 * request.n_predictions, _FEW_UNIT_ROWS):
+        return None  # Scoring the unit rows would take longer than sampling.
 
     def contrast(scores: np.ndarray) -> np.ndarray:
         return np.diff(scores) if model.is_classifier and scores.shape[1] == 2 else scores

@@ -1,6 +1,7 @@
 """What every reader is given, and what it returns."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_noisy._structure import ColumnFunction
+from sklearn_noisy.encoding.formats import FLOAT_KINDS
 from sklearn_noisy.loss import BitRows, Effort, Loss
 from sklearn_noisy.robustness.readers._kinds import only_scales
 from sklearn_noisy.robustness.readers._stored_model import StoredModel
@@ -26,6 +28,8 @@ class Request:
     n_draws: int
     seed: int
     n_queries: int
+    progress: Callable[[float], object] = float
+    """Hears each finished part of a reading that takes long. The parts add up to 1."""
 
     @cached_property
     def rows(self) -> BitRows:
@@ -38,7 +42,7 @@ class Request:
 
     def effort(self, rows: BitRows) -> Effort:
         """What the loss of these rows is worth."""
-        return Effort.like_sampling(rows, not sparse.issparse(self.bits), self.n_draws, self.seed)
+        return Effort.like_sampling(rows, self.n_draws, self.seed)
 
     @cached_property
     def probes(self) -> np.ndarray:
@@ -54,7 +58,10 @@ class Request:
         """What one of this library's learners, at most behind scalers, says of itself."""
         transformers, final = self.model.chain
         structure = declared_structure(final) if only_scales(transformers) else None
-        return structure if isinstance(structure, ColumnFunction) else None
+        if not isinstance(structure, ColumnFunction):
+            return None
+        # Infinity is refused, by a scaler even in a column that the learner does not read.
+        return None if np.isin(self.model.levels.kinds, FLOAT_KINDS).any() else structure
 
     @cached_property
     def quick_model(self) -> StoredModel:

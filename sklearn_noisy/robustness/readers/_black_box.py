@@ -57,8 +57,9 @@ def read_table(request: Request) -> Tabulated | None:
 def predict_numbered(request: Request, numbers: np.ndarray) -> np.ndarray:
     """Predict some lines of the truth table."""
     bits, outputs = request.used_bits, []
-    for part in chunks(len(numbers), 2**16):
+    for part in chunks(len(numbers), 2**15):
         octets = numbers[part, None].astype("<u4").view(np.uint8)
         patterns = np.unpackbits(octets, axis=1, bitorder="little")[:, : len(bits)]
         outputs.append(request.predict_patterns(bits, patterns))
+        request.progress(len(patterns) / len(numbers))
     return np.concatenate(outputs)

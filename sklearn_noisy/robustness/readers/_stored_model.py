@@ -150,7 +150,7 @@ class StoredModel:
         with _quietly():
             try:
                 parts = chunks(n_rows, n_rows if is_sparse else _BATCH_BITS // n_bits)
-                return np.concatenate([method(decode(bits[part])) for part in parts])
+                results = np.concatenate([method(decode(bits[part])) for part in parts])
             except (ValueError, IndexError) as error:
                 error.add_note(
                     "The model was given rows that flips of the stored bits can produce. It must "
@@ -158,6 +158,9 @@ class StoredModel:
                     "see min_categories of CategoricalNB, or handle_unknown of OneHotEncoder."
                 )
                 raise
+        if len(results) != n_rows:
+            raise ValueError(f"The model returned {len(results)} outputs for {n_rows} rows.")
+        return results
 
     def _call_where_taken(self, method: Method, bits: Any) -> np.ndarray:
         if not self.may_refuse:

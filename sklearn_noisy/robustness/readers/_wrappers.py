@@ -59,7 +59,7 @@ def as_estimator(model: Any, X: Any, loss: str = "auto") -> Any:
             check_is_fitted(model)
         return model
     function = getattr(model, "predict", model)
-    if not callable(function):
+    if not callable(function) or isinstance(model, type):
         raise TypeError(
             "The model must be a classifier or a regressor, or else have a predict method or be "
             f"a function of the rows; got {model!r}."
@@ -85,7 +85,9 @@ def _known_methods(kind: type) -> frozenset[str] | None:
         name
         for base in known
         for name, member in vars(base).items()
-        if isfunction(getattr(member, "fn", member)) and not name.startswith(_NOT_PREDICTING)
+        if isfunction(getattr(member, "fn", member))  # `available_if` keeps its function there.
+        and not name.startswith(_NOT_PREDICTING)
+        and not getattr(member, "__isabstractmethod__", False)
     }
     others = (base for base in kind.__mro__ if base not in known)
     is_kept = known and all(names.isdisjoint(vars(base)) for base in others)

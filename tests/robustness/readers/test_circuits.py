@@ -129,3 +129,12 @@ def test_a_learner_on_text_and_missing_cells():
     X = X.assign(code=X.code.map({101: "a", 205: "b", 990: "c"}), size=X["size"].mask(X.index < 20))
     model = NoisyJuntaClassifier(r=3, random_state=0).fit(X, y)
     assert_exact(model, X, FixedPointEncoder(5).fit(X))
+
+
+def test_infinity_in_a_column_that_a_learner_does_not_read_is_a_change():
+    X = np.column_stack([np.arange(100) % 2, np.ones(100)]).astype(np.float16)
+    model = make_pipeline(StandardScaler(), NoisyJuntaClassifier(r=1, random_state=0)).fit(
+        X, X[:, 0]
+    )
+    eps = np.eye(32)[17] / 10  # This flip makes infinity of 1.
+    assert noise_loss_report(model, X, eps, storage="native").mean == pytest.approx(0.1)

@@ -216,3 +216,9 @@ def test_a_pipeline_on_a_mixed_table(storage):
     found = expected_noise_loss(model, X, [0.1, 0.3], storage=storage)
     # Two bits hold the colour. A fourth code means nothing, or else repeats one of the three.
     assert found == pytest.approx(0.19 if storage == "native" else 0.19 - 0.09 / 3)
+
+
+def test_a_model_that_miscounts_its_outputs_is_refused():
+    for model, message in [(lambda X: np.zeros(3), "3 outputs for"), (lambda X: 1, "each row")]:
+        with pytest.raises(ValueError, match=message):
+            expected_noise_loss(model, BITS, 0.1)
