@@ -31,7 +31,7 @@ class DistinctRows(NamedTuple):
 
     n_rows: int
     is_complete: bool  # whether every pattern of bits is there, which settles it quickly
-    packed: Packed  # the bits of the columns that lose nothing by their encoding
+    packed: Packed  # the bits of most columns
     codes: Callable[[], Iterator[NDArray[np.intp]]]  # each other column's values, numbered
 
     def chances(self, counts: Reals) -> Reals:

@@ -92,7 +92,6 @@ class Searcher:
         n_contrasts: int = 1,
         among: NDArray[np.intp] | None = None,
         n_levels: int | None = None,
-        resolution: int | None = None,
         **changes: Any,
     ) -> list[Parity]:
         """Divide `effort` among the contrasts, and return all their finds, best first.
@@ -116,7 +115,7 @@ class Searcher:
                 break
             if not isinstance(bits, BitMatrix):
                 bits = BitMatrix(packed, len(members), weights > 0)
-            sample = Sample(bits, members, weights, n_levels or resolution)
+            sample = Sample(bits, members, weights, n_levels)
             part = effort / (n_contrasts - done)
             parities, report = search_parities(sample, settings, part, self.clock, self.rng)
             self._charge(report, part)

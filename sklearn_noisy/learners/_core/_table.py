@@ -23,7 +23,7 @@ from sklearn_noisy.learners._core._copies import DistinctRows, discount_copies
 from sklearn_noisy.search import BitMatrix
 
 _MAX_LEVEL_COLUMNS = 100  # of numbers; in a wider table, the others are refined only once in use
-_AGREEING_COLUMNS = 32  # Rows with equal bits that agree in so many coarse columns are equal.
+_TELLING_COLUMNS = 32  # Rows with equal bits that agree in so many coarse columns are equal.
 
 
 class EncodedTable:
@@ -172,19 +172,23 @@ class EncodedTable:
             self.counts = row_counts(kept)
             self.weights = self.weights * (self.counts.sum() / self.weights.sum())
 
+    @property
+    def _telling_columns(self) -> NDArray[np.intp]:
+        """The columns whose bits lose most, and whose cells best tell rows apart."""
+        lossy = self.refiner.lossy_columns
+        return lossy[np.argsort(-self.refiner.n_values[lossy], kind="stable")[:_TELLING_COLUMNS]]
+
     def _equal_rows(self, in_order: bool = False) -> Cells:
         """Group the rows by their cells, which may differ where their bits do not."""
         cells = group_rows(self.packed[: self.n_first_bits], self.n_rows, in_order)
-        used, n_idle = self.sample_weight > 0, 0
-        for column in self.refiner.lossy_columns.tolist():
-            if n_idle == _AGREEING_COLUMNS or np.bincount(cells.of_row[used]).max() == 1:
+        for column in self._telling_columns.tolist():
+            if np.bincount(cells.of_row[self.sample_weight > 0]).max() == 1:
                 break
-            n_before, cells = cells.n_cells, cells.split(self.splits(column).codes + 1)
-            n_idle = 0 if cells.n_cells > n_before else n_idle + 1
+            cells = cells.split(self.splits(column).codes + 1)
         return cells
 
     def _distinct_rows(self, rows: NDArray[np.intp]) -> DistinctRows:
-        lossy = self.refiner.lossy_columns
+        lossy = self._telling_columns
         bits = self.usable[~np.isin(self.column_of[self.usable], lossy)]
 
         def codes() -> Iterator[NDArray[np.intp]]:
