@@ -18,6 +18,7 @@ from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitLearner,
+    Coverage,
     Searcher,
     TrainingSet,
     group_rows,
@@ -155,7 +156,11 @@ class ParityFeatures(TransformerMixin, BitLearner):
         self.support_ = np.unique(self.encoder_.bit_columns_[np.concatenate(self.parities_)])
         searcher.out_of_time()
         searcher.warn_if_cut_short()
-        self.search_ = searcher.report(*coverage)
+        rows = (
+            "what the significant parities leave of " * bool(self.n_significant_)
+            + "the training rows"
+        )
+        self.search_ = searcher.report(*coverage, rows=rows)
 
     def transform(self, X: Any) -> NDArray[np.uint8]:
         """Compute the parities, reading only the columns behind them.
@@ -217,7 +222,7 @@ class _Selection:
     def room(self) -> int:
         return self.n_wanted - len(self.chosen)
 
-    def add_significant(self) -> tuple[bool, dict[int, float]]:
+    def add_significant(self) -> Coverage:
         """Add the best parity of what is unexplained while it is significant. Return `coverage`."""
         fraction, level = _FIRST_FRACTION, self.searcher.settings.alpha / self.n_contrasts
         while True:
@@ -227,7 +232,7 @@ class _Selection:
                 return coverage
             self._refit()
             if self.searcher.exhausted:
-                return False, {}
+                return Coverage(False, {})
             fraction = _NEXT_FRACTION
 
     def _shortened(self, parity: Parity) -> list[Parity]:
@@ -269,13 +274,13 @@ class _Selection:
 
     def _search(self, fraction: float, among: NDArray[np.intp], **changes: Any) -> list[Parity]:
         """Search some bits, and correct the p-values for all bits and classes."""
-        effort = fraction * self.searcher.budget
+        X, effort = self.training.X, fraction * self.searcher.budget
         found = self.searcher.search(
-            self.training.X.packed,
+            X.bit_matrix if among is self.usable else X.packed,
             self._contrasts(),
             effort,
             n_contrasts=self.n_contrasts,
-            among=among,
+            among=None if among is self.usable else among,
             **changes,
         )
         longest = max((len(parity.bits) for parity in found), default=0)

@@ -1,7 +1,7 @@
 """The label as the XOR of a few columns."""
 
 import math
-import warnings
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -15,16 +15,17 @@ from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import (
     CONSTRAINTS,
     BitClassifier,
-    NothingFoundWarning,
+    EncodedTable,
     Packed,
     Reals,
     TrainingSet,
+    join_conditions,
     known_eta,
     parity_values,
     truth_table_bits,
+    warn_nothing_found,
     warn_out_of_time,
     warn_truth_table,
-    xor_formula,
 )
 from sklearn_noisy.search import (
     ALGORITHMS,
@@ -61,12 +62,14 @@ class SparseParityClassifier(BitClassifier):
         The chance of missing a better parity among those that `search_` lists as ruled out. It
         holds for any `X` and any placement of the wrong labels.
     alpha : float, default=0.01
-        The significance level: at most this share of fits to random labels report a parity.
+        The significance level: at most this fraction of fits to random labels report a parity.
     stop : {"best", "first"}, default="best"
         "best" goes on to rule out better parities. "first" stops at the first significant one
         within `eta`, and improves it by single adds, drops and swaps.
-    algorithm : {"auto", "scan", "transform", "collisions", "elimination"}, default="auto"
-        A cost model chooses unless one method is named. "transform" takes at most 24 bits.
+    algorithm : str, default="auto"
+        A cost model chooses unless one method is named: "scan", "transform" (at most 24 bits),
+        "collisions", "elimination", "decoding" (for long parities at low noise) or "bkw" (for
+        many rows at high noise).
     encoder : BitEncoder, default=None
         How columns become bits. By default, ``BitEncoder()``.
     max_time : float, default=60.0
@@ -90,8 +93,8 @@ class SparseParityClassifier(BitClassifier):
     formula_ : str
         The parity in column names, negated where needed so that true points to ``classes_[1]``.
     eta_ : float
-        The share of training labels that disagree with `formula_`. With unbalanced labels, that of
-        a significant parity can exceed 0.5.
+        The fraction of training labels that disagree with `formula_`, on the rows where none of its
+        cells is missing. With unbalanced labels, that of a significant parity can exceed 0.5.
     p_value_ : float
         The corrected p-value, or 1 if nothing was significant.
     search_ : SearchReport
@@ -117,6 +120,7 @@ class SparseParityClassifier(BitClassifier):
     (True, True)
     """
 
+    _averages_missing = True
     _parameter_constraints: ClassVar[dict] = {
         **PARITY_CONSTRAINTS,
         "stop": [StrOptions({"best", "first"})],
@@ -168,10 +172,10 @@ class SparseParityClassifier(BitClassifier):
         self.parity_bits_ = np.array(bits, dtype=np.intp)
         self.p_value_ = math.exp(log_p_value)
 
-        counts = fit_counts(training, self.parity_bits_)
+        counts = _fit_counts(training, self.parity_bits_)
         self.eta_, negated = training_error(counts)
         self.table_ = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
-        self.formula_ = signed_formula(training, self.parity_bits_, negated)
+        self.formula_ = signed_formula(self.encoder_.bit_names(self.parity_bits_), negated)
         self.support_ = np.unique(self.encoder_.bit_columns_[self.parity_bits_])
 
         if self.search_.timed_out:
@@ -179,9 +183,7 @@ class SparseParityClassifier(BitClassifier):
         if bits and not found:
             warn_truth_table(self.alpha)
         if not bits:
-            warnings.warn(
-                self._explain_nothing_found(sample.n_columns), NothingFoundWarning, stacklevel=4
-            )
+            warn_nothing_found(self._explain_nothing_found(sample.n_columns), training.X)
 
     def _explain_nothing_found(self, n_bits: int) -> str:
         if not n_bits:
@@ -219,20 +221,31 @@ def binary_sample(training: TrainingSet) -> Sample:
             f"Only binary classification is supported. y has {len(training.classes)} classes; "
             "NoisyJuntaClassifier and BoostedParityClassifier take more."
         )
-    return Sample(training.X.packed, training.labels == 1, training.X.counts)
+    return Sample(training.X.bit_matrix, training.labels == 1, training.X.counts)
 
 
-def fit_counts(training: TrainingSet, bits: NDArray[np.intp]) -> NDArray[np.float64]:
-    """Return the weight of the rows by the parity's value and by class."""
-    values = parity_values(training.X.packed[bits], training.X.n_rows)
-    return training.class_counts(values, 2, training.X.weights)
+def undefining_bits(X: EncodedTable, bits: Sequence[int] | NDArray) -> list[int]:
+    """Return the bits for missing cells that leave a parity without a value.
+
+    A parity that includes such a bit says what it makes of missing cells, and so has one.
+    """
+    missing = X.missing_bits[X.column_of[list(bits)]].tolist()
+    return [bit for bit in missing if bit >= 0 and bit not in bits]
 
 
-def signed_formula(training: TrainingSet, bits: NDArray[np.intp], negated: bool) -> str:
+def _fit_counts(training: TrainingSet, bits: NDArray[np.intp]) -> Reals:
+    """Add up the weights by the parity's value and by class, on the rows where it has a value."""
+    X = training.X
+    weights = X.weights * X.known(undefining_bits(X, bits))
+    values = parity_values(X.packed[bits], X.n_rows)
+    return training.class_counts(values, 2, weights if weights.any() else X.weights)
+
+
+def signed_formula(bit_names: list[str], negated: bool) -> str:
     """Write a parity, or its negation. The empty parity is a constant."""
-    if not len(bits):
+    if not bit_names:
         return str(negated).upper()
-    formula = xor_formula(training.X.encoder, bits)
+    formula = join_conditions("XOR", bit_names)
     if not negated:
         return formula
     return f"NOT {formula}" if formula.isidentifier() else f"NOT ({formula})"
@@ -241,5 +254,5 @@ def signed_formula(training: TrainingSet, bits: NDArray[np.intp], negated: bool)
 def _truth_table_parity(training: TrainingSet, r: int | None) -> tuple[int, ...]:
     """Return the parity that fits a complete truth table exactly, if there is one."""
     bits = truth_table_bits(training)
-    is_exact = np.count_nonzero(fit_counts(training, bits)) == 2
+    is_exact = np.count_nonzero(_fit_counts(training, bits)) == 2
     return tuple(bits.tolist()) if is_exact and (r is None or len(bits) <= r) else ()

@@ -6,34 +6,41 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from sklearn_noisy._bits import pack_columns
 from sklearn_noisy._sklearn_private import Interval, validate_params
 from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import (
+    Reals,
     TrainingSet,
     encode_training_set,
+    fisher_log_p,
     known_eta,
     new_generator,
     warn_out_of_time,
+    xor_columns,
 )
+from sklearn_noisy.learners._counting import ClassCounter
 from sklearn_noisy.learners.parity._classifier import (
     PARITY_CONSTRAINTS,
     binary_sample,
-    fit_counts,
     signed_formula,
+    undefining_bits,
 )
 from sklearn_noisy.search import (
     Clock,
+    Parity,
     SearchReport,
     Settings,
     effort_budget,
     search_parities,
+    size_penalties,
     training_error,
 )
 
 MAX_TOP = 10_000
+_BATCH = 256  # parities whose values are held at a time
+_SECONDS_EACH, _SECONDS_A_ROW = 1e-4, 3e-10  # to describe a parity, on a slow machine
 
 
 class RankedParity(NamedTuple):
@@ -46,7 +53,7 @@ class RankedParity(NamedTuple):
     formula : str
         The parity in column names, negated where needed so that true points to the larger label.
     error : float
-        The share of labels that disagree with `formula`.
+        The fraction of labels that disagree with `formula`, where none of its cells is missing.
     p_value : float
         Corrected for all parities tried, and at most 1.
     log10_p_value : float
@@ -101,8 +108,10 @@ def find_parities(
 ) -> ParityRanking:
     """Rank the parities of at most `r` bits by how well they explain a binary label.
 
-    The ranking and the search are those of `SparseParityClassifier`. Ranking weak parities means
-    searching at high noise, so `eta`, `alpha` or a small `top` can save much time on wide tables.
+    The ranking and the search are those of `SparseParityClassifier`. A parity is left out if one of
+    its own parts outranks it, so that a strong column does not fill the list with its companions.
+    Ranking weak parities means searching at high noise, so `eta`, `alpha` or a small `top` can save
+    much time on wide tables.
 
     Parameters
     ----------
@@ -113,15 +122,15 @@ def find_parities(
     r : int or None
         The most bits in a parity. None allows any number.
     top : int, default=10
-        How many to return, at most 10000.
+        The most parities to return, at most 10000.
     alpha : float, default=None
         If given, only parities with a corrected p-value up to this are returned.
     eta : float or "auto", default="auto"
         The highest rate of wrong labels to search for.
     delta : float, default=0.01
         The chance of missing any one parity that belongs in the list, within what was searched.
-    algorithm : {"auto", "scan", "transform", "collisions", "elimination"}, default="auto"
-        A cost model chooses unless one method is named.
+    algorithm : str, default="auto"
+        As in `SparseParityClassifier`.
     sample_weight : array-like of shape (n_samples,), default=None
         Whole numbers are row counts. Other weights are scale-free.
     encoder : BitEncoder, default=None
@@ -158,39 +167,56 @@ def find_parities(
         algorithm=algorithm,
         n_jobs=n_jobs,
         verbose=verbose,
+        minimal=True,
     )
     clock = Clock(max_time)
     training = encode_training_set(X, y, sample_weight, encoder)
     sample, rng = binary_sample(training), new_generator(random_state)
+    clock.reserved = min(top * (_SECONDS_EACH + _SECONDS_A_ROW * training.X.n_rows), max_time / 2)
     found, report = search_parities(sample, settings, effort_budget(max_time), clock, rng)
     if report.timed_out:
         warn_out_of_time(max_time, str(report))
-    ranking = ParityRanking()
+    described = _describe(training, found)
+    ranking = ParityRanking(p for p in described if p.p_value <= (alpha or 1))
+    ranking.sort(key=lambda parity: parity.log10_p_value)
     ranking.search = report
-    parities = [parity.bits for parity in found]
-    for parity, counts in zip(found, _count_each(training, parities), strict=True):
-        bits = np.array(parity.bits)
-        error, negated = training_error(counts)
-        ranking.append(
-            RankedParity(
-                support=tuple(np.unique(training.X.column_of[bits]).tolist()),
-                formula=signed_formula(training, bits, negated),
-                error=error,
-                p_value=math.exp(min(0.0, parity.log_p_value)),
-                log10_p_value=parity.log_p_value / math.log(10),
-            )
-        )
     return ranking
 
 
-def _count_each(training: TrainingSet, parities: list[tuple[int, ...]]) -> Iterator[NDArray]:
-    """Yield the `fit_counts` of each parity, by popcount where rows have no weights."""
-    if (training.X.weights != 1).any():
-        yield from (fit_counts(training, np.array(bits)) for bits in parities)
-        return
-    members = pack_columns(training.labels[:, None] == np.arange(2))
-    totals = np.bincount(training.labels)
-    for bits in parities:
-        values = np.bitwise_xor.reduce(training.X.packed[list(bits)])
-        ones = np.bitwise_count(values & members).sum(axis=1, dtype=np.float64)
-        yield np.array([totals - ones, ones])
+def _describe(training: TrainingSet, found: list[Parity]) -> Iterator[RankedParity]:
+    """Name parities and count their errors, on the rows where they have a value."""
+    X, parities = training.X, [parity.bits for parity in found]
+    gaps = [undefining_bits(X, bits) for bits in parities]
+    used = sorted(set().union(*parities))
+    names = dict(zip(used, X.encoder.bit_names(used), strict=True))
+    tables = _tabulate(training, X.weights, parities, gaps)
+    evidence = _tabulate(training, X.counts, parities, gaps) if any(gaps) else tables
+    for (bits, log_p), gap, table, counts in zip(found, gaps, tables, evidence, strict=True):
+        if gap:  # To the search a missing cell is a 0, which must not be why the parity fits.
+            totals = counts.sum(axis=0)
+            without_gaps = fisher_log_p(totals, counts[1], 1) if totals.all() else 0.0
+            log_p = max(log_p, without_gaps + size_penalties(len(X.usable), len(bits))[-1])
+        error, negated = training_error(table) if table.any() else (0.5, False)
+        yield RankedParity(
+            support=tuple(sorted(set(X.column_of[list(bits)].tolist()))),
+            formula=signed_formula([names[bit] for bit in bits], negated),
+            error=error,
+            p_value=math.exp(min(0.0, log_p)),
+            log10_p_value=float(log_p / math.log(10)),
+        )
+
+
+def _tabulate(
+    training: TrainingSet, weights: Reals, parities: list[tuple[int, ...]], gaps: list[list[int]]
+) -> Reals:
+    """Add up weights by parity, by its value and by class, where none of its `gaps` holds."""
+    used = np.array(sorted(set().union(*parities, *gaps)), np.intp)
+    counter, tables = ClassCounter(training.labels == 1, weights), np.empty((len(parities), 2, 2))
+    columns = counter.lay_out(training.X.packed[used])
+    for start in range(0, len(parities), _BATCH):
+        batch = slice(start, start + _BATCH)
+        values = xor_columns(columns, [used.searchsorted(bits) for bits in parities[batch]])
+        missing = [np.bitwise_or.reduce(columns[used.searchsorted(gap)]) for gap in gaps[batch]]
+        defined = counter.every_row & ~np.array(missing)
+        tables[batch] = np.stack([counter.count(defined & v) for v in (~values, values)], axis=1)
+    return tables
