@@ -1,6 +1,5 @@
 """The label as a short OR of ANDs."""
 
-from itertools import groupby
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
 
@@ -65,7 +64,7 @@ class DNFClassifier(BitClassifier):
     encoder : BitEncoder, default=None
         How columns become bits. By default, cuts and levels follow the labels.
     max_time : float, default=60.0
-        Seconds for the whole fit. Each search gets a fixed share of it as effort, so a larger value
+        Seconds for the whole fit. Each search gets a fixed part of it as effort, so a larger value
         searches wide tables more deeply, and a seed gives the same result everywhere. If the clock
         runs out first, the terms so far are kept, with a ``ConvergenceWarning``.
     n_jobs : int, default=None
@@ -81,17 +80,17 @@ class DNFClassifier(BitClassifier):
         The rule in column names. `predict` gives `pos_label_` exactly where it holds.
     terms_ : list of named tuples
         The ANDs, most important first; ``pandas.DataFrame(terms_)`` makes a table. Each has a
-        `formula`, an `importance` (they sum to 1), the share of training rows on which it holds
-        (`coverage`), the share of those with the positive label (`precision`), its input
+        `formula`, an `importance` (they sum to 1), the fraction of training rows on which it holds
+        (`coverage`), the fraction of those with the positive label (`precision`), its input
         `columns`, and the `values` that it demands of some `bits` of `encoder_`.
     support_ : ndarray of shape (n_used,)
         The sorted indices of the input columns in use. Empty if nothing was found.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        The positives that each AND alone covers, as a share, divided equally among its columns.
+        The part of the positives that each AND alone covers, divided equally among its columns.
     table_ : ndarray of shape (2, 2)
         The class probabilities where no AND holds, and where one does.
     eta_ : float
-        The share of training labels that disagree with `formula_`.
+        The fraction of training labels that disagree with `formula_`.
     pos_label_ : int, float, bool or str
         The class that the formula describes.
     encoder_ : BitEncoder
@@ -151,8 +150,7 @@ class DNFClassifier(BitClassifier):
         search = TermSearch(training.X, training.labels == positive, self.r, eta, self.alpha)
         terms = Cover(search, searcher, int(self.max_terms), self.verbose).run()
 
-        covered = ~as_mask(search.uncovered(terms, pool=False).rows, training.X.n_rows)
-        counts = training.class_counts(covered, 2, training.X.weights)
+        counts = training.class_counts(search.covered(terms), 2, training.X.weights)
         prior = counts.sum(axis=0)
         problem = searcher.explain_nothing("AND")
         if terms and smoothed(counts, prior).argmax(axis=1).tolist() != [1 - positive, positive]:
@@ -188,22 +186,19 @@ class DNFClassifier(BitClassifier):
         return 1 if self.pos_label is None else classes.index(self.pos_label)
 
     def _describe(self, terms: list[Term], search: TermSearch) -> list[Conjunction]:
-        counts = search.count(search.masks(terms))
-        alone = np.zeros(len(terms))
-        for i, term in enumerate(terms):
-            free = search.uncovered(terms[:i] + terms[i + 1 :], pool=False).rows
-            alone[i] = 1 + search.count(search.masks([term]) & free)[0, 1]
+        weights, positive = search.X.weights, search.positive
+        masks = [search.covered([term]) for term in terms]
+        n_holding = sum(masks)
+        alone = [1 + weights @ (mask & positive & (n_holding == 1)) for mask in masks]
         described = []
-        for term, (negatives, positives), share in zip(
-            terms, counts.tolist(), (alone / alone.sum()).tolist(), strict=True
-        ):
+        for term, mask, own in zip(terms, masks, alone, strict=True):
             bits, values = zip(*(divmod(literal, 2) for literal in sorted(term)), strict=True)
             described.append(
                 Conjunction(
                     formula=self._word(bits, values),
-                    importance=share,
-                    coverage=(negatives + positives) / float(search.totals.sum()),
-                    precision=positives / (negatives + positives),
+                    importance=float(own / sum(alone)),
+                    coverage=float(weights @ mask / weights.sum()),
+                    precision=float(weights[mask & positive].sum() / weights[mask].sum()),
                     columns=tuple(np.unique(self.encoder_.bit_columns_[list(bits)]).tolist()),
                     bits=bits,
                     values=values,
@@ -215,7 +210,7 @@ class DNFClassifier(BitClassifier):
         """Write an AND with one condition for each column."""
         encoder, conditions = self.encoder_, []
         demands = dict(zip(bits, values, strict=True))
-        for column, _ in groupby(encoder.bit_columns_[list(bits)].tolist()):
+        for column in np.unique(encoder.bit_columns_[list(bits)]).tolist():
             own = np.flatnonzero(encoder.bit_columns_ == column).tolist()
             name = encoder.bit_names(own)[0]
             if len(own) == 1 and name.isidentifier():

@@ -10,8 +10,8 @@ from sklearn_noisy.learners._core import (
     THOROUGH,
     Contrast,
     Searcher,
-    as_mask,
 )
+from sklearn_noisy.learners.dnf._cuts import best_with_cuts
 from sklearn_noisy.learners.dnf._terms import Term, TermSearch
 
 _TOP = 8
@@ -56,11 +56,11 @@ class Cover:
     def _next_term(self, terms: list[Term]) -> Term | None:
         """Find heavy parities where only uncovered rows have weight, and grow a term from them."""
         search, uncovered = self.search, self.search.uncovered(terms, pool=False)
-        weights = search.X.counts * as_mask(uncovered.rows, len(search.positive))
+        weights = search.X.counts * ~search.covered(terms)
 
         def heavy(fraction: float, r: int, alpha: float) -> list[tuple[int, ...]]:
             found = self.searcher.search(
-                search.X.packed,
+                search.X.bit_matrix,
                 [Contrast(search.positive, weights)],
                 self.searcher.allowance(fraction),
                 top=_TOP,
@@ -72,7 +72,7 @@ class Cover:
 
         def grow(parities: list[tuple[int, ...]]) -> Term | None:
             seeds = [cell for bits in parities for cell in search.cells(bits, weights, uncovered)]
-            return search.best([frozenset(), *seeds], uncovered)
+            return best_with_cuts(search, [frozenset(), *seeds], terms, uncovered)
 
         if term := grow(self.heavy + heavy(QUICK, 2, math.inf)):
             return term
@@ -100,7 +100,9 @@ class Cover:
 
     def _reworked(self, term: Term, others: list[Term]) -> list[Term]:
         seeds = [term, *(term - {literal} for literal in term)]
-        better = self.search.best(seeds, self.search.uncovered(others, pool=True))
+        better = best_with_cuts(
+            self.search, seeds, others, self.search.uncovered(others, pool=True)
+        )
         return [*others, better] if better else others
 
     def _split(

@@ -8,21 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy._bits import pack_columns
-from sklearn_noisy._jit import kernel
+from sklearn_noisy.encoding import Splits
 from sklearn_noisy.learners._core import (
     EncodedTable,
     Packed,
     Reals,
+    as_mask,
     group_rows,
+    log_likelihoods,
 )
-from sklearn_noisy.search import popcount
+from sklearn_noisy.learners._counting import ClassCounter
 
 Term = frozenset[int]  # of literals: twice a bit's index, plus the value that it must have
 
 _BEAM = 16
 _CELLS = 4  # tried from each parity
-_STEPS = 256  # for the mean of weights that are not whole
+_TAIL_SLACK = 1.5  # nats by which a likelihood ratio's bound overstates its p-value
 
 
 class Uncovered(NamedTuple):
@@ -40,27 +41,42 @@ class TermSearch:
         self, X: EncodedTable, positive: NDArray[np.bool_], r: int, eta: float, alpha: float
     ) -> None:
         self.X, self.positive, self.eta = X, positive, eta
-        self.r = min(int(r), len(X.packed))
-        self.every_row = pack_columns(np.ones((len(positive), 1), bool))[0]
-        self.planes, self.worths = _weight_planes(X.counts, positive)
+        self.r = min(int(r), len(X.packed) + 2 * len(X.coarse_columns))
+        # Masks are made of these columns, whose rows are in the counter's order.
+        self.counter = ClassCounter(positive, X.counts)
+        self.columns, self.every_row = self.counter.lay_out(X.packed), self.counter.every_row
+        self.count = self.counter.count
         self.totals = self.count(self.every_row[None])[0]
+        self.class_weights = np.bincount(positive, X.weights, 2) / np.bincount(
+            positive, X.counts, 2
+        )
         # As for parities: all ANDs of all sizes together spend alpha once.
         sizes = np.arange(1, self.r + 1)
-        choices = np.cumsum(np.log(2 * (len(X.packed) - sizes + 1) / sizes))
+        choices = np.cumsum(np.log(2 * np.maximum(len(X.packed) - sizes + 1, 1) / sizes))
         self.prices = [math.inf, *(choices + np.log(sizes * (sizes + 1) / alpha)).tolist()]
+
+    def price(self, term: Term) -> float:
+        """Return the evidence that a term needs, with that for choosing its cuts and levels."""
+        return self.prices[len(term)] + sum(self.X.surcharges[literal // 2] for literal in term)
+
+    def add_bit(self, splits: Splits, index: int) -> int:
+        """Offer one more cut or level to all terms, and return its bit."""
+        bit = self.X.add_split(splits, index)
+        if bit == len(self.columns):
+            self.columns = np.concatenate([self.columns, self.counter.lay_out(self.X.packed[-1:])])
+        return bit
 
     def masks(self, terms: Sequence[Term]) -> Packed:
         """Return the rows on which each term holds."""
-        masks = np.tile(self.every_row, (len(terms), 1))
-        for mask, term in zip(masks, terms, strict=True):
-            for literal in term:
-                column = self.X.packed[literal // 2]
-                mask &= column if literal % 2 else ~column
-        return masks
+        masks = np.array([holds(term, self.columns) for term in terms], np.uint64)
+        return masks.reshape(-1, len(self.every_row)) & self.every_row
 
-    def count(self, masks: Packed) -> Reals:
-        """Return the negatives and positives in each mask."""
-        return _count_overlaps(masks, self.every_row[None], self.planes, self.worths)[:, 0]
+    def covered(self, terms: Sequence[Term]) -> NDArray[np.bool_]:
+        """Tell for each row of the table whether one of the terms holds."""
+        masks = np.array([holds(term, self.X.packed) for term in terms], np.uint64)
+        return as_mask(
+            np.bitwise_or.reduce(masks.reshape(-1, self.X.packed.shape[1])), self.X.n_rows
+        )
 
     def uncovered(self, others: Sequence[Term], pool: bool) -> Uncovered:
         """Return what a term beside these is judged on, with their rate of positives or its own."""
@@ -77,7 +93,7 @@ class TermSearch:
     def value(self, terms: Sequence[Term]) -> float:
         """Judge a whole formula."""
         _, rows, covered = self.uncovered(terms, pool=True)
-        return float(self.fit(rows) + self.fit(covered)) - sum(self.prices[len(t)] for t in terms)
+        return float(self.fit(rows) + self.fit(covered)) - sum(map(self.price, terms))
 
     def gains(self, counts: Reals, uncovered: Uncovered) -> Reals:
         """Return what covering these counts gains, or -inf unless they are rich in positives."""
@@ -93,6 +109,13 @@ class TermSearch:
         counts: NDArray = np.bincount(2 * cells.of_row + self.positive, weights, 2 * cells.n_cells)
         best = _largest(self.gains(counts.reshape(-1, 2), uncovered), _CELLS)
         return list(map(frozenset, (2 * np.array(bits) + cells.patterns(packed)[best]).tolist()))
+
+    def most_promising(self, seeds: list[Term], uncovered: Uncovered) -> list[Term]:
+        """Return the few seeds that gain most, whether or not they cover mostly positives."""
+        gains = self.gains(self.count(self.masks(seeds) & uncovered.rows), uncovered)
+        return [
+            seeds[i] for i in _largest(np.where(gains > self.prices[1], gains, -np.inf), _CELLS)
+        ]
 
     def best(
         self, seeds: Iterable[Term], uncovered: Uncovered, keep: Term | None = None
@@ -121,10 +144,12 @@ class TermSearch:
             masks = self.masks(terms) & uncovered.rows
             counts = self.count(masks)
             gains = self.gains(counts, uncovered)
-            values = np.where(counts[:, 1] > counts[:, 0], gains - self.prices[size], -np.inf)
-            for i in _largest(values, 1):
-                if values[i] > best[0] and terms[i] != keep:
+            values = gains - [self.price(term) for term in terms]
+            is_better = (counts * self.class_weights @ [-1, 1] > 0) & (values > best[0])
+            for i in _largest(np.where(is_better, values, -np.inf), len(terms)):
+                if terms[i] != keep and self._needs_each_literal(terms[i], counts[i], uncovered):
                     best = float(values[i]), terms[i]
+                    break
             if size < self.r:
                 # A longer term can at most shed all negatives.
                 bounds = self.gains(counts * [0, 1], uncovered) - self.prices[size + 1]
@@ -132,14 +157,25 @@ class TermSearch:
                 children = self._children([terms[i] for i in beam], masks[beam], uncovered)
         return best
 
+    def _needs_each_literal(self, term: Term, counts: Reals, uncovered: Uncovered) -> bool:
+        """Tell whether each literal significantly parts the rows that the others let through.
+
+        The formula has one rate of positives inside and one outside. Where a region has a rate in
+        between, its luckiest corners would fit them well, but these do not differ from the rest.
+        """
+        wider = self.count(self.masks([term - {literal} for literal in term]) & uncovered.rows)
+        gains = log_likelihoods(counts) + log_likelihoods(wider - counts) - log_likelihoods(wider)
+        surcharges = self.X.surcharges[[literal // 2 for literal in term]]
+        return bool((gains > self.prices[1] - _TAIL_SLACK + surcharges).all())
+
     def _children(self, terms: list[Term], masks: Packed, uncovered: Uncovered) -> set[Term]:
         """Return the best terms with one more literal."""
         if not terms:
             return set()
         whole = self.count(masks)[:, None]
-        ones = _count_overlaps(masks, self.X.packed, self.planes, self.worths)
+        ones = self.counter.overlaps(masks, self.columns)
         counts = np.stack([whole - ones, ones], axis=2).reshape(len(terms), -1, 2)
-        gains = self.gains(counts, uncovered)
+        gains = self.gains(counts, uncovered) - self.X.surcharges.repeat(2)
         gains[counts[..., 0] >= whole[..., 0]] = -np.inf  # A literal must shed some negatives.
         chosen = (divmod(place, gains.shape[1]) for place in _largest(gains.ravel(), 2 * _BEAM))
         return {terms[parent] | {literal} for parent, literal in chosen}
@@ -152,34 +188,9 @@ def _largest(values: Reals, count: int) -> list[int]:
     return places[np.argsort(-values[places], kind="stable")[:count]].tolist()
 
 
-def _weight_planes(counts: Reals, positive: NDArray[np.bool_]) -> tuple[Packed, Reals]:
-    """Split weights into binary digits: a mask of rows for each digit and class, and its worth."""
-    unit = 1.0
-    if (counts != np.rint(counts)).any() or counts.max() > 2**32:
-        # A power of two keeps all sums exact, so that equal counts compare equal.
-        unit = 2.0 ** math.floor(math.log2(counts.mean() / _STEPS))
-    steps = np.rint(counts / unit).astype(np.int64)
-    planes, worths = [], []
-    for label in (0, 1):
-        for digit in range(int(steps.max()).bit_length()):
-            members = (steps >> digit & 1).astype(bool) & (positive == label)
-            if members.any():
-                planes.append(pack_columns(members[:, None])[0])
-                worths.append(unit * 2.0**digit * np.eye(2)[label])
-    return np.array(planes), np.array(worths)
-
-
-@kernel
-def _count_overlaps(masks: Packed, columns: Packed, planes: Packed, worths: Reals) -> Reals:
-    """Return the weight of each class where a mask and a column both hold."""
-    counts = np.zeros((len(masks), len(columns), 2))
-    for i in range(len(masks)):
-        chosen = planes & masks[i]
-        for j in range(len(columns)):
-            for plane in range(len(planes)):
-                ones = 0
-                for word in range(columns.shape[1]):
-                    ones += popcount(np.int64(chosen[plane, word] & columns[j, word]))
-                counts[i, j, 0] += ones * worths[plane, 0]
-                counts[i, j, 1] += ones * worths[plane, 1]
-    return counts
+def holds(term: Term, packed: Packed) -> Packed:
+    """Return where a term holds on packed bits. Padding may be set."""
+    mask = ~np.zeros(packed.shape[1], np.uint64)
+    for literal in term:
+        mask &= packed[literal // 2] if literal % 2 else ~packed[literal // 2]
+    return mask

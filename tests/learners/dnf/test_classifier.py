@@ -104,3 +104,22 @@ def test_best_term_against_brute_force(seed):
             values[term] = search.value([term]) - search.value([])
     best = search.best([frozenset()], search.uncovered([], pool=False))
     assert values[best] == pytest.approx(max(values.values()))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("flaw", ["2% missing", "10% missing", "a half-positive region"])
+def test_rows_of_middling_rate_bring_in_no_other_column(flaw, seed):
+    rng = np.random.default_rng(seed)
+    table = rng.integers(2, size=(3000, 20))
+    y = table[:, 0] ^ table[:, 1] ^ (rng.random(3000) < 0.05)
+    if "missing" in flaw:
+        table = np.where(rng.random(table.shape) < int(flaw.split("%")[0]) / 100, np.nan, table)
+    else:
+        y = np.where(table[:, 0] & table[:, 1], rng.integers(2, size=3000), y)
+    assert fit(table, y).support_.tolist() == [0, 1]
+
+
+def test_weighting_a_rare_class_lets_a_term_describe_it():
+    y = X[:, 0] & X[:, 1] & (np.random.default_rng(2).random(3000) < 0.3)
+    model = DNFClassifier(random_state=0).fit(X, y, np.where(y, 10, 1))
+    assert model.formula_ == "x0 AND x1"
