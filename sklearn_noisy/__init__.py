@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from sklearn_noisy.encoding import BitEncoder, FixedPointEncoder, NativeEncoder
 from sklearn_noisy.learners import NothingFoundWarning, TruthTableWarning
-from sklearn_noisy.learners.boosting import BoostedParityClassifier
+from sklearn_noisy.learners.boosting import BoostedParityClassifier, BoostedParityRegressor
 from sklearn_noisy.learners.dnf import DNFClassifier
 from sklearn_noisy.learners.junta import NoisyJuntaClassifier
 from sklearn_noisy.learners.parity import (
@@ -36,6 +36,7 @@ __version__ = "0.1.0"
 __all__ = [
     "BitEncoder",
     "BoostedParityClassifier",
+    "BoostedParityRegressor",
     "DNFClassifier",
     "FixedPointEncoder",
     "FlipRates",
