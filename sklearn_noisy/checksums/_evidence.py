@@ -21,7 +21,7 @@ from sklearn_noisy.checksums._rules import CRC, Cyclic, Digest, Keys, Rule, read
 
 _LOG_2 = math.log(2)
 _AMPLE_RANK = 128  # More independent frames than this would change no decision.
-_SPARSE = 16  # Payloads that fill more than one in this many of their patterns may be counters.
+_COUNTER_BITS, _SPARSE = 12, 16  # A counter takes more than one in 16 of its few patterns.
 _RANK_SLACK = 2  # The rank of random checks seldom falls short of its limit by more.
 # Frames of constant parity also fit their CRC times x + 1, one bit wider. This many bits of
 # evidence are asked of a field that starts within a byte, before it replaces one that does not.
@@ -49,6 +49,8 @@ def judge_cyclic(rule: Cyclic, frames: Frames, log_prior: float) -> Fit | None:
     rank = _message_rank(good, layout)
     if (2 * n_varying <= width and not is_named) or (rule.poly == 1 and rank <= width + 1):
         return None  # A field that is merely copied fits such a rule.
+    if width < 8 and _is_dense(rank, len(good)) and 10 * len(good) < 9 * len(frames):
+        return None  # A counter's stride is a multiple of some short polynomial, between carries.
 
     check_rank = len(affine_span(checks.tolist(), width))
     n_random_bits = width if check_rank >= min(width, rank - 1) - _RANK_SLACK else check_rank
@@ -95,7 +97,7 @@ def _looks_like_carries(rule: Rule, frames: Frames, keys: Keys) -> bool:
     if 10 * counts.sum() <= len(frames):
         return False
     are_alike = rule.layout.width >= 4 and counts.max() > 1 and 3 * counts.max() > counts.sum()
-    return bool(are_alike or np.count_nonzero(keys) < math.log2(_SPARSE * len(frames)))
+    return bool(are_alike or _is_dense(int(np.count_nonzero(keys)), len(frames)))
 
 
 def _is_check(bits: NDArray[np.uint8], keys: Keys, solution: Solution, layout: Layout) -> bool:
@@ -103,8 +105,15 @@ def _is_check(bits: NDArray[np.uint8], keys: Keys, solution: Solution, layout: L
     n_keys = np.count_nonzero(keys)
     if 2 * n_keys < len(solution.confirmed) - 1 or (layout.width < 8 and n_keys <= 8):
         return False  # It is a copy of one field, or the low end of a second counter.
+    if _is_dense(len(solution.basis) - 1, len(bits)):
+        return False  # Nothing varies but counters, which can stay in step for a while.
     byte_keys = (keys >> np.uint64(shift) & np.uint64(0xFF) for shift in range(0, layout.width, 8))
     return all(_count_confirming(bits, some) > 0 for some in byte_keys)
+
+
+def _is_dense(rank: int, n_frames: int) -> bool:
+    """Tell whether payloads fill so much of a small space that they may be one counter."""
+    return rank <= _COUNTER_BITS and 2**rank < _SPARSE * n_frames
 
 
 def _count_confirming(bits: NDArray[np.uint8], keys: Keys) -> int:

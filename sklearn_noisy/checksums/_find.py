@@ -33,7 +33,7 @@ _LINEAR_WORK = 1e6  # Row operations for one field in one pass: a tenth of a sec
 _CERTAIN = math.log(1e-12)  # A fit this good ends the search, even if some frames fail it.
 _MAX_EXCESS = 6  # The degree of a chance factor that few frames may share beside the polynomial.
 # One relation can be solved for several fields. A less likely one counts for this fraction.
-_OTHER_FIELD = 2 / 3
+_OTHER_FIELD = 3 / 4
 _N_KINDS = 3
 
 
@@ -147,7 +147,9 @@ class _Search:
         n_tries = int(min(_LINEAR_WORK / work, n_draws * (4 if is_guess else 40)))
         for place, layout in enumerate(linear_layouts(length, self._field)):
             system = LinearSystem(frames.bits, layout)
-            solution = system.search(max(1, n_tries // (1 + place)), self._trusted, self._rng)
+            # Until there is a sign of a linear rule, the less likely fields get fewer tries.
+            n_here = n_tries if self._trusted else n_tries // (1 + place)
+            solution = system.search(max(1, n_here), self._trusted, self._rng)
             log_prior = -math.log(_N_KINDS * (place + 1) * (place + 2))  # These add up to 1.
             fit = judge_linear(system, solution, frames, log_prior, is_guess)
             if fit and self._best and not _overlap(layout, self._best.rule.layout, length):
