@@ -64,7 +64,7 @@ def fit_codebook(
             categories = block.categories if isinstance(block, Dense) else None
             rules = choose_rules(histogram, bool(categories), max_bits, n_cuts)
             packed = block.encode(rules)
-            n_values[block.columns] = np.bincount(histogram.column, ~np.isnan(histogram.value))
+            n_values[block.columns] = histogram.n_values()
             if categories:
                 rules, texts[int(block.columns[0])] = _keep_named(rules, histogram, categories)
         parts.append(rules._replace(column=block.columns[rules.column]))

@@ -100,6 +100,11 @@ class Histogram(NamedTuple):
         """Select entries."""
         return type(self)(*(field[index] for field in cast(tuple[NDArray, ...], self)))
 
+    def n_values(self) -> NDArray[np.intp]:
+        """Count each column's values, missing cells aside."""
+        bounds = np.searchsorted(self.column, np.arange(self.column[-1] + 2))
+        return np.diff(bounds) - np.isnan(self.value[bounds[1:] - 1])
+
 
 def flag_rules(n_columns: int) -> Rules:
     """Return what `choose_rules` gives for columns that hold nothing but 0 and 1."""
@@ -124,9 +129,9 @@ def choose_rules(histogram: Histogram, is_text: bool, max_bits: int, n_cuts: int
         many = n_levels > max_bits + 1
         parts = _level_rules(histogram, bounds[:-1], np.where(many, 0, n_levels), max_bits)
         if many.any():
-            dosages = _find_dosages(histogram, bounds, np.flatnonzero(many)) if max_bits > 2 else []
-            many[dosages] = False
-            parts += _dosage_rules(histogram, bounds, np.array(dosages, np.intp))
+            if max_bits > 2 and (dosages := _find_dosages(histogram, bounds, np.flatnonzero(many))):
+                many[dosages] = False
+                parts += _dosage_rules(histogram, bounds, np.array(dosages))
             parts.append(_cut_rules(histogram, bounds, np.flatnonzero(many), min(n_cuts, max_bits)))
     rules = Rules.concatenate([*parts, Rules.of(incomplete, Kind.MISSING)])
     return rules.take(np.argsort(rules.column, kind="stable"))
@@ -209,7 +214,8 @@ def _cut_rules(
     power = 2 ** np.floor(np.log2(rank))
     quantiles = (rank + 0.5) / power - 1
 
-    weight_before = np.concatenate([[0], np.cumsum(histogram.weight)])
+    weight_before = np.zeros(len(histogram.weight) + 1)
+    np.cumsum(histogram.weight, out=weight_before[1:])
     start, stop = bounds[columns, None], bounds[columns + 1, None]
     target = weight_before[start] + quantiles * (weight_before[stop] - weight_before[start])
     # Gap g lies between entries g - 1 and g.
