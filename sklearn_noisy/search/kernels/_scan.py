@@ -38,7 +38,7 @@ from sklearn_noisy.search.kernels._sample import PackedColumns, Sample
 from sklearn_noisy.search.kernels._significance import Margins
 from sklearn_noisy.search.kernels._top_k import COST, TopK, must_pause, offer_each
 
-BATCH = 64  # prefixes that are counted in one pass over the panels
+BATCH = 256  # prefixes that are counted in one pass over the panels
 # Hits are judged, which may raise the floor or end the search, once there are so many of them or
 # once so many words have met a panel (a few milliseconds).
 _ENOUGH_HITS, _ENOUGH_WORDS = 256, 1 << 22
