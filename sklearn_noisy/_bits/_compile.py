@@ -2,7 +2,8 @@
 
 An `entry_point` is called from Python. A `subroutine` is called from kernels, and runs as plain
 Python elsewhere. An `inlined` function is a subroutine that is always merged into its caller.
-None of them may allocate, so they do without reference counting.
+None of them may allocate, so they do without reference counting. Kernels pass all arguments of a
+subroutine, by position.
 """
 
 import inspect

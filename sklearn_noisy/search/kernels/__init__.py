@@ -1,5 +1,6 @@
 """The compiled loops that test parities, and the data that they work on."""
 
+from sklearn_noisy.search.kernels._batch import BATCH
 from sklearn_noisy.search.kernels._bit_matrix import BitMatrix
 from sklearn_noisy.search.kernels._bkw import Bkw, run_bkw
 from sklearn_noisy.search.kernels._direct import is_small, rank_directly
@@ -16,7 +17,7 @@ from sklearn_noisy.search.kernels._rounds import (
     skips_mirrors,
 )
 from sklearn_noisy.search.kernels._sample import Sample
-from sklearn_noisy.search.kernels._scan import BATCH, draw_screen, scan
+from sklearn_noisy.search.kernels._scan import draw_screen, scan
 from sklearn_noisy.search.kernels._significance import (
     Margins,
     Reals,

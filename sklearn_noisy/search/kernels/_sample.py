@@ -81,8 +81,6 @@ class Sample:
         n_levels: int | None = None,
     ) -> None:
         counts, n_effective = _count_weights(weights, labels, n_levels)
-        if isinstance(bits, np.ndarray):
-            bits = BitMatrix(bits, len(labels), counts > 0)
         bits = bits.on_rows(counts > 0)
         self.kept, self.has_twin, self.has_constant = bits.kept, bits.has_twin, bits.has_constant
         self.n_columns, self.ternary = len(self.kept), bits.ternary
@@ -168,15 +166,21 @@ def _tally_in_numpy(columns: PackedColumns, support: Words, size: int) -> int:
     return int(tally_values(columns, np.bitwise_xor.reduce(columns.words[support[:size]])))
 
 
+@inlined
+def parity_lanes(columns: PackedColumns, support: Words, size: int, word: int) -> Any:
+    """Return the words of the parity of ``support[:size]``, from `word` on."""
+    parity = zeros()
+    for k in range(size):
+        parity = parity ^ load(columns.words, support[k] * columns.words.shape[1] + word)
+    return parity
+
+
 @partial(inlined, in_python=_tally_in_numpy)
 def tally(columns: PackedColumns, support: Words, size: int) -> int:
     """Return the tally of the parity of ``support[:size]``."""
-    n_words = columns.words.shape[1]
     counts = zeros()
-    for word in range(0, n_words, LANES):
-        parity = zeros()
-        for k in range(size):
-            parity = parity ^ load(columns.words, support[k] * n_words + word)
+    for word in range(0, len(columns.weights), LANES):
+        parity = parity_lanes(columns, support, size, word)
         counts = counts + popcount(parity) * load(columns.weights, word)
     return total(counts)
 
