@@ -18,13 +18,21 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import estimator_checks
 
 import sklearn_noisy
-from sklearn_noisy import datasets, metrics, plotting
+from sklearn_noisy import checksums, datasets, interactions, metrics, plotting
 from sklearn_noisy._tables import take_columns
 
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
     for module in (sklearn_noisy, datasets, metrics, plotting)
     for name in module.__all__
+}
+PUBLIC |= {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module, names in [
+        (checksums, "Frames Checksum ParityCheck"),
+        (interactions, "Genotypes InteractionList Interaction CellTable ScanReport"),
+    ]
+    for name in names.split()
 }
 ESTIMATORS = [
     each for each in PUBLIC.values() if inspect.isclass(each) and issubclass(each, BaseEstimator)
@@ -122,7 +130,8 @@ def contents(X):
     [(table, name) for table in TABLES for name in CONTAINERS]
     + [("bits", name) for name in BOOLEAN_CONTAINERS],
 )
-@pytest.mark.parametrize("cls", ESTIMATORS)
+# The bits of NativeEncoder are those of the container's own type.
+@pytest.mark.parametrize("cls", [c for c in ESTIMATORS if c is not sklearn_noisy.NativeEncoder])
 def test_containers_give_one_result_and_stay_unchanged(
     cls, table, container, tmp_path, monkeypatch
 ):

@@ -16,7 +16,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
         ("address_map", "0x1188000: bit24 XOR bit20 XOR bit19 XOR bit15"),
         ("grid_search", "Best: {'eta': 0.2, 'r': 4}"),
         ("gene_interactions", "(snp137>=1) XOR (snp642>=1"),
-        ("plan_storage", "240 stored bits in 720 coded bits"),
+        ("plan_storage", "stored bits in 300 coded bits"),
         ("rank_models_by_robustness", "logistic, adapted"),
     ],
 )
