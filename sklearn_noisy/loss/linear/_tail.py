@@ -29,7 +29,7 @@ _ROUGH_SLACK = 30
 _MEAN_ONLY_SLACK = 8
 _NEGLIGIBLE = 1e-280
 # Wrapping is kept this far below a row's value; on a lattice, down to rounding.
-_WRAPPING, _LATTICE_WRAPPING = 1e-4, 1e-13
+_WRAPPING, _LATTICE_WRAPPING = 2e-4, 1e-13
 # Outcomes that add this part of a row's tolerance are counted, up to so many for each frequency.
 _LIKELY_OUTCOME, _OUTCOMES_A_FREQUENCY = 0.04, 2**12
 # Rows this far below the mean add nothing to the gradient but their single flips.

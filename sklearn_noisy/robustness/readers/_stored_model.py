@@ -13,10 +13,10 @@ from sklearn.base import is_classifier
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 from sklearn.utils import get_tags
 
-from sklearn_noisy._tables import as_frame_like, is_frame, rows_like, take_rows
+from sklearn_noisy._tables import as_frame_like, is_frame, rows_like
 from sklearn_noisy.encoding.formats import Levels, read_cells
 from sklearn_noisy.loss import chunks
-from sklearn_noisy.robustness.readers._refusals import Refusals
+from sklearn_noisy.robustness.readers._refusals import Refusals, holds_integers
 from sklearn_noisy.robustness.readers._wrappers import Chain, unwrap
 
 # Bits that are decoded at once.
@@ -49,8 +49,13 @@ class StoredModel:
 
     @cached_property
     def may_refuse(self) -> bool:
-        """Whether flips can make cells that a model need not take: missing or infinite ones."""
-        return bool(self.levels.can_be_nonfinite.any())
+        """Whether flips can make missing or infinite cells, or integers that the model refuses."""
+        if self.levels.is_plain:
+            return False
+        if self.levels.can_be_nonfinite.any():
+            return True
+        with _quietly():
+            return bool(holds_integers(self.levels).any() and self._refusals.picky_columns)
 
     def predict(self, bits: Any) -> np.ndarray:
         """Outputs of shape (n_rows, n_outputs); for a classifier, the class's index.
@@ -177,8 +182,7 @@ class StoredModel:
 
     @cached_property
     def _refusals(self) -> Refusals:
-        first = self.levels.to_bits(read_cells(take_rows(self.X, slice(1))))[0]
-        return Refusals(self.model.predict, self.levels, self._template, self.values(first))
+        return Refusals(self.model.predict, self.levels, self._template, read_cells(self.X))
 
 
 def _as_columns(outputs: Any, dtype: type | None) -> np.ndarray:

@@ -222,3 +222,26 @@ def test_a_model_that_miscounts_its_outputs_is_refused():
     for model, message in [(lambda X: np.zeros(3), "3 outputs for"), (lambda X: 1, "each row")]:
         with pytest.raises(ValueError, match=message):
             expected_noise_loss(model, BITS, 0.1)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int64])
+@pytest.mark.parametrize("beside", [np.int8, np.float32])
+def test_an_unknown_category_of_integers_is_a_change(dtype, beside):
+    X = pd.DataFrame({"deck": np.tile([1, 2, 3], 10).astype(dtype), "age": np.ones(30, beside)})
+    coder = make_column_transformer((OneHotEncoder(), ["deck"]))
+    model = make_pipeline(coder, LogisticRegression()).fit(X, X.deck == 2)
+    report = noise_loss_report(model, X[:1], [0.02, 0], storage="native", n_draws=4000)
+    # The row keeps its class as 1, and as 3, which the rows that are scored do not hold.
+    assert_within_error(report, 1 - 0.98 ** (8 * np.dtype(dtype).itemsize - 1))
+
+
+def test_a_model_that_refuses_rows_in_no_pattern_is_given_up_on():
+    def model(X):
+        if np.any(X[:, 0] * X[:, 1] % 4):
+            raise ValueError("Not a multiple of four.")
+        return X[:, 0] > 0
+
+    with pytest.raises(ValueError, match="multiple of four"):
+        expected_noise_loss(
+            model, np.zeros((1, 3), np.float32), 0.3, storage="native", n_draws=10**5
+        )
