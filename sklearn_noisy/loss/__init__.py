@@ -32,5 +32,3 @@ from sklearn_noisy.loss.linear import (
     SquaredShift,
     expected_log_loss,
 )
-
-Rows = BitRows

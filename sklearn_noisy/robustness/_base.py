@@ -24,8 +24,8 @@ from sklearn_noisy.robustness._storage import (
     STORAGE_CONSTRAINT,
     check_coding,
     fit_storage,
-    own_storage,
 )
+from sklearn_noisy.robustness.readers import own_storage
 
 
 class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):

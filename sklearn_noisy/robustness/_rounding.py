@@ -10,7 +10,6 @@ from sklearn.base import is_classifier
 from sklearn_noisy._tables import column_names, rows_like
 from sklearn_noisy.encoding.formats import (
     MAX_WIDTH,
-    MIN_REPEATS,
     FixedPointEncoder,
     Levels,
     dense_column,
@@ -29,7 +28,8 @@ _AIM, _RUIN = 0.005, 0.05
 _MAX_PROBES, _MIN_PROBES, _PROBE_CELLS = 2000, 200, 2**20
 # Each two bits quarter the rounding error.
 _WIDENING = 2
-_MAX_TABLE_WIDTH, _UNEVEN_WIDTH = 8, 12
+# A table is for values that each come this often on average; uneven levels are the last resort.
+_MIN_REPEATS, _MAX_TABLE_WIDTH, _UNEVEN_WIDTH = 4, 8, 12
 
 
 def design_storage(model: Any, X: Any, n_bits: int | str) -> FixedPointEncoder:
@@ -44,7 +44,7 @@ def design_storage(model: Any, X: Any, n_bits: int | str) -> FixedPointEncoder:
         raise ValueError(
             f"n_bits={n_bits} is too few: rounding alone would change the model's predictions by "
             f"{harms.mean():.0%}. {name_column(column, column_names(X))} needs {width} bits. Pass "
-            f'n_bits="auto" or n_bits={max(width, n_bits + 1)}, or to accept the rounding, '
+            f'n_bits="auto" or n_bits={max(width, int(n_bits) + 1)}, or to accept the rounding, '
             f"storage=FixedPointEncoder({n_bits})."
         )
     design.list_refused_levels()
@@ -73,7 +73,9 @@ class _Design:
         levels = self.encoder.levels_
         self.n_bits = levels.widths.copy()
         self.listed: list[int] = []
-        self.uneven = {c: levels.tables[c] for c in np.flatnonzero(levels.kinds == "uneven")}
+        self.uneven = {
+            c: values for c, values in levels.tables.items() if levels.kinds[c] == "uneven"
+        }
         self.probes, self.n_given = _probe_rows(self.cells, levels.widths.max() > 1)
         self._outputs: np.ndarray | None = None
 
@@ -112,7 +114,7 @@ class _Design:
         counts = np.unique(cells, return_counts=True)[1]
         # Values seen once foretell how often new rows will hold one that the table lacks.
         is_closed = np.count_nonzero(counts == 1) <= 1 + _AIM * len(cells)
-        most = min(2**max_width, 2**_MAX_TABLE_WIDTH, len(cells) / MIN_REPEATS)
+        most = min(2**max_width, 2**_MAX_TABLE_WIDTH, len(cells) / _MIN_REPEATS)
         if is_closed and len(counts) <= most:
             self.listed.append(column)
         elif self.n_bits[column] < max_width:

@@ -1,6 +1,7 @@
 """Deciding how a model's input is stored."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from sklearn_noisy.encoding.formats import (
     read_cells,
 )
 from sklearn_noisy.robustness._rounding import design_storage
-from sklearn_noisy.robustness.readers import StoredModel, unwrap
+from sklearn_noisy.robustness.readers import StoredModel, own_storage, unwrap
 
 STORAGE_CONSTRAINT = [StorageEncoder, FrozenEstimator, StrOptions({"native", *NATIVE_WIDTHS}), None]
 
@@ -49,7 +50,10 @@ def find_storage(model: Any, X: Any, storage: Any) -> StorageEncoder:
     """The storage of rows that are being scored, without a guess at what they do not show."""
     storage = own_storage(model) if storage is None else storage
     if storage is None:
-        template: StorageEncoder = FixedPointEncoder(2, threshold=_binarizes_at(model))
+        threshold = _binarizes_at(model)
+        if _is_bit_array(X) and 0 <= (threshold or 0) < 1:
+            return _bit_storage(X.shape[1])
+        template: StorageEncoder = FixedPointEncoder(2, threshold=threshold)
     elif (fitted := fitted_version(template := _as_encoder(storage))) is not None:
         return fitted
     encoder = clone(template).fit(X)
@@ -67,11 +71,6 @@ def find_storage(model: Any, X: Any, storage: Any) -> StorageEncoder:
         )
     check_coding(model, X, encoder)
     return encoder
-
-
-def own_storage(model: Any) -> StorageEncoder | None:
-    """The encoder that a fitted meta-estimator has learned, if the model is one."""
-    return getattr(getattr(model, "best_estimator_", model), "storage_", None)
 
 
 def check_coding(model: Any, X: Any, encoder: StorageEncoder) -> None:
@@ -107,6 +106,18 @@ def check_coding(model: Any, X: Any, encoder: StorageEncoder) -> None:
         "show whether that flips to 0 or to -1. Pass storage=FixedPointEncoder().fit(X_train), or "
         "0/1 rows as bool."
     )
+
+
+def _is_bit_array(X: Any) -> bool:
+    """Whether X is an array of 0/1 in a type that leaves no doubt about it."""
+    is_unsigned = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "bu"
+    return is_unsigned and X.size > 0 and X.max() <= 1
+
+
+@lru_cache(maxsize=8)
+def _bit_storage(n_columns: int) -> StorageEncoder:
+    """Fitting this anew would take a fifth of the time of a small noise loss."""
+    return FixedPointEncoder().fit(np.ones((1, n_columns), bool))
 
 
 def _as_encoder(storage: Any) -> StorageEncoder:

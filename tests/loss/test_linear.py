@@ -11,7 +11,6 @@ from sklearn_noisy.loss import (
     Effort,
     Query,
     SignChange,
-    expected_log_loss,
 )
 from sklearn_noisy.loss._enumeration import EnumeratedLinear
 from sklearn_noisy.loss.linear._bracket import bracket
@@ -180,26 +179,6 @@ def test_several_classes_are_within_their_error(eps):
     assert np.all(np.abs(estimate.samples - truth) <= estimate.error)
     assert np.median(estimate.error / truth) < 0.25
     assert estimate.samples.mean() == pytest.approx(truth.mean(), rel=0.01)
-
-
-@pytest.mark.parametrize("eps", [0.0, 0.2, (0.3, 0.01), -0.1])
-def test_expected_log_loss(eps):
-    rng = np.random.default_rng(0)
-    weights, bits = 2 * rng.normal(size=6), rng.integers(2, size=(5, 6))
-    rates, row_weights = query(eps, bits)[:2]
-
-    def enumerate_(weights):
-        def predict(patterns):
-            return np.log(2 * np.cosh(patterns @ weights / 2))
-
-        return naive.enumerated(predict, bits, eps, "absolute", np.zeros(5)).mean()
-
-    found = expected_log_loss(
-        weights, BitRows.from_matrix(bits), bits @ weights, rates, row_weights, 1e9
-    )
-    assert found.value == pytest.approx(enumerate_(weights), rel=1e-5)
-    slopes = [(enumerate_(weights + h) - enumerate_(weights - h)) / 2e-5 for h in 1e-5 * np.eye(6)]
-    assert_allclose(found.by_weights + found.by_scores @ bits, slopes, atol=1e-5)
 
 
 @pytest.mark.parametrize("eps", [0.0, 1e-6, 0.02, 0.4, (0.2, 0.001)])

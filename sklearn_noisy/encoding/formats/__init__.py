@@ -7,7 +7,7 @@ from sklearn_noisy.encoding.formats._cells import (
     name_column,
     read_cells,
 )
-from sklearn_noisy.encoding.formats._choice import MIN_REPEATS, quantiles, with_tables
+from sklearn_noisy.encoding.formats._choice import quantiles, with_tables
 from sklearn_noisy.encoding.formats._codecs import FLOAT_KINDS, NATIVE_WIDTHS
 from sklearn_noisy.encoding.formats._columns import list_values
 from sklearn_noisy.encoding.formats._encoder import (

@@ -50,7 +50,7 @@ def check_bits(X: Any, width: int | None = None) -> Any:
     return bits.astype(np.uint8)
 
 
-def name_column(column: int, names: Any) -> str:
+def name_column(column: int | np.integer, names: Any) -> str:
     """Word a column for a message."""
     return f"Column {int(column) if names is None else names[column]!r} of X"
 

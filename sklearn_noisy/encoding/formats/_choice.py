@@ -14,8 +14,8 @@ USUAL_WIDTH = 8
 # A column is squeezed if outliers or a long tail leave the middle half of its values fewer levels
 # than the first number. It is then widened until they have the second, as a bell curve has.
 _SQUEEZED_LEVELS, _AMPLE_LEVELS = 8, 32
-# A column is taken for a set of codes if it has so few values, and each comes so often on average.
-_FEW_VALUES, MIN_REPEATS = 16, 4
+# A column is taken for a set of codes if it has so few values, and hardly any come only once.
+_FEW_VALUES, _MOST_SINGLES = 16, 0.25
 
 
 def threshold_levels(extent: Extent, threshold: float) -> Levels:
@@ -55,7 +55,8 @@ def needed_widths(spans: np.ndarray, bulk: Bulk) -> np.ndarray:
 
 def code_tables(numbers: Any, columns: np.ndarray, bulk: Bulk) -> dict[int, np.ndarray]:
     """The values of those columns that repeat a few."""
-    is_few = bulk.n_distinct <= np.minimum(_FEW_VALUES, bulk.n_present / MIN_REPEATS)
+    is_few = (bulk.n_distinct > 1) & (bulk.n_distinct <= _FEW_VALUES)
+    is_few &= bulk.n_single <= _MOST_SINGLES * bulk.n_distinct
     tables = {int(column): list_values(dense_column(numbers, column)) for column in columns[is_few]}
     return {column: values for column, values in tables.items() if len(values) <= _FEW_VALUES}
 

@@ -13,6 +13,8 @@ from sklearn_noisy.encoding.formats._records import as_table
 _CHUNK_CELLS = 2**16
 # Enough rows to place the quartiles of a column to within a few percent of its rows.
 _SAMPLE_ROWS = 512
+# Fewer cells than this show nothing of how a column's values are spread.
+_FEWEST_CELLS = 8
 
 
 class Extent(NamedTuple):
@@ -72,26 +74,33 @@ class Bulk(NamedTuple):
     """Where most rows of some columns lie, from a sample of the rows."""
 
     n_distinct: np.ndarray
-    n_present: np.ndarray
+    n_single: np.ndarray
+    """The number of values that come only once."""
     spread: np.ndarray
     """The interquartile range of the distinct values, which no one frequent value can shrink."""
 
 
 def sample_bulk(numbers: Any, columns: np.ndarray) -> Bulk:
-    """Look at some rows of these columns."""
-    n_rows, bulk = numbers.shape[0], np.empty((3, len(columns)))
+    """Look at some rows of these columns. Nearly empty sparse columns get zeros."""
+    n_rows, bulk = numbers.shape[0], np.zeros((3, len(columns)))
     rows = np.random.default_rng(0).choice(n_rows, min(n_rows, _SAMPLE_ROWS), replace=False)
-    sample = numbers[rows].tocsc() if sparse.issparse(numbers) else numbers[rows]
-    for part in gen_batches(len(columns), 1 + _CHUNK_CELLS // len(rows)) if len(columns) else ():
-        cells = sample[:, columns[part]]
+    sample, places = numbers[rows], np.arange(len(columns))
+    if sparse.issparse(sample):
+        sample = sample.tocsc()
+        places = places[np.diff(sample.indptr)[columns] >= _FEWEST_CELLS]
+    for part in gen_batches(len(places), 1 + _CHUNK_CELLS // len(rows)) if len(places) else ():
+        cells = sample[:, columns[places[part]]]
         cells = np.array((cells.toarray() if sparse.issparse(cells) else cells).T, float, order="C")
         cells.sort()
-        ranks = np.cumsum(np.diff(cells, prepend=-np.inf) > 0, axis=1)
+        is_first = np.ones((len(cells), len(rows) + 1), bool)
+        is_first[:, 1:-1] = cells[:, 1:] > cells[:, :-1]
+        ranks = is_first[:, :-1].cumsum(axis=1, dtype=np.int16)
         lower, upper = (
-            cells[np.arange(len(cells)), (ranks >= share * ranks[:, -1:]).argmax(axis=1)]
-            for share in (0.25, 0.75)
+            cells[np.arange(len(cells)), (ranks >= ranks[:, -1:] * quarter / 4).argmax(axis=1)]
+            for quarter in (1, 3)
         )
-        bulk[:, part] = ranks[:, -1], (cells == cells).sum(axis=1), upper - lower
+        n_single = np.count_nonzero(is_first[:, :-1] & is_first[:, 1:], axis=1)
+        bulk[:, places[part]] = ranks[:, -1], n_single, upper - lower
     return Bulk(*bulk)
 
 

@@ -124,8 +124,8 @@ class FixedPointEncoder(StorageEncoder):
         is_listed[list(declared)] = True
         is_listed = is_text | (is_listed & ~is_given) | (extent.is_two_valued & extent.has_missing)
         tables = {
-            int(column): list_values(dense_column(cells, column), declared.get(column, ()))
-            for column in np.flatnonzero(is_listed & ~is_given)
+            column: list_values(dense_column(cells, column), declared.get(column, ()))
+            for column in np.flatnonzero(is_listed & ~is_given).tolist()
         }
         for column, values in list(tables.items()):
             if len(values) <= 2 and values.dtype != object and not extent.has_missing[column]:
@@ -156,8 +156,8 @@ class FixedPointEncoder(StorageEncoder):
             _choice.code_tables(numbers, columns, bulk) if isinstance(self.categorical, str) else {}
         )
         uneven = {
-            int(column): _choice.quantiles(dense_column(numbers, column), USUAL_WIDTH)
-            for column in np.flatnonzero(n_bits > MAX_WIDTH)
+            column: _choice.quantiles(dense_column(numbers, column), USUAL_WIDTH)
+            for column in np.flatnonzero(n_bits > MAX_WIDTH).tolist()
             if column not in few
         }
         return _choice.with_tables(

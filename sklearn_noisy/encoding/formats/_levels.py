@@ -164,11 +164,11 @@ class Levels:
         self._check_storable(cells, np.arange(len(self.widths)), names)
         if len(self._codecs) == 1:
             codes, is_outside = self._codecs[0][0].encode(cells, _ALL)
-            return np.ascontiguousarray(codes), np.count_nonzero(is_outside)
+            return np.ascontiguousarray(codes), int(np.count_nonzero(is_outside))
         codes, n_outside = np.empty(cells.shape, np.uint64), 0
         for codec, columns in self._codecs:
             codes[:, columns], is_outside = codec.encode(cells[:, columns], _ALL)
-            n_outside += np.count_nonzero(is_outside)
+            n_outside += int(np.count_nonzero(is_outside))
         return codes, n_outside
 
     def from_codes(self, codes: np.ndarray) -> np.ndarray:
@@ -239,9 +239,16 @@ class Levels:
             for column, values in self.tables.items()
         ]
         if len(even := np.flatnonzero(self.is_resizable)):
-            last, is_gray = self.tops - self.missing, self.kinds == "gray"
-            fields = self.low, self.high, self.steps, last, is_gray, self.missing
-            codecs.append((EvenCodec(*(each[even] for each in fields), self.threshold), even))  # type: ignore[call-arg]
+            codec = EvenCodec(
+                self.low[even],
+                self.high[even],
+                self.steps[even],
+                (self.tops - self.missing)[even],
+                self.kinds[even] == "gray",
+                self.missing[even],
+                self.threshold,
+            )
+            codecs.append((codec, even))
         others = ~self.is_resizable
         for kind, missing in set(zip(self.kinds[others], self.missing[others], strict=True)):
             columns = np.flatnonzero((self.kinds == kind) & (self.missing == missing))

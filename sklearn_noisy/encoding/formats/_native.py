@@ -56,7 +56,7 @@ class NativeEncoder(StorageEncoder):
     Examples
     --------
     >>> import numpy as np
-    >>> from sklearn_noisy.encoding import NativeEncoder
+    >>> from sklearn_noisy import NativeEncoder
     >>> NativeEncoder().fit_transform(np.array([[3], [-3]], np.int8))
     array([[0, 0, 0, 0, 0, 0, 1, 1],
            [1, 1, 1, 1, 1, 1, 0, 1]], dtype=uint8)
@@ -77,7 +77,9 @@ class NativeEncoder(StorageEncoder):
         is_listed = has_text(cells)
         is_listed[list(declared)] = True
         missing = np.zeros(len(kinds), bool)
-        for column in np.flatnonzero(np.isin(kinds, ("bool", *INTEGER_KINDS)) & ~is_listed):
+        for column in np.flatnonzero(
+            np.isin(kinds, ("bool", *INTEGER_KINDS)) & ~is_listed
+        ).tolist():
             if cells.dtype.kind in "fO":
                 missing[column] = is_missing(dense_column(cells, column)).any()
         is_listed |= missing & (kinds == "bool")
@@ -97,8 +99,8 @@ class NativeEncoder(StorageEncoder):
         kinds = np.where(is_flag, "even", kinds)
         levels = Levels(low, high, widths.astype(np.int64), None, kinds, missing)
         tables = {
-            int(column): list_values(dense_column(cells, column), declared.get(column, ()))
-            for column in np.flatnonzero(is_listed)
+            column: list_values(dense_column(cells, column), declared.get(column, ()))
+            for column in np.flatnonzero(is_listed).tolist()
         }
         return with_tables(levels, tables, fill=False)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_noisy.encoding.formats._cells import MAX_EXACT_INTEGER, is_missing
+from sklearn_noisy.encoding.formats._cells import MAX_EXACT_INTEGER
 from sklearn_noisy.encoding.formats._codecs import INTEGER_KINDS, NATIVE_WIDTHS, native_range
 
 # The most bits of a column that is not native.
@@ -23,7 +23,7 @@ def write_column(levels: Any, column: int) -> Record:
     record = {"kind": kind, "width": int(levels.widths[column])}
     if kind in TABLE_KINDS:
         values = levels.tables[column]
-        cells = np.where(is_missing(values), None, values).tolist()  # type: ignore[call-overload]
+        cells = [value if value == value else None for value in values.tolist()]
         return record | {"values": cells, "null_is_nan": all(each is not None for each in values)}
     if kind in EVEN_KINDS:
         record |= {"low": float(levels.low[column]), "high": float(levels.high[column])}

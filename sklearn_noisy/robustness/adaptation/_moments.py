@@ -10,10 +10,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import linalg, sparse
 
-from sklearn_noisy.encoding.formats import Levels
-
 # The most columns for which a covariance matrix is formed.
 MAX_DENSE_COLUMNS = 4096
+
+
+class AffineColumns(NamedTuple):
+    """The table ``origin + bits @ matrix``, in which each bit belongs to one column."""
+
+    origin: np.ndarray
+    matrix: sparse.csr_array
+
+    def mean(self, bit_means: np.ndarray, rates: np.ndarray) -> np.ndarray:
+        """The mean row after flips, given how often each bit is 1 before them."""
+        return self.origin + (rates[0] + bit_means * (1 - rates.sum(axis=0))) @ self.matrix
 
 
 class Shifted(NamedTuple):
@@ -22,8 +31,8 @@ class Shifted(NamedTuple):
     matrix: Any
     offset: np.ndarray
 
-    def times(self, weights: np.ndarray) -> np.ndarray:
-        return self.matrix @ weights + self.offset @ weights
+    def times(self, coefs: np.ndarray) -> np.ndarray:
+        return self.matrix @ coefs + self.offset @ coefs
 
     def gather(self, values: np.ndarray) -> np.ndarray:
         """``table.T @ values``."""
@@ -34,18 +43,15 @@ class Shifted(NamedTuple):
         matrix = sparse.diags_array(self.offset)
         return Shifted(self.matrix**2 + 2 * self.matrix @ matrix, self.offset**2).gather(values)
 
-    def gram(self, shares: np.ndarray) -> np.ndarray:
-        inner = self.matrix.T @ (sparse.diags_array(shares) @ self.matrix)
-        cross = np.outer(self.matrix.T @ shares + self.offset / 2, self.offset)
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        inner = self.matrix.T @ (sparse.diags_array(weights) @ self.matrix)
+        cross = np.outer(self.matrix.T @ weights + self.offset / 2, self.offset)
         return (inner.toarray() if sparse.issparse(inner) else inner) + cross + cross.T
 
     def centred(self, centre: np.ndarray) -> "Shifted":
         if sparse.issparse(self.matrix):
             return Shifted(self.matrix, self.offset - centre)
         return Shifted(self.matrix + (self.offset - centre), np.zeros_like(centre))
-
-    def take(self, rows: np.ndarray) -> "Shifted":
-        return Shifted(self.matrix[rows], self.offset)
 
 
 class Moments(NamedTuple):
@@ -55,16 +61,16 @@ class Moments(NamedTuple):
     variances: Shifted
 
     @classmethod
-    def from_bits(cls, bits: Any, levels: Levels, rates: np.ndarray) -> Self:
+    def from_bits(cls, bits: Any, columns: AffineColumns, rates: np.ndarray) -> Self:
+        def by_column(terms: np.ndarray, matrix: sparse.csr_array, base: Any) -> Shifted:
+            gains = sparse.diags_array(terms[1] - terms[0]) @ matrix
+            return Shifted(bits @ gains, base + terms[0] @ matrix)
+
         read_as_one = np.stack([rates[0], 1 - rates[1]])
-        sizes = levels.steps[levels.bit_columns] * 2.0**levels.bit_places
-
-        def by_column(terms: np.ndarray, base: Any) -> Shifted:
-            offset = base + np.bincount(levels.bit_columns, terms[0])
-            return Shifted(bits @ levels.spread(terms[1] - terms[0]), offset)
-
-        variances = sizes**2 * read_as_one * (1 - read_as_one)
-        return cls(by_column(sizes * read_as_one, levels.low), by_column(variances, 0))
+        return cls(
+            by_column(read_as_one, columns.matrix, columns.origin),
+            by_column(rates * (1 - rates), columns.matrix**2, 0),
+        )
 
 
 def net_rates(test_rates: np.ndarray, train_rates: np.ndarray) -> np.ndarray:
@@ -76,7 +82,7 @@ def net_rates(test_rates: np.ndarray, train_rates: np.ndarray) -> np.ndarray:
 
 
 def reliabilities(
-    covariance: np.ndarray, noise: np.ndarray, shares: np.ndarray
+    covariance: np.ndarray, noise: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Directions of unit, uncorrelated variance, and the part of each that is not ``noise``.
 
@@ -90,7 +96,7 @@ def reliabilities(
     if not noise.any():
         return basis, np.ones(basis.shape[1])
     noise_parts, rotation = linalg.eigh(basis.T * noise @ basis)
-    floor = min(np.sqrt(len(noise) * shares @ shares), 0.5)
+    floor = min(np.sqrt(len(noise) * weights @ weights), 0.5)
     return basis @ rotation, np.clip(1 - noise_parts, floor, 1)
 
 

@@ -217,3 +217,8 @@ def test_cells_without_a_code_are_refused_by_name():
     for cell, words in [(np.nan, "missing cells"), (np.inf, "infinity"), ("old", "text")]:
         with pytest.raises(ValueError, match=f"Column 'age' of X holds {words}"):
             encoder.transform(pd.DataFrame({"age": [cell]}))
+
+
+def test_the_rare_values_of_sparse_columns_are_not_taken_for_codes():
+    X = sparse.csr_array(np.maximum(np.random.default_rng(0).random((1000, 300)) - 0.99, 0))
+    assert FixedPointEncoder().fit(X).levels_.is_plain

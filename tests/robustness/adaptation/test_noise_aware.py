@@ -4,14 +4,19 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from sklearn import linear_model as lm
 from sklearn import naive_bayes as nb
 from sklearn.base import clone, is_classifier
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import estimator_checks
 
 from sklearn_noisy.encoding import FixedPointEncoder
@@ -224,3 +229,93 @@ def test_a_model_that_fits_in_place_is_adapted_to_the_rows_as_given():
     )
     assert_array_equal(given, X)
     assert_allclose(in_place.predict(X), usual.predict(X))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lm.SGDRegressor(alpha=0.3, random_state=0),
+        MLPRegressor(hidden_layer_sizes=8, alpha=15, learning_rate_init=0.03, random_state=0),
+        MLPRegressor(hidden_layer_sizes=8, alpha=15, solver="lbfgs", random_state=0),
+        DecisionTreeRegressor(min_samples_leaf=15),
+        KNeighborsRegressor(20),
+        RandomForestRegressor(5, min_samples_leaf=15, warm_start=True, random_state=0),
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_noisy_copies_keep_the_meaning_of_penalties_and_counts(model):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    y, storage = X @ [1, 0.5], FixedPointEncoder(16)
+    plain = clone(model).fit(X, y).score(X, y)
+    lowest_bits = np.tile(np.arange(16) == 15, 2)  # Many flips, and so many copies, but no harm.
+    for eps in (1e-9, 0.5 * lowest_bits):
+        adapted = NoiseAwareLinearModel(model, eps=eps, adapt=True, storage=storage).fit(X, y)
+        assert adapted.estimator_.score(X, y) == pytest.approx(plain, abs=0.07)
+
+
+def test_warm_start_does_not_stop_the_adaptation():
+    X, y = make_data(100, n_classes=0)
+    cold, warm = (
+        NoiseAwareLinearModel(
+            GradientBoostingRegressor(n_estimators=5, warm_start=is_warm, random_state=0),
+            eps=0.2,
+            adapt=True,
+        ).fit(X, y)
+        for is_warm in (False, True)
+    )
+    assert_array_equal(warm.predict(X), cold.predict(X))
+
+
+@pytest.mark.parametrize("is_routed", [False, True])
+@pytest.mark.parametrize("wrapping", ["pipeline", "nested", "search", "search in a pipeline"])
+def test_weights_reach_the_final_estimator(wrapping, is_routed):
+    X, y = make_data(60, n_classes=0)
+    weights, pipeline = np.arange(60.0) % 7, make_pipeline(StandardScaler(), lm.Ridge())
+    model = {
+        "pipeline": pipeline,
+        "nested": make_pipeline("passthrough", pipeline),
+        "search": GridSearchCV(pipeline, {}, cv=2),
+        "search in a pipeline": make_pipeline(StandardScaler(), GridSearchCV(lm.Ridge(), {}, cv=2)),
+    }[wrapping]
+    expected = clone(pipeline).fit(X, y, ridge__sample_weight=weights).predict(X)
+    with config_context(enable_metadata_routing=is_routed):
+        assert_allclose(NoiseAwareLinearModel(model).fit(X, y, weights).predict(X), expected)
+
+
+@config_context(enable_metadata_routing=True)
+def test_weights_go_to_every_step_that_requests_them():
+    X, y = make_data(60, n_classes=0)
+    steps = (step.set_fit_request(sample_weight=True) for step in (StandardScaler(), lm.Ridge(50)))
+    model, weights = make_pipeline(*steps), np.arange(60.0) ** 3
+    expected = clone(model).fit(X, y, sample_weight=weights).predict(X)
+    assert_allclose(NoiseAwareLinearModel(model).fit(X, y, weights).predict(X), expected)
+
+
+@pytest.mark.parametrize("model", [lm.Ridge(), lm.LogisticRegression(tol=1e-8)], ids=str)
+def test_adapting_to_twos_complement_is_fitting_on_all_noisy_readings(model):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-60, 60, (40, 1), np.int8)
+    y = (X[:, 0] + rng.normal(0, 20, 40) > 0).astype(int)
+    readings = np.arange(256, dtype=np.uint8)
+    n_flips = np.unpackbits((X.view(np.uint8) ^ readings)[..., None], axis=-1).sum(axis=-1)
+    chances = (0.05**n_flips * 0.95 ** (8 - n_flips)).ravel()
+    expected = clone(model).fit(
+        np.tile(readings.view(np.int8), 40)[:, None], y.repeat(256), chances
+    )
+    adapted = NoiseAwareLinearModel(model, adapt=True, storage="native").fit(X, y)
+    assert_allclose(scores_of(adapted, X), scores_of(expected, X), atol=2e-3)
+
+
+@pytest.mark.parametrize("storage", ["float16", FixedPointEncoder(gray=True)], ids=str)
+def test_formats_that_are_not_sums_of_bits_adapt_on_copies(storage):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=200)
+    X, y = 20 * (signal[:, None] + rng.normal(size=(200, 3)) * [0.01, 0.3, 0.3]), signal > 0
+    fixed, adapted = (
+        NoiseAwareLinearModel(eps=[0.2, 0, 0], adapt=adapt, storage=storage).fit(X, y)
+        for adapt in (False, True)
+    )
+    assert adapted.noisy_score(X, y) > fixed.noisy_score(X, y)
+    with pytest.raises(ValueError, match="Column 0 of X is stored as"):
+        NoiseAwareLinearModel(train_eps=0.1, storage=storage).fit(X, y)
