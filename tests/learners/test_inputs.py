@@ -113,7 +113,7 @@ def test_labels_that_differ_only_in_spelling_are_refused(other):
         NoisyJuntaClassifier().fit(X, [other, *WORDS[1:]])
 
 
-@pytest.mark.parametrize("cls", LEARNERS[1:4])
+@pytest.mark.parametrize("cls", LEARNERS[:4])
 def test_hex_text_points_to_read_frames(cls):
     rng = np.random.default_rng(0)
     frames = [rng.bytes(6).hex(" ") for _ in range(50)]
