@@ -211,7 +211,7 @@ def public_methods(cls):
 @pytest.mark.parametrize("path", PUBLIC)
 def test_docstrings_are_valid_and_match_signatures(path):
     public, ignored = PUBLIC[path], OPTIONAL
-    if is_dataclass(public) or hasattr(public, "_fields"):
+    if is_dataclass(public) or (inspect.isclass(public) and issubclass(public, tuple | list)):
         ignored = OPTIONAL | {"PR01"}  # A record lists its fields under Attributes.
     errors = [error for error in validate(path)["errors"] if error[0] not in ignored]
     for method in public_methods(public) if inspect.isclass(public) else ():
