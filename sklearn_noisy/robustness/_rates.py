@@ -40,14 +40,10 @@ def level_rates(eps: Any, levels: Levels, feature_names: Any, name: str = "eps")
     """The rates of stored bits. A Series names the columns or, if it is as long, the bits."""
 
     def in_order(rates: Any) -> Any:
-        labels = series_labels(rates) or ()
-        if (
-            feature_names is not None
-            and len(labels) == levels.n_bits
-            and set(feature_names) - set(labels)
-        ):
-            return _by_name(rates, name, levels.bit_names(feature_names))
-        return _by_name(rates, name, feature_names)
+        labels, names = series_labels(rates) or (), feature_names
+        if names is not None and len(labels) == levels.n_bits and set(names) - set(labels):
+            names = levels.bit_names(names)
+        return _by_name(rates, name, names)
 
     ordered = FlipRates(*map(in_order, eps)) if isinstance(eps, FlipRates) else in_order(eps)
     return check_rates(ordered, levels.bit_columns, None, name)
@@ -78,7 +74,11 @@ def check_rate_values(eps: Any, name: str = "eps") -> None:
 def _by_name(rates: Any, name: str, feature_names: Any) -> Any:
     """Put a pandas Series whose labels are names into the order of the columns."""
     labels = series_labels(rates)
-    if labels is None or feature_names is None:
+    if labels is None:
+        return rates
+    if feature_names is None:
+        if labels != (in_order := list(range(len(labels)))) and set(labels) == set(in_order):
+            raise ValueError(f"{name} has a shuffled index of places. Sort it, or pass an array.")
         return rates
     places = {label: place for place, label in enumerate(labels)}
     missing = [each for each in feature_names if each not in places]

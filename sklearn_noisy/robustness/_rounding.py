@@ -35,18 +35,11 @@ _MIN_REPEATS, _MAX_TABLE_WIDTH, _UNEVEN_WIDTH = 4, 8, 12
 def design_storage(model: Any, X: Any, n_bits: int | str) -> FixedPointEncoder:
     """Even levels, with more bits or a table of codes for each column that the model needs so."""
     design = _Design(model, X, n_bits)
-    design.refine(MAX_WIDTH if isinstance(n_bits, str) else n_bits)
-    harms = np.zeros(1) if isinstance(n_bits, str) else design.harms_to_given_rows().clip(max=1.0)
-    if harms.mean() - 2 * harms.std() / np.sqrt(len(harms)) > _RUIN:  # Beyond sampling error.
+    if isinstance(n_bits, str):
         design.refine(MAX_WIDTH)
-        column = design.n_bits.argmax()
-        width = design.encoder.widths_[column]
-        raise ValueError(
-            f"n_bits={n_bits} is too few: rounding alone would change the model's predictions by "
-            f"{harms.mean():.0%}. {name_column(column, column_names(X))} needs {width} bits. Pass "
-            f'n_bits="auto" or n_bits={max(width, int(n_bits) + 1)}, or to accept the rounding, '
-            f"storage=FixedPointEncoder({n_bits})."
-        )
+    else:
+        design.refine(n_bits)
+        _refuse_ruin(design, n_bits)
     design.list_refused_levels()
     return design.encoder
 
@@ -158,6 +151,20 @@ class _Design:
             spans = np.where(spans > 0, spans, np.ptp(before, axis=0))
             return np.abs(after - before) / np.where(spans > 0, spans, np.inf)
         return np.full(1, np.inf)
+
+
+def _refuse_ruin(design: _Design, n_bits: int) -> None:
+    harms, widths = design.harms_to_given_rows().clip(max=1.0), design.encoder.widths_
+    if harms.mean() - 2 * harms.std() / np.sqrt(len(harms)) <= _RUIN:  # Less its sampling error.
+        return
+    design.refine(MAX_WIDTH)
+    column = (design.encoder.widths_ - widths).argmax()
+    place, width = name_column(column, column_names(design.X)), design.encoder.widths_[column]
+    raise ValueError(
+        f"n_bits={n_bits} is too few: rounding alone would change the model's predictions by "
+        f'{harms.mean():.0%}. {place} needs {width} bits. Pass n_bits="auto" or n_bits={width}, '
+        f"or to accept the rounding, storage=FixedPointEncoder({n_bits})."
+    )
 
 
 def _predict(model: Any, X: Any, cells: Any) -> np.ndarray:

@@ -161,3 +161,5 @@ def test_a_series_of_rates_is_matched_by_name_or_refused():
             loss(eps)
     with pytest.raises(ValueError, match="has no rate for 'a'"):
         noisy_channel(X > 0, wrong)
+    with pytest.raises(ValueError, match="shuffled index"):
+        noisy_channel([[0, 1]], pd.Series([0.2, 0.1]).sort_values())

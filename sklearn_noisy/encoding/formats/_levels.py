@@ -191,11 +191,6 @@ class Levels:
         codec, _, which = next(self._by_codec(np.full(len(codes), column)))
         return codec.decode(codes[None], which)[0]
 
-    def nonfinite(self, bits: Any) -> np.ndarray:
-        """Tell which cells of these rows are missing or infinite."""
-        values = self.from_bits(bits.toarray() if sparse.issparse(bits) else bits)
-        return is_missing(values) | (values == np.inf) | (values == -np.inf)
-
     def spread(self, by_bit: np.ndarray) -> sparse.csr_array:
         """The (n_bits, n_columns) matrix that adds up each column's bits with these weights."""
         layout = by_bit, self.bit_columns, np.arange(self.n_bits + 1)

@@ -28,6 +28,25 @@ _CHUNK_BITS = 2**18
 _CURVATURE_ROWS, _LEAST_CURVATURE = 500, 0.01
 
 
+class Penalty(NamedTuple):
+    """What is added to the mean loss: ``l1 * |w|_1 + l2 * |w|^2 / 2``."""
+
+    l1: float
+    l2: float
+
+
+class Start(NamedTuple):
+    """Where the solver starts, and what it should know of the loss there."""
+
+    coefs: np.ndarray
+    bias: np.ndarray
+    centre: np.ndarray
+    """The mean of each column, or zeros if there is no intercept to make up for it."""
+    variances: np.ndarray
+    curvature: float
+    """The mean second derivative of the loss in a score."""
+
+
 def refit_logistic(model: Any, training: Training) -> None:
     """Set the coefficients and the intercept of a fitted LogisticRegression."""
     columns, total = training.columns, training.class_weighted.sum()
@@ -53,7 +72,7 @@ def refit_logistic(model: Any, training: Training) -> None:
     model.coef_, model.intercept_ = coefs.T, bias + model.fit_intercept * drift @ coefs
 
 
-def _read_penalty(model: Any, total_weight: float) -> "Penalty":
+def _read_penalty(model: Any, total_weight: float) -> Penalty:
     """Before version 1.8 ``penalty`` says which kind it is, and from then on ``l1_ratio`` does."""
     kind = getattr(model, "penalty", "elasticnet")
     is_tuned = isinstance(model, LogisticRegressionCV)
@@ -76,18 +95,6 @@ def _variances(training: Training, weights: np.ndarray, bit_means: np.ndarray) -
     return variances
 
 
-class Start(NamedTuple):
-    """Where the solver starts, and what it should know of the loss there."""
-
-    coefs: np.ndarray
-    bias: np.ndarray
-    centre: np.ndarray
-    """The mean of each column, or zeros if there is no intercept to make up for it."""
-    variances: np.ndarray
-    curvature: float
-    """The mean second derivative of the loss in a score."""
-
-
 def _start(
     model: Any, training: Training, rows: BitRows, centre: np.ndarray, variances: np.ndarray
 ) -> Start:
@@ -103,13 +110,6 @@ def _start(
     curvature = max(np.mean(chances * (1 - chances)), _LEAST_CURVATURE)
     bias = shrinkage * np.broadcast_to(model.intercept_, coefs.shape[1])
     return Start(shrinkage * coefs, bias, centre * model.fit_intercept, variances, curvature)
-
-
-class Penalty(NamedTuple):
-    """What is added to the mean loss: ``l1 * |w|_1 + l2 * |w|^2 / 2``."""
-
-    l1: float
-    l2: float
 
 
 @dataclass

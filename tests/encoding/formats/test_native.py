@@ -33,7 +33,7 @@ def test_the_bits_are_those_in_memory(dtype):
     assert encoder.inverse_transform(bits).dtype == dtype
     assert_array_equal(encoder.inverse_transform(bits), X)
     assert_array_equal(encoder.transform(X[is_number]), bits[is_number])
-    assert_array_equal(encoder.levels_.nonfinite(bits), ~np.isfinite(X))
+    assert_array_equal(encoder.levels_.can_be_nonfinite, "float" in dtype)
     if dtype != "float16":
         assert_array_equal(encoder.inverse_transform(sparse.csr_array(bits)).toarray(), X)
         stored = encoder.transform(sparse.csr_array(X[is_number]))
@@ -85,7 +85,7 @@ def test_each_column_of_a_frame_has_its_own_type(library):
     for column, name in enumerate(frame):
         assert pd.Series(back[:, column]).dropna().tolist() == frame[name].dropna().tolist()
     bits[0, -2:] = 1  # There is no fourth town.
-    assert_array_equal(np.argwhere(encoder.levels_.nonfinite(bits)), [[0, 5], [1, 2], [1, 3]])
+    assert_array_equal(np.argwhere(pd.isna(encoder.inverse_transform(bits))), [[0, 5], [1, 2]])
 
 
 def test_refusals():
