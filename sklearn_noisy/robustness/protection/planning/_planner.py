@@ -33,6 +33,8 @@ _SURROGATE_EVALUATIONS = 32
 _POWERS = {"linear score": 2.0, "unknown": 1.5, "squared loss": 1.1}
 # The parts of the budget at which a curve of surrogate losses is set right, and the effort there.
 _ANCHORS, _ANCHOR_EFFORT = (1 / 16, 1 / 4, 1 / 2), 1 / 4
+# A simulated plan must beat a baseline by this factor, as a smaller gain may be luck.
+_SAMPLING_ERROR = 1.05
 # A budget is searched for to this relative precision.
 _BUDGET_PRECISION = 3e-3
 
@@ -45,7 +47,8 @@ class Candidate(NamedTuple):
 class _Proposal(NamedTuple):
     """What one search found, and its rough losses at the budgets up to that one."""
 
-    layouts: list[Layout]
+    layout: Layout
+    baseline: Layout
     budgets: np.ndarray
     losses: np.ndarray
     layout_at: Callable[[int], Layout] | None
@@ -82,9 +85,12 @@ class Planner:
 
     def best(self, budget: int, code: str) -> Candidate:
         """The best layout found within the budget. A tie goes to fewer bits."""
-        proposed = [each for found in self._propose(budget, code) for each in found.layouts]
-        candidates = (Candidate(each, self.measure(each)) for each in [self.even(0), *proposed])
-        return min(candidates, key=lambda each: (each.loss, each.layout.extra_bits))
+        proposals = self._propose(budget, code)
+        baselines = [self.even(0), *(each.baseline for each in proposals)]
+        handicap = 1.0 if self._is_exact else _SAMPLING_ERROR
+        entries = [(each, 1.0) for each in baselines] + [(each.layout, handicap) for each in proposals]
+        layout, _ = min(entries, key=lambda each: (self.measure(each[0]) * each[1], each[0].extra_bits))
+        return Candidate(layout, self.measure(layout))
 
     def curve(self, budgets: np.ndarray, budget: int, code: str) -> np.ndarray:
         """The loss that is reached within each of ``budgets``, which rise from 0 to ``budget``."""
@@ -149,16 +155,17 @@ class Planner:
         def layout_at(n_pairs: int) -> Layout:
             return Layout(1 + 2 * search.spend(n_pairs)[0])
 
-        layouts = [Layout(1 + 2 * pairs), self.even(budget)]
+        layouts = Layout(1 + 2 * pairs), self.even(budget)
         budgets = 2 * np.arange(len(losses))
-        return _Proposal(layouts, budgets, losses, None if self._is_exact else layout_at)
+        return _Proposal(*layouts, budgets, losses, None if self._is_exact else layout_at)
 
     def _blocks(self, budget: int, code: str) -> _Proposal:
         frequencies = self.simulation.state_frequencies
         search = BlockSearch(self._surrogate, self._rates, frequencies, may_repeat=code == AUTO)
         layout, solution = search.solve(budget)
         return _Proposal(
-            [layout, self.one_block(budget)],
+            layout,
+            self.one_block(budget),
             solution.budgets,
             solution.losses,
             lambda step: search.layout(solution, step),
@@ -169,7 +176,7 @@ class Planner:
         if found.layout_at is None:
             return found.losses
         last = len(found.budgets) - 1
-        losses = {last: self.measure(found.layouts[0]), 0: self.measure(self.even(0))}
+        losses = {last: self.measure(found.layout), 0: self.measure(self.even(0))}
         for step in {int(part * last) for part in _ANCHORS} - losses.keys():
             losses[step] = self.measure(found.layout_at(step), _ANCHOR_EFFORT)
         steps = [step for step in sorted(losses) if losses[step] > 0 and found.losses[step] > 0]

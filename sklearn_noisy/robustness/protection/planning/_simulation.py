@@ -18,7 +18,7 @@ from sklearn_noisy.robustness.protection.planning._new_rows import bit_depths
 from sklearn_noisy.robustness.protection.planning._responses import Responses
 
 # A loss comes to within about 3% from this many draws. Wide rows get fewer, to bound the flips.
-_N_DRAWS, _MIN_DRAWS, _MAX_FLIPS = 2**14, 256, 2**22
+_N_DRAWS, _MIN_DRAWS, _MAX_FLIPS = 2**14, 256, 2**21
 # Single flips that are tried in all, and the fewest and most for one bit.
 _N_PROBES, _PROBES_A_BIT = 2**17, (8, 2048)
 # The part of the draws in which nothing is made to fail. It bounds the weights.
@@ -58,7 +58,7 @@ class Simulation:
         used, losses = problem.used_bits, np.zeros((2, n_bits))
         count = int(np.clip(_N_PROBES / max(len(used), 1), *_PROBES_A_BIT))
         rows, weights = self.responses.draw_rows(count, np.random.default_rng(self._seed))
-        batch = _N_PROBES if problem.affine is not None else int(4 * _MAX_FLIPS / self._row_size)
+        batch = _N_PROBES if problem.affine is not None else int(8 * _MAX_FLIPS / self._row_size)
         for part in chunks(len(used), batch // count):
             bits = used[part].repeat(count)
             which, flips = np.resize(rows, len(bits)), _one_flip_each(bits, n_bits)
