@@ -94,7 +94,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         The loss expected on new rows as planned, with the budget spread evenly as copies, and
         without protection.
     auto_loss_ : float
-        The loss that ``code="auto"`` reaches with the same budget and storage.
+        About the loss that ``code="auto"`` reaches with the same budget and storage.
     rounding_loss_ : float
         The loss between the model's outputs on the training rows as given and as stored.
     budgets_, loss_curve_ : ndarray of shape (n_budgets,)
@@ -331,7 +331,10 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
 
     def _set_plan(self, planner: Planner) -> None:
         self._layout, self.loss_ = planner.best(self.budget_, self.code)
-        self.auto_loss_ = planner.best(self.budget_, AUTO).loss
+        if self.code == REPETITION:
+            self.auto_loss_ = planner.preview(self.budget_)
+        else:
+            self.auto_loss_ = planner.best(self.budget_, AUTO).loss
         self.unprotected_loss_ = planner.measure(planner.even(0))
         self.uniform_loss_ = planner.measure(planner.even(self.budget_))
         self.budgets_ = np.arange(0, self.budget_ + 1, 2 if self.code == REPETITION else 1)
@@ -352,7 +355,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         n_queries = _N_EXACT_QUERIES if self.smoothing == 0 else 1
 
         def make_problem(rows: Any, storage: Any) -> Problem:
-            options = {"n_queries": n_queries, "random_state": self._seed}
+            options: dict[str, Any] = {"n_queries": n_queries, "random_state": self._seed}
             return Problem(self.estimator_, rows, storage, self.loss, **options)
 
         return Study(make_problem, X, self._unrounded, self.eps, smoothing, self._seed, on_step)

@@ -277,7 +277,7 @@ def _correct_words(words: np.ndarray, tables: _Tables) -> None:
                     for k in range(n_errors + 1):
                         previous[k] = saved[k]
                     n_previous, n_errors = n_errors, at - n_errors
-                    previous_log, gap = np.int64(log[discrepancy]), 0
+                    previous_log, gap = log[discrepancy], 0
                 is_new = True
             gap += 2
             if is_new and n_errors <= strength and (not discrepancy or step == strength - 1):

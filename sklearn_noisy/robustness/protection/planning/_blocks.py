@@ -1,11 +1,11 @@
 """The search for the BCH blocks that minimise the surrogate loss.
 
 The bits are ranked by the harm that they do, and the ranking is cut into segments. Each segment is
-left bare, repeated, or made a block of some strength. With the loss made linear in the hazard, the
-best choice for every budget is a knapsack problem, which a dynamic program solves.
+left bare, repeated, or put into equal blocks of some strength. With the loss made linear in the
+hazard, the best choice for every budget is a knapsack problem, which a dynamic program solves.
 """
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +27,10 @@ _N_CUTS, _N_STEPS = 16, 512
 # Every strength is tried up to about 1 / (this - 1), and then each is this much above the last.
 _STRENGTH_GROWTH = 1.06
 _COPIES = (3, 5, 7, 9)
-# A longer segment is shared evenly among several blocks, to leave room for their check bits.
-_MAX_DATA = MAX_LENGTH // 2
+# A segment may be shared evenly among this many blocks, or among as many as its length needs.
+_MAX_BLOCKS = 16
+# A block that fails more often than this is not worth its check bits.
+_MAX_FAILURE = 0.7
 
 
 class _Choices(NamedTuple):
@@ -37,6 +39,7 @@ class _Choices(NamedTuple):
     start: np.ndarray
     stop: np.ndarray
     copies: np.ndarray
+    n_blocks: np.ndarray
     strength: np.ndarray
     extra_bits: np.ndarray
     hazard: np.ndarray
@@ -91,9 +94,9 @@ class BlockSearch:
         for pick in picks[picks >= 0]:
             start, stop = solution.cuts[[choices.start[pick], choices.stop[pick]]]
             copies[bits := np.sort(self._ranking[start:stop])] = choices.copies[pick]
-            if strength := int(choices.strength[pick]):
-                parts = np.array_split(bits, -(-len(bits) // _MAX_DATA))
-                blocks += [Block(part, strength) for part in parts]
+            if n_blocks := choices.n_blocks[pick]:
+                strength = int(choices.strength[pick])
+                blocks += [Block(part, strength) for part in np.array_split(bits, n_blocks)]
         return Layout(copies, tuple(blocks))
 
     def _first_cuts(self, budget: int) -> np.ndarray:
@@ -102,11 +105,10 @@ class BlockSearch:
         harms = np.append(0, self._harms.cumsum()) / (self._harms.sum() or 1)
         progress = 2 * np.linspace(0, 1, n_ranks + 1) + harms
         cuts = np.searchsorted(progress, np.linspace(0, 3, _N_CUTS + 1))
+        _, n_checks, capacities, degrees = _list_codes()
         full = [
-            2**degree - 1 - checks[checks <= budget][-1]
-            for degree, checks in zip(
-                PRIMITIVE_POLYNOMIALS, map(count_checks, PRIMITIVE_POLYNOMIALS), strict=True
-            )
+            capacities[(degrees == m) & (n_checks <= budget)].min(initial=n_ranks)
+            for m in PRIMITIVE_POLYNOMIALS
         ]
         return np.unique(np.minimum([*cuts, *full, n_ranks], n_ranks))
 
@@ -126,7 +128,7 @@ class BlockSearch:
         parts, none = [self._block_choices(cuts, start, stop, budget)], np.zeros_like(start)
         for copies, tails in self._tail_hazards.items():
             extra_bits, hazard = (copies - 1) * (last - first), tails[first] - tails[last]
-            parts.append(_Choices(start, stop, none + copies, none, extra_bits, hazard))
+            parts.append(_Choices(start, stop, none + copies, none, none, extra_bits, hazard))
         choices = _Choices(*map(np.concatenate, zip(*parts[::-1], strict=True)))
         order = np.argsort(choices.start, kind="stable")
         return _Choices(*(each[order[choices.extra_bits[order] <= budget]] for each in choices))
@@ -135,31 +137,33 @@ class BlockSearch:
         self, cuts: np.ndarray, start: np.ndarray, stop: np.ndarray, budget: int
     ) -> _Choices:
         first, last = cuts[start], cuts[stop]
-        n_blocks = -(-(last - first) // _MAX_DATA)
-        n_data = -(-(last - first) // n_blocks)
-        n_strengths = np.log(min(budget, MAX_LENGTH) / 2 + 1) / np.log(_STRENGTH_GROWTH)
-        strengths = np.unique((_STRENGTH_GROWTH ** np.arange(n_strengths + 1)).astype(int))
-        n_checks = smallest_checks(n_data[:, None], strengths)
-        n_checks[(n_data == 1) & (len(self._copies) > 1)] = np.inf  # Such a block is only copies.
-        segment, kind = np.nonzero(n_blocks[:, None] * n_checks <= budget)
-        n_checks, strength = n_checks[segment, kind].astype(int), strengths[kind]
+        strengths, checks, capacities, degrees = _list_codes()
+        counts = -(-(last - first)[:, None] // capacities)
+        sizes = -(-(last - first)[:, None] // counts)
+        # A block that would fit a smaller field is listed there, and one of one bit is only copies.
+        is_useful = (sizes + checks >= 2 ** (degrees - 1)) & (sizes > (len(self._copies) > 1))
+        is_useful &= (counts <= _MAX_BLOCKS) | (degrees == degrees[-1]) & (checks < capacities)
+        segment, kind = np.nonzero(is_useful & (counts * checks <= budget))
+        n_blocks, n_checks, strength = counts[segment, kind], checks[kind], strengths[kind]
 
         # The flips in a block are taken as binomial, at the mean rate of its data and check bits.
         sums = np.append(0, self._mean_rates.cumsum())
         highest = np.maximum.reduceat(self._rates.mean(axis=0)[self._ranking], cuts[:-1])
         highest = np.maximum.accumulate(np.triu(np.tile(highest, (len(highest), 1))), axis=1)
-        n_flips = ((sums[last] - sums[first]) / n_blocks)[segment]
+        n_flips = (sums[last] - sums[first])[segment] / n_blocks
         n_flips += n_checks * highest[start, stop - 1][segment]
-        length = n_data[segment] + n_checks
-        failure = special.bdtrc(strength, length, n_flips / length)[:, None]
+        length = sizes[segment, kind] + n_checks
+        failure = special.bdtrc(strength, length, n_flips / length)
         # A failed block has just too many flips, and the weakest codes often add one more.
         n_errors = np.maximum(strength + 1, n_flips) + 1 / strength
-        tails = self._tail_hazards[1]
-        bare = ((tails[first] - tails[last]) / n_blocks[:, None])[segment]
-        harm = -np.expm1(-bare * (n_errors / np.maximum(n_flips, 1e-300))[:, None])
-        hazard = -np.log1p(-np.minimum(failure * harm, 1 - 1e-15)) * n_blocks[segment, None]
-        extra_bits = n_checks * n_blocks[segment]
-        return _Choices(start[segment], stop[segment], strength**0, strength, extra_bits, hazard)
+        boosts = n_errors / np.maximum(n_flips, 1e-300) / n_blocks
+
+        kept, tails = failure < _MAX_FAILURE, self._tail_hazards[1]
+        segment, n_blocks, strength = segment[kept], n_blocks[kept], strength[kept]
+        harm = -np.expm1((tails[last] - tails[first])[segment] * boosts[kept, None])
+        hazard = -np.log1p(-failure[kept, None] * harm) * n_blocks[:, None]
+        fields = np.ones_like(strength), n_blocks, strength, n_checks[kept] * n_blocks, hazard
+        return _Choices(start[segment], stop[segment], *fields)
 
     def _optimise(
         self, cuts: np.ndarray, choices: _Choices, budget: int, hazard: np.ndarray
@@ -168,7 +172,9 @@ class BlockSearch:
         unit = max(-(-budget // _N_STEPS), 1)
         costs, n_steps = -(-choices.extra_bits // unit), budget // unit + 1
         values = choices.hazard @ self._surrogate.slopes(hazard)
-        last_picks = _knapsack(choices.start, choices.stop, costs, values, len(cuts), n_steps)
+        best, last_picks = (np.full((len(cuts), n_steps), fill) for fill in (np.inf, -1))
+        best[0] = 0
+        _knapsack(choices.start, choices.stop, costs, values, best, last_picks)
         picks, hazards = [], np.zeros((n_steps, len(hazard)))
         cut, step = np.full(n_steps, len(cuts) - 1), np.arange(n_steps)
         while (is_open := cut > 0).any():
@@ -181,21 +187,26 @@ class BlockSearch:
         )
 
 
-def smallest_checks(n_data: np.ndarray, strengths: np.ndarray) -> np.ndarray:
-    """The check bits of the codes with these data bits and strengths, or infinity for no code."""
-    n_checks = np.full(np.broadcast(n_data, strengths).shape, np.inf)
-    for degree in reversed(PRIMITIVE_POLYNOMIALS):
-        needed = count_checks(degree).take(strengths, mode="clip")
-        fits = (n_data + needed < 2**degree) & (strengths < len(count_checks(degree)))
-        n_checks = np.where(fits, needed, n_checks)
-    return n_checks
+@cache
+def _list_codes() -> tuple[np.ndarray, ...]:
+    """The strength, check bits, most data bits and field degree of the codes that are tried."""
+    n_strengths = np.log(MAX_LENGTH) / np.log(_STRENGTH_GROWTH)
+    tried, codes = (_STRENGTH_GROWTH ** np.arange(n_strengths)).astype(int), []
+    for degree in PRIMITIVE_POLYNOMIALS:
+        checks = count_checks(degree)
+        n_checks = np.unique(checks.take(tried, mode="clip"))
+        strengths = np.searchsorted(checks, n_checks, "right") - 1  # Some strength comes free.
+        codes.append(np.broadcast_arrays(strengths, n_checks, 2**degree - 1 - n_checks, degree))
+    return tuple(np.hstack(codes))
 
 
 def one_block(n_bits: int, budget: int) -> Layout:
     """The strongest BCH code on the row, or on the fewest equal parts that hold the budget."""
     n_parts = min(-(-(n_bits + budget) // MAX_LENGTH), n_bits)
-    n_checks = smallest_checks(np.array(-(-n_bits // n_parts)), np.arange(1, MAX_LENGTH // 2))
-    strength = int(np.flatnonzero(np.append(0, n_checks) * n_parts <= budget)[-1])
+    n_data, strength = -(-n_bits // n_parts), 0
+    for degree in PRIMITIVE_POLYNOMIALS:
+        room = min(budget // n_parts, 2**degree - 1 - n_data)
+        strength = max(strength, int(np.searchsorted(count_checks(degree), room, "right")) - 1)
     parts = np.array_split(np.arange(n_bits), n_parts) if strength else []
     return Layout(np.ones(n_bits, int), tuple(Block(part, strength) for part in parts))
 
@@ -206,17 +217,13 @@ def _knapsack(
     stop: np.ndarray,
     costs: np.ndarray,
     values: np.ndarray,
-    n_cuts: int,
-    n_steps: int,
-) -> np.ndarray:
-    """For each cut and budget, the last choice of the way there that has the lowest value."""
-    best, picks = np.full((n_cuts, n_steps), np.inf), np.full((n_cuts, n_steps), -1)
-    best[0] = 0
+    best: np.ndarray,
+    picks: np.ndarray,
+) -> None:
+    """For each cut and budget, find the lowest value of a way there, and its last choice."""
     for choice in range(len(start)):
-        before, after = best[start[choice]], best[stop[choice], costs[choice] :]
-        chosen = picks[stop[choice], costs[choice] :]
-        for step in range(len(after)):
-            value = before[step] + values[choice]
-            chosen[step] = choice if value < after[step] else chosen[step]
-            after[step] = min(value, after[step])
-    return picks
+        source, target, cost = start[choice], stop[choice], costs[choice]
+        for step in range(cost, best.shape[1]):
+            value = best[source, step - cost] + values[choice]
+            if value < best[target, step]:
+                best[target, step], picks[target, step] = value, choice

@@ -29,8 +29,7 @@ def make_new_rows(
     """Each new row takes its cells from the nearest neighbours of one given row."""
     n_given = cells.shape[0]
     codes = bits @ levels.spread(0.5 ** (1 + bit_depths(levels)))
-    size = bits.nnz / n_given + 1 if sparse.issparse(bits) else levels.n_bits
-    n_rounds = -(-int(np.clip(_MAX_BITS / size, *_N_ROWS)) // n_given)
+    n_rounds = -(-int(np.clip(_MAX_BITS / row_size(bits), *_N_ROWS)) // n_given)
     groups = _exclusive_groups(codes)
     parts = rng.permutation(groups[-1] + 1)[groups] % _N_PARTS
     chances = _balanced_neighbours(codes, smoothing, rng)
@@ -47,6 +46,11 @@ def make_new_rows(
         rows = donors[parts[column]]
         mixed[:, column] = _jitter(values, rows, rng) if may_move[column] else values[rows]
     return mixed
+
+
+def row_size(bits: Any) -> float:
+    """The mean number of entries that a row takes in memory."""
+    return bits.nnz / bits.shape[0] + 1 if sparse.issparse(bits) else bits.shape[1]
 
 
 def bit_depths(levels: Levels) -> np.ndarray:

@@ -88,9 +88,25 @@ class Planner:
         proposals = self._propose(budget, code)
         baselines = [self.even(0), *(each.baseline for each in proposals)]
         handicap = 1.0 if self._is_exact else _SAMPLING_ERROR
-        entries = [(each, 1.0) for each in baselines] + [(each.layout, handicap) for each in proposals]
-        layout, _ = min(entries, key=lambda each: (self.measure(each[0]) * each[1], each[0].extra_bits))
+        entries = [(each, 1.0) for each in baselines] + [
+            (each.layout, handicap) for each in proposals
+        ]
+        layout, _ = min(
+            entries, key=lambda each: (self.measure(each[0]) * each[1], each[0].extra_bits)
+        )
         return Candidate(layout, self.measure(layout))
+
+    def preview(self, budget: int) -> float:
+        """About the loss of `best` with any code, without the seconds that a decoder compiles.
+
+        Miscorrections would add at most a fifth, and only to the part from the weakest blocks.
+        """
+        blocks = self._propose(budget, AUTO)[-1]
+        layouts = blocks.layout, blocks.baseline
+        losses = [
+            self.simulation.measure(each, miscorrect=False) for each in layouts if each.blocks
+        ]
+        return min([self.best(budget, REPETITION).loss, *losses])
 
     def curve(self, budgets: np.ndarray, budget: int, code: str) -> np.ndarray:
         """The loss that is reached within each of ``budgets``, which rise from 0 to ``budget``."""
@@ -160,7 +176,7 @@ class Planner:
         return _Proposal(*layouts, budgets, losses, None if self._is_exact else layout_at)
 
     def _blocks(self, budget: int, code: str) -> _Proposal:
-        frequencies = self.simulation.state_frequencies
+        frequencies = self.simulation.responses.state_frequencies
         search = BlockSearch(self._surrogate, self._rates, frequencies, may_repeat=code == AUTO)
         layout, solution = search.solve(budget)
         return _Proposal(
@@ -182,7 +198,7 @@ class Planner:
         steps = [step for step in sorted(losses) if losses[step] > 0 and found.losses[step] > 0]
         if not steps:
             return 0 * found.losses
-        log_factors = [np.log(losses[step] / found.losses[step]) for step in steps]
+        log_factors = [np.log(losses[step]) - np.log(found.losses[step]) for step in steps]
         return found.losses * np.exp(np.interp(np.arange(last + 1), steps, log_factors))
 
     def _rough_loss(self, rates: np.ndarray) -> tuple[float, np.ndarray]:

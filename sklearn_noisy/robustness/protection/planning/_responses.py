@@ -13,19 +13,22 @@ from scipy import sparse, stats
 
 from sklearn_noisy.loss import CHANGE, BitRows, distance, loss_without_output
 from sklearn_noisy.robustness._problem import Problem
+from sklearn_noisy.robustness.protection.planning._new_rows import row_size
 
 # The band reaches to the margin of this rank, which gives the density at the boundary to 10%.
 _BAND_ROWS = 100
 # The part of the draws that ignores the margins. Large flips change any row.
 _EVEN_DRAWS = 0.3
 _N_CHECKED_ROWS = 1024
+# Sums of such losses are still finite.
+_LARGEST_LOSS = 1e300
 
 
 class Responses:
     """The losses of the rows ``bits``, counted from the model's outputs on them."""
 
     def __init__(self, problem: Problem, bits: Any, smooth: bool) -> None:
-        self.problem, self.bits, self.n_rows = problem, bits, bits.shape[0]
+        self._set_rows(problem, bits)
         self._has_scores = problem.loss_name == CHANGE and self._follows_scores()
         self._outputs = self._clean = self._evaluate(bits)
         self._band, self._standings = 0.0, np.ones(self.n_rows)
@@ -40,12 +43,12 @@ class Responses:
         self.row_chances = _EVEN_DRAWS / self.n_rows + (1 - _EVEN_DRAWS) * nearness / nearness.sum()
         # Where margins take few values the band ends at the smallest, and changes nothing.
         if smooth and 0 < (band := np.sort(margins)[:_BAND_ROWS][-1]) < np.inf:
-            self._band, self._standings = band, np.clip(margins / band, -1, 1)
+            self._band, self._standings = band, margins.clip(-band, band) / band
 
     def stored_as(self, problem: Problem, bits: Any) -> Self:
         """The same rows in another storage. Losses still count from the outputs in this one."""
         other = copy(self)
-        other.problem, other.bits = problem, bits
+        other._set_rows(problem, bits)
         other._outputs = other._evaluate(bits)
         other.quiet_losses = other._losses(other._outputs, np.arange(self.n_rows))
         return other
@@ -73,6 +76,13 @@ class Responses:
         noisy = stored != flips if sparse.issparse(stored) else stored ^ flips.toarray()
         return self._losses(self._evaluate(noisy), which)
 
+    def _set_rows(self, problem: Problem, bits: Any) -> None:
+        self.problem, self.bits, self.n_rows = problem, bits, bits.shape[0]
+        self.row_size = row_size(bits)
+        ones = np.ravel(bits.sum(axis=0)) / self.n_rows
+        self.state_frequencies = np.stack([1 - ones, ones])
+        """Shape (2, n_bits): how often each bit holds 0, and 1."""
+
     def _follows_scores(self) -> bool:
         """Whether a classifier has scores, and predicts the class with the highest."""
         if self.problem.affine is not None or self.problem.clean.shape[1] > 1:
@@ -85,19 +95,27 @@ class Responses:
     def _evaluate(self, bits: Any) -> np.ndarray:
         if (affine := self.problem.affine) is not None:
             return affine.scores(BitRows.from_matrix(bits))
-        return (self.problem.model.scores if self._has_scores else self.problem.model.predict)(bits)
+        scores = self.problem.model.scores(bits) if self._has_scores else None
+        return self.problem.model.predict(bits) if scores is None else scores
 
     def _losses(self, outputs: np.ndarray, which: np.ndarray) -> np.ndarray:
         clean = self._clean[which]
         if self._band:
-            standings = np.clip(_margins(outputs, clean[:, 0]) / self._band, -1, 1)
+            standings = _margins(outputs, clean[:, 0]).clip(-self._band, self._band) / self._band
             return np.abs(standings - self._standings[which]) / 2
         outputs = _classes(outputs) if self._has_scores else outputs
-        losses = distance(self.problem.loss_name, outputs, clean)
+        with np.errstate(over="ignore"):  # A flip in a float's exponent can do anything.
+            losses = distance(self.problem.loss_name, outputs, clean).clip(max=_LARGEST_LOSS)
         if (is_refused := np.isnan(losses)).any():
-            worst = loss_without_output(self.problem.loss_name, self.problem.clean)
-            losses = np.where(is_refused, worst, losses)
+            losses[is_refused] = loss_without_output(self.problem.loss_name, self.problem.clean)
         return losses.mean(axis=1)
+
+
+def one_flip_each(bits: np.ndarray, n_bits: int) -> sparse.csr_array:
+    """Row i flips ``bits[i]``, or nothing if there is no such bit."""
+    is_bit = bits < n_bits
+    parts = np.ones(is_bit.sum(), np.uint8), bits[is_bit], np.append(0, is_bit.cumsum())
+    return sparse.csr_array(parts, shape=(len(bits), n_bits))
 
 
 def _classes(scores: np.ndarray) -> np.ndarray:

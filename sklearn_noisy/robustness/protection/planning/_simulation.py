@@ -6,36 +6,23 @@ is weighted by its true chance over its chance under the whole mixture, so the m
 """
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
-from sklearn_noisy.loss import BitRows, FlipSource, chunks, draw_masks
+from sklearn_noisy.loss import BitRows, FlipSource, draw_masks
 from sklearn_noisy.robustness._rates import residual_rate
-from sklearn_noisy.robustness.protection.codes import Block, Layout
-from sklearn_noisy.robustness.protection.planning._new_rows import bit_depths
-from sklearn_noisy.robustness.protection.planning._responses import Responses
+from sklearn_noisy.robustness.protection.codes import BCHCode, Block, Layout
+from sklearn_noisy.robustness.protection.planning._effects import Effects, measure_effects
+from sklearn_noisy.robustness.protection.planning._responses import Responses, one_flip_each
 
 # A loss comes to within about 3% from this many draws. Wide rows get fewer, to bound the flips.
 _N_DRAWS, _MIN_DRAWS, _MAX_FLIPS = 2**14, 256, 2**21
-# Single flips that are tried in all, and the fewest and most for one bit.
-_N_PROBES, _PROBES_A_BIT = 2**17, (8, 2048)
 # The part of the draws in which nothing is made to fail. It bounds the weights.
 _PLAIN_DRAWS = 0.1
 # A code that miscorrects more rarely than this is taken to leave a failed block as it was read.
 _NEGLIGIBLE_MISCORRECTION = 1e-4
-# No bit that the model uses is thought to matter less than this, beside others of its depth.
-_LEAST_EFFECT = 0.01
-
-
-class Effects(NamedTuple):
-    """What the flip of one bit does alone."""
-
-    sizes: np.ndarray
-    """The mean loss."""
-    by_state: np.ndarray
-    """Shape (2, n_bits): the parts of that which come from rows that hold 0, and 1."""
 
 
 class Simulation:
@@ -46,40 +33,10 @@ class Simulation:
         self._is_symmetric = np.array_equal(*rates)
 
     @cached_property
-    def state_frequencies(self) -> np.ndarray:
-        """Shape (2, n_bits): how often each bit holds 0, and 1."""
-        ones = np.ravel(self.responses.bits.mean(axis=0))
-        return np.stack([1 - ones, ones])
-
-    @cached_property
     def effects(self) -> Effects:
-        """Try each bit on the same rows. No bit is written off because it changed none of them."""
-        problem, n_bits = self.responses.problem, self.rates.shape[1]
-        used, losses = problem.used_bits, np.zeros((2, n_bits))
-        count = int(np.clip(_N_PROBES / max(len(used), 1), *_PROBES_A_BIT))
-        rows, weights = self.responses.draw_rows(count, np.random.default_rng(self._seed))
-        batch = _N_PROBES if problem.affine is not None else int(8 * _MAX_FLIPS / self._row_size)
-        for part in chunks(len(used), batch // count):
-            bits = used[part].repeat(count)
-            which, flips = np.resize(rows, len(bits)), _one_flip_each(bits, n_bits)
-            found = np.abs(self.responses.losses(which, flips) - self.responses.quiet_losses[which])
-            places = self.responses.states(which, flips), bits
-            np.add.at(losses, places, found * np.resize(weights, len(bits)))
+        return measure_effects(self.responses, np.random.default_rng(self._seed))
 
-        sizes, halvings = losses.sum(axis=0), 0.5 ** bit_depths(problem.levels)
-        typical = sizes.sum() / halvings.sum() or 1.0
-        least = _LEAST_EFFECT * typical * halvings * (problem.affine is None or _LEAST_EFFECT)
-        sizes = np.maximum(sizes, least)
-        # A bit matters about half as much as the one above it, and is given at least half of that.
-        implied = sizes.copy()
-        for depth in range(1, problem.levels.widths.max()):
-            below = np.flatnonzero(halvings == 0.5**depth)
-            implied[below] = np.maximum(sizes[below], implied[below - 1] / 2)
-        sizes = np.maximum(sizes, implied / 2) * np.isin(np.arange(n_bits), used)
-        losses += (sizes - losses.sum(axis=0)).clip(0) * self.state_frequencies + least / 2
-        return Effects(sizes, losses / losses.sum(axis=0))
-
-    def measure(self, layout: Layout, effort: float = 1.0) -> float:
+    def measure(self, layout: Layout, effort: float = 1.0, miscorrect: bool = True) -> float:
         """The mean loss after encoding, flipping and decoding."""
         rng, quiet = np.random.default_rng(self._seed), self.responses.quiet_losses
         rates = residual_rate(self.rates, layout.copies)
@@ -90,23 +47,25 @@ class Simulation:
         if not mixture.any():
             return float(quiet.mean())
 
-        size = rates.max(axis=0).sum() + layout.n_checks * rates.max() + self._row_size / 16
+        size = (
+            rates.max(axis=0).sum() + layout.n_checks * rates.max() + self.responses.row_size / 16
+        )
         n_draws = int(np.clip(effort * _MAX_FLIPS / size, _MIN_DRAWS, effort * _N_DRAWS))
         which, weights = self.responses.draw_rows(n_draws, rng)
         # The sources are the bits, the blocks, and last of all nothing.
         sources = rng.choice(len(mixture) + 1, n_draws, p=np.append(mixture, _PLAIN_DRAWS))
         held = None if self._is_symmetric else self.responses.bits[which]
         n_bits = rates.shape[1]
-        flips = _draw(loose, held, n_draws, rng).maximum(_one_flip_each(sources, n_bits))
+        flips = _draw(loose, held, n_draws, rng).maximum(one_flip_each(sources, n_bits))
         with np.errstate(divide="ignore", over="ignore"):  # What cannot happen gets the weight 0.
             odds = (
                 mixture[flips.indices] / loose[self.responses.states(which, flips), flips.indices]
             )
             densities = _PLAIN_DRAWS + np.bincount(flips.nonzero()[0], odds, minlength=n_draws)
             for number, block in enumerate(layout.blocks, n_bits):
-                errors, log_odds = self._fail(block, rates, held, sources == number, rng)
+                read, log_odds = self._draw_block(block, rates, held, sources == number, rng)
                 densities += np.exp(np.log(mixture[number]) + log_odds)
-                flips += errors @ _one_flip_each(block.bits, n_bits)
+                flips += _decode(block.code, read, miscorrect) @ one_flip_each(block.bits, n_bits)
 
         hit = np.flatnonzero((np.diff(flips.indptr) > 0) & (densities < np.inf))
         if not len(hit):
@@ -114,14 +73,9 @@ class Simulation:
         gains = self.responses.losses(which[hit], flips[hit]) - quiet[which[hit]]
         return max(float(quiet.mean() + gains @ (weights / densities)[hit]), 0.0)
 
-    @cached_property
-    def _row_size(self) -> float:
-        bits = self.responses.bits
-        return bits.nnz / bits.shape[0] + 1 if sparse.issparse(bits) else bits.shape[1]
-
     def _mean_rate(self, block: Block, rates: np.ndarray) -> float:
         """The mean flip rate of a block's data and check bits."""
-        data = (self.state_frequencies * rates)[:, block.bits].sum()
+        data = (self.responses.state_frequencies * rates)[:, block.bits].sum()
         return (data + block.check_rates(rates).sum() / 2) / block.code.length
 
     def _mixture(self, layout: Layout, rates: np.ndarray, loose: np.ndarray) -> np.ndarray:
@@ -138,7 +92,7 @@ class Simulation:
         parts /= np.maximum(parts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
         return parts.sum(axis=0) * (1 - _PLAIN_DRAWS) / (parts.sum() or 1)
 
-    def _fail(
+    def _draw_block(
         self,
         block: Block,
         rates: np.ndarray,
@@ -146,7 +100,7 @@ class Simulation:
         is_forced: np.ndarray,
         rng: np.random.Generator,
     ) -> tuple[sparse.csr_array, np.ndarray]:
-        """The errors left in a block's data bits, and each draw's log odds of being forced."""
+        """The flips in a block's data and check bits, and each draw's log odds of being forced."""
         code, n_draws = block.code, len(is_forced)
         true = np.hstack([rates[:, block.bits], block.check_rates(rates)])
         rate, needed = self._mean_rate(block, rates), (block.strength + 1) / (code.length + 1)
@@ -165,23 +119,19 @@ class Simulation:
             for each, group in zip((true, tilted), groups, strict=True)
         ]
         flips = sparse.vstack(parts, format="csr")[np.argsort(np.concatenate(groups))]
-        n_flips = np.diff(flips.indptr)
-        failed = np.flatnonzero(n_flips > block.strength)
-        left = flips[failed]
-        if code.miscorrection > _NEGLIGIBLE_MISCORRECTION:  # A linear code sees only the errors.
-            left = sparse.csr_array(code.unpack(code.correct(code.pack(left.toarray()))))
-        errors = _one_flip_each(failed, n_draws).T.tocsr() @ left[:, : code.n_data]
-        return errors, log_odds + log_tilt * n_flips
+        return flips, log_odds + log_tilt * np.diff(flips.indptr)
+
+
+def _decode(code: BCHCode, flips: sparse.csr_array, miscorrect: bool) -> sparse.csr_array:
+    """The errors that are left in the data bits. A linear code's decoder sees only the flips."""
+    failed = np.flatnonzero(np.diff(flips.indptr) > code.strength)
+    left = flips[failed]
+    if miscorrect and code.miscorrection > _NEGLIGIBLE_MISCORRECTION:
+        left = sparse.csr_array(code.unpack(code.correct(code.pack(left.toarray()))))
+    return one_flip_each(failed, flips.shape[0]).T.tocsr() @ left[:, : code.n_data]
 
 
 def _draw(rates: np.ndarray, held: Any, count: int, rng: np.random.Generator) -> sparse.csr_array:
     """Flips of ``count`` rows. Rows that are not given count as zeros."""
     rows = sparse.csr_array((count, rates.shape[1]), dtype=np.uint8) if held is None else held
     return draw_masks(FlipSource.from_rates(rates), BitRows.from_matrix(rows), 1, False, rng)
-
-
-def _one_flip_each(bits: np.ndarray, n_bits: int) -> sparse.csr_array:
-    """Row i flips ``bits[i]``, or nothing if there is no such bit."""
-    is_bit = bits < n_bits
-    layout = np.ones(is_bit.sum(), np.uint8), bits[is_bit], np.append(0, is_bit.cumsum())
-    return sparse.csr_array(layout, shape=(len(bits), n_bits))

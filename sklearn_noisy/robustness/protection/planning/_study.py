@@ -9,6 +9,7 @@ from scipy import sparse
 
 from sklearn_noisy._tables import take_rows
 from sklearn_noisy.encoding.formats import Levels
+from sklearn_noisy.loss import MAX_TABLE_BITS
 from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness._rates import storage_rates
 from sklearn_noisy.robustness.protection.planning._new_rows import (
@@ -53,7 +54,7 @@ class Study:
             self._cells = make_new_rows(self._cells, bits, problem.levels, smoothing, rng)
             bits = problem.levels.to_bits(self._cells)[0]
         self._responses = Responses(problem, bits, smooth=smoothing > 0)
-        self._is_exact = not smoothing and not problem.is_sampled
+        self._is_exact = not smoothing and _has_exact_loss(problem)
 
     def planner(self, storage: Any) -> Planner:
         """For the study's own storage, or for the same with other widths."""
@@ -94,6 +95,14 @@ class Study:
             best = min(within, key=lambda n_bits: attempt(n_bits)[0])
             tried = best + (step := step / 2) * np.array([0, -1, 1])
         return attempt(best)[1:]
+
+
+def _has_exact_loss(problem: Problem) -> bool:
+    """The loss of many linear scores is partly sampled, and the simulation is far quicker."""
+    has_many_scores = problem.affine is not None and problem.model.n_classes > 2
+    return not problem.is_sampled and not (
+        has_many_scores and len(problem.used_bits) > MAX_TABLE_BITS
+    )
 
 
 def finest_widths(levels: Levels, cells: Any, most: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A smooth stand-in for the loss, which costs microseconds and steers the searches.
+"""A smooth stand-in for the loss, up to a factor, which is quick and steers the searches.
 
 It is the mean of ``(sum of size**power over the bits that flip) ** (1 / power)``, where a bit's
 size is the loss from its flip alone. That is right for any model while flips are rare. Several
@@ -11,7 +11,7 @@ flips partly cancel in a linear score, which is the power 2, and add up in a tre
 import numpy as np
 from scipy import special
 
-from sklearn_noisy.robustness.protection.planning._simulation import Effects
+from sklearn_noisy.robustness.protection.planning._effects import Effects
 
 # The nodes z are this far apart in the logarithm, and reach this far beyond the sizes.
 _SPACING, _REACH = 1.5, 6.0
@@ -24,12 +24,11 @@ class Surrogate:
 
     def __init__(self, effects: Effects, power: float) -> None:
         self.sizes, self.by_state = effects
-        largest = self.sizes.max() or 1.0
-        terms = (self.sizes / largest) ** power
+        terms = self.sizes**power
         first = -np.log(max(terms.sum(), 1)) - _REACH
         last = -np.log(terms.min(where=terms > _SMALLEST**power, initial=1)) + _REACH
         nodes, root = np.exp(np.arange(first, last, _SPACING)), 1 / power
-        self.weights = largest * _SPACING * root / special.gamma(1 - root) * nodes**-root
+        self.weights = _SPACING * root / special.gamma(1 - root) * nodes**-root
         # The nodes beyond either end are geometric series, which join the outermost ones.
         self.weights[[0, -1]] /= -np.expm1(-_SPACING * np.array([1 - root, root]))
         self.hazards = -np.expm1(-np.outer(terms, nodes))
