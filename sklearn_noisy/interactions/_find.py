@@ -20,13 +20,12 @@ from sklearn_noisy.interactions._scan import Findings, Tests, pass_rate, scan
 from sklearn_noisy.interactions._scope import Scope, read_among
 from sklearn_noisy.interactions._trait import read_trait
 from sklearn_noisy.learners import CONSTRAINTS, new_generator
-from sklearn_noisy.search import Clock, Progress
+from sklearn_noisy.search import Clock
 
 MAX_TOP = 10_000
 _USUAL_ALPHA = 0.05
 _MAX_LEVELS = {2: 8, 3: 4}  # by r, so that no table has more than 64 cells
 _SAMPLED_SETS = 200  # for the body of a QQ plot
-_QUIET_SECONDS = 3.0
 
 
 @validate_params(
@@ -127,9 +126,7 @@ def find_interactions(
     )
     rate = pass_rate(scope.n_sets, alpha or _USUAL_ALPHA, top or 0)
     sampled = tests.run(scope.sample(_SAMPLED_SETS, rng))["log_p"] if rate < 1 else np.empty(0)
-    delay = _QUIET_SECONDS if verbose == "auto" else 0
-    with Progress("Pairs" if r == 2 else "Triples", bool(verbose), delay) as progress:
-        findings = scan(tests, scope, rate, clock, n_jobs, progress)
+    findings = scan(tests, scope, rate, clock, n_jobs, verbose)
 
     found = InteractionList(
         _report_clumps(findings, tests, columns.names, scope.n_sets, alpha, top)

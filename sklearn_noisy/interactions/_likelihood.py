@@ -17,6 +17,8 @@ from sklearn_noisy.interactions._ridge import RidgeFit
 _STRATUM_WIDTH, _MAX_LOG_ODDS = 0.5, 9.0  # Rows with such close log odds count as alike.
 _MAX_STEPS = 16
 _MAX_MOVE = 2.0  # Newton's method for a logistic model converges from this near.
+# On few rows a logistic ratio runs high, by about this times its terms over the cases' variance.
+_EXCESS_A_TERM = 0.4
 
 _TILTS = np.sinh(np.linspace(-4.5, 4.5, 361))  # where the residuals' cumulant function is tabulated
 _DISTINCT_RESIDUALS = 128
@@ -54,8 +56,10 @@ class BinaryLikelihood:
         pearson = ((cases - means) ** 2 / (variances + 1e-9)).sum(axis=1)
         shifts, coef, product = self._fit(design[:, : n_lower + 1], counts, cases, shifts)
         table = self._fit(design, counts, cases, shifts)[2]
-        # On many small cells the ratio runs high where Pearson's statistic does not.
-        return Ratios(2 * (product - lower), np.minimum(2 * (table - lower), pearson), coef[:, -1])
+        bartlett = 1 + _EXCESS_A_TERM * (n_lower + 1) / (variances.sum(axis=1) + 1e-9)
+        # On many small cells the table's ratio runs high where Pearson's statistic does not.
+        table = np.minimum(2 * (table - lower) / bartlett, pearson)
+        return Ratios(2 * (product - lower) / bartlett, table, coef[:, -1])
 
     def _moments(self, counts: NDArray, shifts: NDArray) -> tuple[NDArray, NDArray]:
         chances = 1 / (1 + np.exp(-self._log_odds) * np.exp(-shifts)[..., None])

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits import PANEL, HalfWords, Words, count_panel
+from sklearn_noisy._bits import PANEL, HalfWords, Words, count_panel, inlined
 from sklearn_noisy._jit import kernel
 
 WIDTH = PANEL // 2  # The columns of a panel: first all their planes for level 1, then for level 2.
 PRICE_OF_A_TERM = 3.0  # Far in the tail, a chi-square needs this much more for each further term.
 
 Singles = NDArray[np.float32]
-_helper = kernel(inline="always", fastmath=True)
 _ZERO, _ONE, _TWO, _FOUR, _TINY = map(np.float32, (0, 1, 2, 4, 1e-3))
 _PRICE = np.float32(PRICE_OF_A_TERM)
 
@@ -74,7 +73,7 @@ def score_pairs(
                 products[j], tables[j] = product, table + _PRICE * (n_right - _ONE)
 
 
-@_helper
+@inlined
 def _centred_row(size: Any, total: Any, n1: Any, n2: Any, s1: Any, s2: Any) -> tuple:
     """Return a row's three counts, the fractions at levels 1 and 2, and their centred sums."""
     per_row = _ONE / max(size, _ONE)
@@ -82,7 +81,7 @@ def _centred_row(size: Any, total: Any, n1: Any, n2: Any, s1: Any, s2: Any) -> t
     return size - n1 - n2, n1, n2, p1, p2, s1 - p1 * total, s2 - p2 * total
 
 
-@_helper
+@inlined
 def _score_table(rows: tuple, n_rows: Any, damping: tuple) -> tuple:
     """Fit the right column's main effect to centred rows, and score what is left."""
     a, b, c = rows
@@ -109,13 +108,13 @@ def _score_table(rows: tuple, n_rows: Any, damping: tuple) -> tuple:
     return min(trend * trend / max(variance, ridge), table), table - _PRICE * n_cells
 
 
-@_helper
+@inlined
 def _spread(row: tuple) -> tuple:
     _, n1, n2, p1, p2, _, _ = row
     return n1 - n1 * p1, -n1 * p2, n2 - n2 * p2
 
 
-@_helper
+@inlined
 def _score_row(row: tuple, slopes: tuple, damping: tuple) -> tuple:
     """Return the squares of a row's cells about the fit, and their trend along the row."""
     n0, n1, n2, p1, p2, s1, s2 = row
@@ -125,18 +124,18 @@ def _score_row(row: tuple, slopes: tuple, damping: tuple) -> tuple:
     return squares, e1 + _TWO * e2
 
 
-@_helper
+@inlined
 def _square(excess: Any, count: Any, damping: tuple) -> Any:
     """A cell's part of the score. Damping discounts a few rows from a long tail."""
     return excess * excess / (count + max(damping[0] * excess, damping[1] * excess) + _TINY)
 
 
-@_helper
+@inlined
 def _count_filled(row: tuple) -> Any:
     """The filled cells of a row, less one if there are any."""
     return max(_filled(row[0]) + _filled(row[1]) + _filled(row[2]) - _ONE, _ZERO)
 
 
-@_helper
+@inlined
 def _filled(count: Any) -> Any:
     return min(count, _ONE)

@@ -22,8 +22,9 @@ _LOWEST_PASS_RATE = 1e-6  # Tests of this fraction take a twentieth of the scree
 _SAFETY = 0.5  # The threshold is at most this fraction of the score that significance takes.
 _TASK_WORK = 1e11  # pairs times rows: about 0.2 s
 _WORK_A_NANOSECOND = 400
-_TILE_OVERHEAD = 1e9
-_MAX_TILE_PANELS = 256
+_TILE_OVERHEAD = 1e9  # the work that it takes to set a tile up
+_MAX_TILE_PANELS = 256  # Their scores stay in the cache.
+_QUIET_SECONDS = 3.0
 
 
 class Tests(NamedTuple):
@@ -61,7 +62,7 @@ def pass_rate(n_sets: int, alpha: float, top: int) -> float:
 
 
 def scan(
-    tests: Tests, scope: Scope, rate: float, clock: Clock, n_jobs: int | None, progress: Progress
+    tests: Tests, scope: Scope, rate: float, clock: Clock, n_jobs: int | None, verbose: int | str
 ) -> Findings:
     """Test the sets that pass the screen, until all are covered or the clock runs out."""
     if rate == 1:
@@ -79,7 +80,11 @@ def scan(
         return not clock.expired
 
     cost = scope.n_sets * tests.table.n_rows / _WORK_A_NANOSECOND
-    with Workers((screen, float(special.chdtri(1, rate)), tests), n_jobs) as workers:
+    delay = _QUIET_SECONDS if verbose == "auto" else 0
+    with (
+        Progress("Pairs" if scope.r == 2 else "Triples", bool(verbose), delay) as progress,
+        Workers((screen, float(special.chdtri(1, rate)), tests), n_jobs) as workers,
+    ):
         workers.run(_run_task, _tasks(views, scope), take, cost)
     sets, first = np.unique(np.concatenate([p.sets for p in parts]), axis=0, return_index=True)
     return Findings(sets, np.concatenate([p.results for p in parts])[first], n_covered)

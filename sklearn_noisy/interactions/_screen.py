@@ -24,6 +24,7 @@ from sklearn_noisy.interactions._views import Views
 
 _RESIDUAL_LEVELS = 8  # They keep 96% of a normal residual's variance.
 _LEFT_PANELS = 4  # Scored against the right panels at a time, from the cache.
+_SLACK = 1.15  # A damped score may fall short by this factor, which the threshold has room for.
 _TILTS = np.geomspace(0.05, 30, 40)
 
 
@@ -127,7 +128,7 @@ class _Target(NamedTuple):
 
 
 def _damping(values: NDArray, fractions: NDArray) -> np.float32:
-    """Return the largest k for which x^2 / (1 + k x) overstates how unlikely a mean of x > 0 is.
+    """Return the largest k for which x^2 / (1 + k x) is about the deviance of a mean x, or more.
 
     Without it, a rare disease would flood the exact tests with cells that hold one or two cases.
     """
@@ -135,7 +136,7 @@ def _damping(values: NDArray, fractions: NDArray) -> np.float32:
     cumulants = np.logaddexp.reduce(exponents, axis=1)
     means = np.maximum(special.softmax(exponents, axis=1) @ values, 1e-9)
     deviances = np.maximum(2 * (_TILTS * means - cumulants), 1e-12)
-    return np.float32(max(np.min((means**2 / deviances - 1) / means), 0))
+    return np.float32(max(np.min((_SLACK * means**2 / deviances - 1) / means), 0))
 
 
 class _Panels(NamedTuple):

@@ -53,7 +53,8 @@ def test_binary_product_is_the_likelihood_ratio_on_complete_rows(r):
     assert result["n_rows"] == known.sum()
     assert result["by_product"]
     assert result["effect"] == pytest.approx(effect, rel=0.01)
-    assert 0 < result["log_p"] - stats.chi2.logsf(without - deviance, 1) < np.log(2)
+    bartlett = 1 + 0.4 * (np.linalg.matrix_rank(lower_terms(X)) + 1) / (len(y) * y.var())
+    assert 0 < result["log_p"] - stats.chi2.logsf((without - deviance) / bartlett, 1) < np.log(2)
 
 
 def test_measured_product_is_least_squares_given_a_correlated_covariate():

@@ -84,6 +84,14 @@ def test_what_is_no_interaction_is_not_reported(kind, rng):
     assert np.mean(p_values < 0.05) < 0.08
 
 
+def test_the_level_holds_on_thirty_rows(rng):
+    scans = (
+        find_interactions(rng.binomial(2, 0.35, (30, 30)), np.arange(30) % 2) for _ in range(8)
+    )
+    p_values = 10 ** np.concatenate([scan.search.top_log10_p_values for scan in scans])
+    assert 0.025 < np.mean(p_values < 0.05) < 0.07
+
+
 def test_result(study):
     X, y = study
     found = find_interactions(X, y)
