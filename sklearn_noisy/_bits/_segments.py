@@ -25,8 +25,7 @@ class Segments(NamedTuple):
 
 def segment_by_group(groups: NDArray[np.integer], weights: NDArray) -> Segments:
     """Give the rows of group g the weights ``weights[g]``, and leave out those of group -1."""
-    rows = np.flatnonzero(groups >= 0)
-    return _lay_out(rows, groups[rows], weights)
+    return _lay_out(_list_members(groups, len(weights)), weights)
 
 
 def segment_by_weight(counts: Words, labels: NDArray, n_classes: int) -> Segments:
@@ -34,37 +33,47 @@ def segment_by_weight(counts: Words, labels: NDArray, n_classes: int) -> Segment
 
     Rows are grouped by weight where weights are few, and otherwise by each digit of it.
     """
-    values, level = np.ones(1, np.int64), counts - 1
-    if counts.max() > 1:
+    if counts.max() < len(counts):  # Counting is then quicker than sorting.
+        values, level = np.arange(counts.max() + 1), counts
+    else:
         values, level = np.unique(counts, return_inverse=True)
-    frequencies = np.bincount(level + 1, minlength=len(values) + 1)[1:]
+    frequencies = np.bincount(level)
+    values = values * (frequencies > 0)
 
     def split(digit_bits: int) -> Words:
         shifts = np.arange(0, int(values[-1]).bit_length(), digit_bits)[:, None]
         return (values >> shifts & (1 << digit_bits) - 1) << shifts
 
-    def cost(parts: Words) -> int:
-        n_rows = int(np.count_nonzero(parts, axis=0) @ frequencies)
-        return n_rows + _SEGMENT_COST * n_classes * len(np.unique(parts[parts > 0]))
+    def cost(digits: Words) -> int:
+        n_rows = int(np.count_nonzero(digits, axis=0) @ frequencies)
+        return n_rows + _SEGMENT_COST * n_classes * len(np.unique(digits[digits > 0]))
 
-    parts = values[None]
-    if len(values) > 2:
-        parts = min(parts, *map(split, _DIGIT_BITS), key=cost)
-    worths, part = np.unique(parts, return_inverse=True)
-    digit, rows = np.nonzero((parts > 0)[:, level] & (counts > 0))
-    groups = labels[rows] * len(worths) + part.reshape(parts.shape)[digit, level[rows]]
-    return _lay_out(rows, groups, np.kron(np.eye(n_classes), worths[:, None]))
+    digits = values[None]
+    if np.count_nonzero(values) > 2:
+        digits = min(digits, *map(split, _DIGIT_BITS), key=cost)
+    members, weights, cells = [], [], level * n_classes + labels
+    for digit in digits:
+        worths = np.unique(digit[digit > 0])
+        groups = np.searchsorted(worths, digit)[:, None] * n_classes + np.arange(n_classes)
+        groups[digit == 0] = -1
+        members += _list_members(groups.ravel()[cells], len(worths) * n_classes)
+        weights.append((worths[:, None, None] * np.eye(n_classes)).reshape(-1, n_classes))
+    return _lay_out(members, np.concatenate(weights))
 
 
-def _lay_out(rows: NDArray, groups: NDArray, weights: NDArray) -> Segments:
-    sizes = np.bincount(groups, minlength=len(weights))
+def _list_members(groups: NDArray[np.integer], n_groups: int) -> list[Words]:
+    keys = groups.astype(np.min_scalar_type(-n_groups - 1))  # Numpy sorts narrow ones by radix.
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.searchsorted(keys[order], np.arange(n_groups, dtype=keys.dtype)))[1:]
+
+
+def _lay_out(members: list[Words], weights: NDArray) -> Segments:
+    sizes = np.array([len(rows) for rows in members], np.int64)
     n_words = -(-sizes // 64)
     starts = np.cumsum(n_words) - n_words
-    # Numpy sorts narrow integers by radix.
-    order = np.argsort(groups.astype(np.min_scalar_type(len(weights))), kind="stable")
-    places = np.arange(len(rows)) + np.repeat(64 * starts - (np.cumsum(sizes) - sizes), sizes)
     laid_out = np.full(64 * n_words.sum(), -1)
-    laid_out[places] = rows[order]
+    for start, rows in zip(64 * starts, members, strict=True):
+        laid_out[start : start + len(rows)] = rows
     bounds = np.column_stack([2 * starts, 2 * starts - (-sizes // 32)])
     return Segments(laid_out, bounds[sizes > 0], np.ascontiguousarray(weights[sizes > 0]))
 
