@@ -19,7 +19,6 @@ from sklearn_noisy._bits import (
     entry_point,
     inlined,
     load,
-    lowest_bit,
     minimum,
     padded,
     popcount,
@@ -192,9 +191,10 @@ def compare(
 ) -> tuple[int, int, int, int]:
     """Compare all pairs within each bucket, for a while, starting at right entry `resume_at`.
 
-    Pairs that differ in fewer than `limit` bits go to `hits`, as the places of their two entries.
-    It needs `LANES` rows for each entry of a left bucket, and `HIT_ROOM` more.
-    Return the numbers of hits and comparisons, and the bucket and entry at which to resume.
+    Four left entries meet a set of right lanes at a time. If some pair differs in fewer than
+    `limit` bits, the start and the bucket's end on both sides go to `hits`, which needs a row for
+    every four left entries and `HIT_ROOM` more. Return the numbers of hits and comparisons, and
+    the bucket and entry at which to resume.
     """
     words, n_hits, n_comparisons = lefts.entries.words, 0, 0
     for here in range(bucket, len(lefts.starts) - 2):
@@ -204,28 +204,36 @@ def compare(
                 return n_hits, n_comparisons, here, block
             n_comparisons += last - first + BLOCK_OVERHEAD
             signatures = load(rights.entries.words, block)
-            # Four left entries share one test. Those past the bucket's end only cost a second look.
             for four in range(first, last, 4):
                 closest = popcount(signatures ^ words[np.uint64(four)])
                 for k in range(1, 4):
                     closest = minimum(closest, popcount(signatures ^ words[np.uint64(four + k)]))
-                if closest < limit:
-                    in_bucket = (1 << min(stop - block, LANES)) - 1
-                    for i in range(four, min(four + 4, last)):
-                        near = (popcount(signatures ^ words[np.uint64(i)]) < limit) & in_bucket
-                        while near:
-                            hits[n_hits, 0], hits[n_hits, 1] = i, block + lowest_bit(near)
-                            n_hits, near = n_hits + 1, near & (near - 1)
+                # Writing every time spares a branch that could not be predicted.
+                hit = hits[np.uint64(n_hits)]
+                hit[0], hit[1] = four | last << 32, block | stop << 32
+                n_hits += (closest < limit) != 0
     return n_hits, n_comparisons, -1, -1
 
 
 @inlined
-def unpack_pair(ids: tuple[int, int], id_bits: int, out: Words) -> int:
+def close_pairs(lefts: Grouped, rights: Grouped, limit: int, hit: Words) -> tuple[int, int, int]:
+    """Return a hit's first left and right entries, and a mask with `LANES` bits for each left."""
+    four, block = hit[0] & 0xFFFFFFFF, hit[1] & 0xFFFFFFFF
+    signatures, mask = load(rights.entries.words, block), 0
+    in_bucket = (1 << min((hit[1] >> 32) - block, LANES)) - 1
+    for k in range(4):
+        close = popcount(signatures ^ lefts.entries.words[np.uint64(four + k)]) < limit
+        mask |= (close & in_bucket) * (four + k < hit[0] >> 32) << k * LANES
+    return four, block, mask
+
+
+@inlined
+def unpack_pair(left_id: int, right_id: int, id_bits: int, out: Words) -> int:
     """Write the members of two halves to `out`. Return a hash of those that do not cancel."""
-    digest, rest = 0, ids[0]
+    digest, rest = 0, left_id
     for k in range(len(out)):
         if k == len(out) // 2:
-            rest = ids[1]
+            rest = right_id
         out[k], rest = rest & ((1 << id_bits) - 1), rest >> id_bits
         digest ^= np.int64(scramble(out[k] + 1))  # type: ignore[assignment]
     return digest

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_noisy._bits import LANES, Words, entry_point, inlined, pick_next, scramble
+from sklearn_noisy._bits import LANES, Words, entry_point, inlined, lowest_bit, pick_next, scramble
 from sklearn_noisy.search.kernels import _join
 from sklearn_noisy.search.kernels._draw import (
     Draw,
@@ -38,7 +38,7 @@ class _Workspace(NamedTuple):
     right: Half
     id_bits: int
     slices: Words
-    hits: np.ndarray
+    hits: Words
     chosen: Words  # the unknowns of the pair in hand
 
 
@@ -96,7 +96,7 @@ def _new_workspace(plan: Rounds, n_unknowns: int) -> _Workspace:
         chunk, buckets = _join.new_entries(capacity), _join.new_grouped(capacity, bucket_bits)
         halves.append(Half(subsets[head], subsets[tail], grouped[tail], head, tail, chunk, buckets))
     left, right = halves
-    hits = np.empty((LANES * len(left.chunk.ids) + _join.HIT_ROOM, 2), np.int32)
+    hits = np.empty((len(left.chunk.ids) // 4 + 1 + _join.HIT_ROOM, 2), np.int64)
     slices = np.arange(1 << plan.slice_bits)
     return _Workspace(left, right, id_bits, slices, hits, np.zeros(plan.size, np.int64))
 
@@ -117,7 +117,7 @@ def _run(
 ) -> None:
     """Compile time grows with the depth of calls, so the loops all stand in this one kernel."""
     left, right, id_bits, slices, hits, chosen = work
-    zero = _join.NO_BITS
+    zero, limit = _join.NO_BITS, plan.max_differences + 1
     while cursor[ROUND] < stop:
         draw.random_state[0] = scramble(seed + cursor[ROUND])
         if tableau is None:
@@ -141,17 +141,21 @@ def _run(
                         if must_pause(top_k):
                             return
                         n_hits, n_comparisons, bucket, cursor[BLOCK] = _join.compare(
-                            lefts, rights, plan.max_differences + 1, bucket, cursor[BLOCK], hits
+                            lefts, rights, limit, bucket, cursor[BLOCK], hits
                         )
                         top_k.state[COST] += n_comparisons * prices.comparison + n_hits * prices.hit
                         for k in range(n_hits):
-                            pair = lefts.entries.ids[hits[k, 0]], rights.entries.ids[hits[k, 1]]
-                            # Halves that share unknowns give one parity over and over.
-                            digest = _join.unpack_pair(pair, id_bits, chosen)
-                            if digest != last_checked:
-                                last_checked = digest
-                                top_k.state[COST] += prices.check
-                                _check(columns, top_k, plan, tableau, chosen)
+                            four, block, close = _join.close_pairs(lefts, rights, limit, hits[k])
+                            while close:
+                                i, close = lowest_bit(close), close & (close - 1)
+                                left_id = lefts.entries.ids[np.uint64(four + i // LANES)]
+                                right_id = rights.entries.ids[np.uint64(block + i % LANES)]
+                                # Halves that share unknowns give one parity over and over.
+                                digest = _join.unpack_pair(left_id, right_id, id_bits, chosen)
+                                if digest != last_checked:
+                                    last_checked = digest
+                                    top_k.state[COST] += prices.check
+                                    _check(columns, top_k, plan, tableau, chosen)
                     cursor[RIGHT], cursor[BLOCK] = next_right, 0
                 cursor[LEFT], cursor[RIGHT] = next_left * (next_left > 0), 0
                 cursor[SLICE] += next_left < 0

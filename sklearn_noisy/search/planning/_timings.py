@@ -12,7 +12,7 @@ class Timings(NamedTuple):
 
     task: float = 50000.0  # to set one up and to take in its finds
     # Checking one candidate on all rows
-    check: float = 80.0
+    check: float = 35.0
     check_block: float = 0.7  # 16 words of rows
     check_load: float = 0.7  # one column's part of those, from the cache
     # Scans, for 16 parities
