@@ -148,17 +148,27 @@ def test_hazard_bounds_the_rate_of_decoding_a_parity(size, max_weight, positive_
     assert lacked_rank == 0
 
 
-def test_the_decoding_bet_is_at_most_the_hypergeometric_chance():
+def test_the_decoding_bet_on_equal_rows_is_the_hypergeometric_chance():
     errors = np.arange(0, 101, 5)
     for size, n_pivots in (0, 20), (2, 20), (4, 100), (8, 150):
         plan = Rounds(size, 9, n_pivots=n_pivots, decodes=True)
         exact = stats.hypergeom.cdf(size, 200, errors, plan.window)
-        proved, guessed = (
-            decoding_bet(Premises(n_pivots, 200.0, 0, 0.0, heuristic), plan, errors / 200)
-            for heuristic in (False, True)
-        )
-        assert (proved <= exact * (1 + 1e-9)).all()
-        assert guessed == pytest.approx(exact, rel=1e-6, abs=1e-300)
+        bet = decoding_bet(Premises(n_pivots, 200.0, 1.0, 0, 0.0, False), plan, errors / 200)
+        assert bet == pytest.approx(exact, rel=1e-6, abs=1e-300)
+
+
+@pytest.mark.parametrize("wrong_weight", [1, 4])
+def test_the_decoding_bet_holds_whichever_rows_are_heavy(wrong_weight):
+    wrong = np.arange(60) < 12
+    weights = np.where(wrong, wrong_weight, 5 - wrong_weight)
+    plan, total = Rounds(3, 5, n_pivots=10, decodes=True), weights.sum()
+    # The first arrivals of an exponential race are a weighted draw without replacement.
+    arrivals = np.random.default_rng(0).exponential(1 / weights, (20_000, 60)).argsort(axis=1)
+    held = (wrong[arrivals[:, : plan.window]].sum(axis=1) <= 3).sum()
+    premises = Premises(10, total / 4, 1 / 4, 0, 0.0, False)
+    bet = decoding_bet(premises, plan, weights[wrong].sum() / total)
+    assert bet > 0
+    assert stats.binom.cdf(held, 20_000, bet) > 1e-3
 
 
 def test_pivots_that_the_window_cannot_serve_are_guessed_both_ways():

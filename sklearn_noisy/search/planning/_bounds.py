@@ -23,7 +23,8 @@ class Premises(NamedTuple):
     """What may be assumed about the table, for one way of drawing rows."""
 
     n_columns: int
-    n_rows: float  # no row is drawn with a chance of more than 1 / n_rows
+    n_rows: float  # no row is drawn with a chance of more than 1 / n_rows,
+    evenness: float  # or of less than this times that
     proved_size: int  # every parity of up to this many bits is known to be nearly unbiased:
     bias: float  # it takes either value on at most 1/2 + bias of the drawn rows of each class
     heuristic: bool  # take the bits to be uniform and the rows alike, which proves nothing
@@ -86,32 +87,36 @@ def elimination_bet(premises: Premises, sizes: Sizes, plan: Rounds, error: Any) 
         log_choose(n_pivots, size - plan.size) - log_choose(n, size) for size in sizes
     ]
     leaves = np.exp(log_choose(n - n_pivots, plan.size) + np.minimum(*at_ends))
-    return leaves * _all_right(premises.n_rows, plan.window, error)
+    right = _all_right(premises.n_rows, premises.n_rows * (1 - error), plan.window)
+    return _fits_in(premises, plan) * leaves * right
 
 
 def decoding_bet(premises: Premises, plan: Rounds, error: Any) -> Any:
     """Bound the chance that at most `plan.size` rows of the window are wrong.
 
-    That is the chance of so few wrong rows before the last of `n_right` right ones. Whatever the
-    weights, a row drawn after i right ones is wrong with a chance of at most
-    ``error / (1 - i / n_rows)``. The sum over placements of the wrong rows is Schur-convex in those
-    chances, which are convex in i, so the chance at the mean i gives a lower bound.
+    That is the chance of so few wrong rows before the last of `n_right` right ones. At every step
+    the next row is no likelier to be wrong than in an urn of equal rows, if that holds a few more
+    wrong ones: drawing a light wrong row takes less than one of the urn's rows away.
     """
-    n_rows, n_right = premises.n_rows, plan.window - plan.size
-    odds = error / np.maximum(0.5, 1 - (n_right - 1) / 2 / n_rows)
-    term = total = 1.0
+    n_right, n_wrong = plan.window - plan.size, error * premises.n_rows
+    n_good = premises.n_rows - n_wrong
+    if not premises.heuristic:
+        n_wrong = np.ceil(n_wrong + plan.size * (1 - premises.evenness) - 1e-9)
+    n_urn, term, total = n_good + n_wrong, 1.0, 1.0
     for j in range(np.max(plan.size)):
-        if premises.heuristic:  # exact for equal rows
-            odds = np.maximum(0, error * n_rows - j) / np.maximum(1, n_rows - n_right - j)
+        odds = np.maximum(0, n_wrong - j) / np.maximum(1, n_urn - n_right - j)
         term = term * (n_right + j) / (j + 1) * odds * (j < plan.size)
         total = total + term
-    return (plan.window <= _MAX_WINDOW * n_rows) * _all_right(n_rows, n_right, error) * total
+    return _fits_in(premises, plan) * _all_right(n_urn, n_good, n_right) * total
 
 
-def _all_right(n_rows: float, n_drawn: Any, error: Any) -> Any:
+def _fits_in(premises: Premises, plan: Rounds) -> Any:
+    return plan.window <= _MAX_WINDOW * premises.n_rows
+
+
+def _all_right(n_rows: Any, n_good: Any, n_drawn: Any) -> Any:
     """Bound the chance that distinct rows are right. Unequal weights do no worse than equal."""
-    n_good = n_rows * (1 - error)
-    possible = n_drawn <= np.minimum(n_good, _MAX_WINDOW * n_rows)
+    possible = n_drawn <= n_good
     n_drawn = n_drawn * possible
     return possible * np.exp(log_choose(n_good, n_drawn) - log_choose(n_rows, n_drawn))
 

@@ -112,9 +112,13 @@ class Ledger:
     def premises(self, positive_rate: float, heuristic: bool) -> Premises:
         """Return what bounds may assume about rows that are drawn from class 1 at this rate."""
         (negatives, positives, _), (most0, most1) = self.table.margins, self.table.max_weights
-        n_rows = 1 / max((1 - positive_rate) * most0 / negatives, positive_rate * most1 / positives)
+        least0, least1 = (1 - positive_rate) / negatives, positive_rate / positives  # at weight 1
+        n_rows = 1 / max(least0 * most0, least1 * most1)
+        evenness = min(least0, least1) * n_rows
         bias = float(mix(self.biases[-1], positive_rate))
-        return Premises(self.table.n_columns, n_rows, len(self.biases) - 1, bias, heuristic)
+        return Premises(
+            self.table.n_columns, n_rows, evenness, len(self.biases) - 1, bias, heuristic
+        )
 
     def fits(self, sizes: Sizes) -> Reals:
         """Return the outline of the error rates, by class, with which a parity is wanted."""

@@ -221,6 +221,8 @@ def _bias_scan(state: State, sizes: Sizes, route: Step, limit: float) -> Step | 
     size = len(state.planner.ledger.biases)
     if not route.plans or route.method == "decoding" or size > size_to_prove(sizes.high):
         return None
+    if route.cost > math.comb(sizes.high, sizes.high // 2) * state.left:
+        return None  # It would be out of reach even if every split counted.
     step = state.planner.rest_of(Scan(size))
     return step if step.cost <= min(limit, route.cost / 5, state.left / 5) else None
 
