@@ -112,7 +112,7 @@ def test_hazard_bounds_the_rate_of_meeting_a_parity(kind, size, positive_rate):
     ledger = ledger_for(sample)
     for scan in Scan(1), Scan(2):
         n_prefixes = math.comb(sample.n_columns - 1, scan.size - 1)
-        outcome = run(goal_for(sample, 2, 0.0, 1), sample, scan, 0, n_prefixes)
+        outcome = run(goal_for(sample, size, 0.0, 1), sample, scan, 0, n_prefixes)
         ledger.record_scan(scan, outcome.reached, outcome.biases)
     chance = bound(ledger, size, plan, drawn_error(X, y, support, weights, positive_rate))
     met, _ = count_meetings(sample, support, plan, 300)
@@ -159,11 +159,11 @@ def test_the_decoding_bet_on_equal_rows_is_the_hypergeometric_chance():
 
 @pytest.mark.parametrize("wrong_weight", [1, 4])
 def test_the_decoding_bet_holds_whichever_rows_are_heavy(wrong_weight):
-    wrong = np.arange(60) < 12
+    wrong = np.arange(120) < 12
     weights = np.where(wrong, wrong_weight, 5 - wrong_weight)
     plan, total = Rounds(3, 5, n_pivots=10, decodes=True), weights.sum()
     # The first arrivals of an exponential race are a weighted draw without replacement.
-    arrivals = np.random.default_rng(0).exponential(1 / weights, (20_000, 60)).argsort(axis=1)
+    arrivals = np.random.default_rng(0).exponential(1 / weights, (20_000, 120)).argsort(axis=1)
     held = (wrong[arrivals[:, : plan.window]].sum(axis=1) <= 3).sum()
     premises = Premises(10, total / 4, 1 / 4, 0, 0.0, False)
     bet = decoding_bet(premises, plan, weights[wrong].sum() / total)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -27,6 +27,8 @@ IMPOSSIBLE = Step(Transform(), math.inf)
 _WORTH_TUNING = 4e6  # Once a plan is this quick, looking for a better one costs more than it saves.
 _MIN_SIZE_FOR_PIVOTS = 4  # Listing the halves of shorter parities is quicker than eliminating.
 _WORTH_ROUTING = 1e6  # A quicker scan is not worth comparing with anything.
+_DENSE = 1.25
+_ERROR_STEP = 1.04  # Proofs are tuned for errors on such a grid, so that sizes can share plans.
 _ONE_SIDED_RATES = 0.125, 0.875
 _EFFORT_GRID = np.array([0, 0.01, 0.03, 0.07, 0.15, 0.25, 0.4, 0.55, 0.75, 1.001])
 
@@ -72,42 +74,61 @@ class Planner:
         most = self._bkw.max_error if self.allows("bkw") else 0.0
         return np.union1d(ERROR_LEVELS, [self.ledger.eta or 0.0, max(0.0, most)])
 
-    def quickest(self, sizes: Sizes, error: float) -> Tuned:
+    def promise(self, sizes: Sizes, error: float) -> float:
+        """Return, cheaply, a rate that `quickest` will hardly exceed."""
+        starts = self._starts(sizes, self.costs.table.margins.positive_rate, error, heuristic=True)
+        return max([self._tune_bkw(error).rate, *(promise for promise, _, _ in starts)])
+
+    def quickest(self, sizes: Sizes, error: float, min_rate: float = 0.0) -> Tuned:
         """Return the quickest way to meet a parity of uniform bits with this error."""
-        rounds = self.tune(sizes, self.costs.table.margins.positive_rate, error, heuristic=True)
-        bkw = self._bkw.tune(error) if self.allows("bkw") else NOTHING
+        bkw, natural = self._tune_bkw(error), self.costs.table.margins.positive_rate
+        rounds = self.tune(sizes, natural, error, True, max(min_rate, bkw.rate))
         return bkw if bkw.rate > rounds.rate else rounds
 
-    def tune(self, sizes: Sizes, positive_rate: float, error: float, heuristic: bool) -> Tuned:
-        """Return the best rounds against one error, for rows drawn from class 1 at this rate."""
-        ledger, plain = self.ledger, Rounds(sizes.high, positive_rate=positive_rate)
-        templates = [plain] if sizes.low == sizes.high and sizes.high <= MAX_JOIN_SIZE else []
-        is_short = sizes.high < _MIN_SIZE_FOR_PIVOTS and self.algorithm == "auto"
-        if not is_short and (heuristic or ledger.pivots_count):
-            templates += plain._replace(size=0, decodes=True), plain._replace(n_pivots=1)
-        best, quick_enough = NOTHING, (1 if heuristic else ledger.needed) / _WORTH_TUNING
-        for template in templates:
-            if self.allows(template.method) and best.rate < quick_enough:
-                # Decoding is the same for all sizes, so it is tuned once for them all.
-                aim = Sizes(1, ledger.max_size) if template.decodes else sizes
-                for promise, start in self._starts(aim, template, error, heuristic):
-                    if best.rate < min(promise, quick_enough):
-                        tuned = self._tune_join(aim, start, error, heuristic)
-                        best = max(best, tuned, key=lambda tuned: tuned.rate)
+    def _tune_bkw(self, error: float) -> Tuned:
+        return self._bkw.tune(error) if self.allows("bkw") else NOTHING
+
+    def tune(
+        self, sizes: Sizes, positive_rate: float, error: float, heuristic: bool, min_rate: float = 0
+    ) -> Tuned:
+        """Return the best rounds against one error, for rows drawn from class 1 at this rate.
+
+        Plans that cannot reach `min_rate` are not looked into.
+        """
+        best, quick_enough = NOTHING, (1 if heuristic else self.ledger.needed) / _WORTH_TUNING
+        for promise, aim, start in self._starts(sizes, positive_rate, error, heuristic):
+            if promise > max(min_rate, best.rate):
+                tuned = self._tune_join(aim, start, error, heuristic)
+                best = max(best, tuned, key=lambda tuned: tuned.rate)
+            if best.rate > quick_enough:
+                break
         return best
 
     def _starts(
-        self, sizes: Sizes, template: Rounds, error: float, heuristic: bool
-    ) -> list[tuple[float, Rounds]]:
-        if template.method == "collisions":
-            return [(math.inf, template)]
-        ledger = self.ledger
+        self, sizes: Sizes, positive_rate: float, error: float, heuristic: bool
+    ) -> Iterator[tuple[float, Sizes, Rounds]]:
+        """Yield the plans worth tuning, each after its promise and the sizes to tune it for."""
+        ledger, table = self.ledger, self.costs.table
+        plain, is_free = Rounds(sizes.high, positive_rate=positive_rate), self.algorithm == "auto"
+        templates = [plain] if sizes.low == sizes.high and sizes.high <= MAX_JOIN_SIZE else []
+        is_short = is_free and sizes.high < _MIN_SIZE_FOR_PIVOTS
+        if not is_short and (heuristic or ledger.pivots_count):
+            templates.append(plain._replace(size=0, decodes=True))
+            # With rows to spare, decoding wins once a window has fewer wrong labels than the
+            # parity has bits.
+            is_dense = sizes.low > 1 + _DENSE * error * table.n_columns
+            if not (
+                is_free and is_dense and ledger.pivots_count and table.n_rows > 2 * table.n_columns
+            ):
+                templates.append(plain._replace(n_pivots=1))
         ranks = None if ledger.pivots_count or not ledger.space else ledger.space.rows_for_rank
-        key = sizes, template, error, heuristic, ranks is None
-        if key not in self._shortlists:
-            premises = ledger.premises(template.positive_rate, heuristic)
-            self._shortlists[key] = shortlist(self.costs, premises, sizes, template, error, ranks)
-        return self._shortlists[key]
+        for template in filter(lambda template: self.allows(template.method), templates):
+            aim = Sizes(1, ledger.max_size) if template.decodes else sizes  # the same for all
+            key = aim, template, error, heuristic, ranks is None
+            if key not in self._shortlists:
+                premises = ledger.premises(positive_rate, heuristic)
+                self._shortlists[key] = shortlist(self.costs, premises, aim, template, error, ranks)
+            yield from ((promise, aim, start) for promise, start in self._shortlists[key])
 
     def _tune_join(self, sizes: Sizes, start: Rounds, error: float, heuristic: bool) -> Tuned:
         n_biases = 0 if heuristic else len(self.ledger.biases)
@@ -117,23 +138,25 @@ class Planner:
             self._tuned[key] = tune_join(self.costs, premises, sizes, start, error)
         return self._tuned[key]
 
-    def route(self, sizes: Sizes) -> Step:
-        """Return the cheapest step that rules these sizes out."""
+    def route(self, sizes: Sizes, limit: float = math.inf) -> Step:
+        """Return the cheapest step that rules these sizes out, if that costs at most `limit`."""
         ledger, exact = self.ledger, self.exact_scan(sizes)
         if exact.cost < _WORTH_ROUTING:
             return exact
         fits, lacks = ledger.shortfall(sizes)
         if not len(lacks):
             return Step(Batches(sizes, (), is_proof=True), 0.0)
-        routes = [exact, self._route_by_rounds(sizes, fits, lacks)]
+        routes = [exact]
         if exact is not IMPOSSIBLE:
             worst, n_words = float(mix(fits, 0.5).max()), self.costs.table.n_words
             screens = list_screens(sizes.high, worst, n_words, ledger.delta)
             begun = [scan for scan in ledger.prefixes_done if scan.size == sizes.high]
             routes += map(self.rest_of, screens + begun)
+        limit = min(limit, *(route.cost for route in routes))
+        routes.append(self._route_by_rounds(sizes, fits, lacks, limit))
         return min(routes, key=lambda route: route.cost)
 
-    def _route_by_rounds(self, sizes: Sizes, fits: Reals, lacks: Reals) -> Step:
+    def _route_by_rounds(self, sizes: Sizes, fits: Reals, lacks: Reals, limit: float) -> Step:
         """Combine rounds that draw from both classes with rounds that favour one.
 
         A rare parity can be significant with nearly half of all labels wrong, but then it is almost
@@ -142,10 +165,12 @@ class Planner:
         natural = self.costs.table.margins.positive_rate
         positive_rates = natural if abs(natural - 0.5) < 0.05 else 0.5, *_ONE_SIDED_RATES
         errors = np.array([mix(fits, positive_rate) for positive_rate in positive_rates])
-        hardest = float(errors.min(axis=0).max())
+        worst = errors.min(axis=0).argmax()
+        hardest, min_rate = float(errors[:, worst].min()), lacks[worst] / limit
+        hardest = hardest and min(0.5, _ERROR_STEP ** round(math.log(hardest, _ERROR_STEP)))
         plans, costs, rates = [], [], []
         for positive_rate, errors_here in zip(positive_rates, errors, strict=True):
-            plan, cost, rate = self.tune(sizes, positive_rate, hardest, heuristic=False)
+            plan, cost, rate = self.tune(sizes, positive_rate, hardest, False, min_rate)
             if isinstance(plan, Rounds) and rate > 0:
                 premises = self.ledger.premises(positive_rate, heuristic=False)
                 plans.append(plan)

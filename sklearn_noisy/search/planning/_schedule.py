@@ -15,14 +15,15 @@ from sklearn_noisy.search.planning._bounds import max_training_error, size_to_pr
 from sklearn_noisy.search.planning._planner import Planner, total_cost
 from sklearn_noisy.search.planning._steps import Batches, Scan, Sizes, Step, Survey
 
-_FIRST_EFFORT = 1e6
-_HEAD_START = 4  # for a search that is aimed
+_FIRST_EFFORT = 5e5
+_HEAD_START = 8  # for a search that is aimed
 _GROWTH = 3
 _FAR_BEYOND = 100  # times the budget
 _MIN_HUNT = 3e5  # Planning a smaller one would cost more than running it.
 _FINISHING_FACTOR = 6  # A size is finished once that costs at most this many hunts,
 _SCANNING_FACTOR = 24  # or this many if no proof beats a scan, which meets the parity as it goes,
-_RANKING_FACTOR = 200  # or this many if it must rank insignificant parities, whatever hunts find.
+_RANKING_FACTOR = 400  # or this many if it must rank insignificant parities, whatever hunts find.
+_LEAST_CHANCE = 0.01  # A hunt must have this much, were it given all that is left.
 _WORTH_ROUTING = 5e6  # Before a find, smaller efforts only hunt: planning would cost as much.
 _STRONG_ERROR = 0.25  # A better parity than this is unlikely, so the proof starts at once.
 _IMPLAUSIBLE = 1e-5  # A first find must not be too noisy to be the parity that `eta` describes.
@@ -120,7 +121,7 @@ def _begin_sweep(state: State, last: Sweep) -> Sweep:
     order = tuple(planner.ledger.open)
     sweep = Sweep(effort, order, len(order), state.spent, state.best)
     if state.best is not None:
-        routes = {sizes: planner.route(sizes) for sizes in order}
+        routes = {sizes: _route(state, sizes, state.left) for sizes in order}
         sweep = sweep._replace(routes=routes, ahead=total_cost(routes.values()))
         if sweep.ahead > state.left:
             sweep = sweep._replace(out_of_reach_since=last.out_of_reach_since or state.spent)
@@ -159,7 +160,9 @@ def _take_turn(state: State, sweep: Sweep, sizes: Sizes) -> Step | None:
     allowance = min(allowance, state.left)
     if sweep.routes:
         # Work earlier in this sweep may have covered part of the route.
-        route = sweep.routes[sizes] if state.spent == sweep.spent else state.planner.route(sizes)
+        route = (
+            sweep.routes[sizes] if state.spent == sweep.spent else _route(state, sizes, state.left)
+        )
         return _turn_after_find(state, sweep, sizes, route, effort, allowance)
 
     # As the budget runs out, the hunts keep their proportions.
@@ -168,9 +171,9 @@ def _take_turn(state: State, sweep: Sweep, sizes: Sizes) -> Step | None:
     hunts_first = state.is_aimed and _hunting_is_quicker(state, sizes, route, hunted)
     if hunts_first and (hunt := _hunt(state, sizes, hunted)):
         return hunt
-    may_scan = effort >= _MIN_HUNT and route.cost <= min(_SCANNING_FACTOR * effort, state.left)
+    may_scan = effort > _FIRST_EFFORT and route.cost <= min(_SCANNING_FACTOR * effort, state.left)
     if effort >= _WORTH_ROUTING or (may_scan and route.cost > allowance):
-        route = state.planner.route(sizes)
+        route = _route(state, sizes, allowance)
         if bias_scan := _bias_scan(state, sizes, route, effort):
             return bias_scan
     if route.cost <= allowance or (may_scan and isinstance(route.work, Scan)):
@@ -186,9 +189,9 @@ def _take_turn(state: State, sweep: Sweep, sizes: Sizes) -> Step | None:
 def _hunting_is_quicker(state: State, sizes: Sizes, exact: Step, effort: float) -> bool:
     if min(exact.cost, effort) < _MIN_HUNT:
         return False
-    rate = state.planner.quickest(sizes, state.planner.ledger.eta or 0.0).rate
     # A scan meets the parity half way through, and is quicker still with a screen.
-    return rate * min(exact.cost / 4, state.left) > 1
+    planner, min_rate = state.planner, 1 / min(exact.cost / 4, state.left)
+    return planner.quickest(sizes, planner.ledger.eta or 0.0, min_rate).rate > min_rate
 
 
 def _turn_after_find(
@@ -216,13 +219,23 @@ def _turn_after_find(
     return _hunt(state, sizes, effort, _CLEARLY_LOWER * best.error)
 
 
+def _route(state: State, sizes: Sizes, limit: float) -> Step:
+    """Return the cheapest route, unless it would exceed `limit` even after a bias scan."""
+    return state.planner.route(sizes, limit * _most_splits(sizes))
+
+
+def _most_splits(sizes: Sizes) -> int:
+    """Return the most by which bounding the bias can cheapen a route."""
+    return math.comb(sizes.high, sizes.high // 2) if size_to_prove(sizes.high) else 1
+
+
 def _bias_scan(state: State, sizes: Sizes, route: Step, limit: float) -> Step | None:
     """Return an exact scan of short parities, if bounding their bias pays: rounds count more."""
     size = len(state.planner.ledger.biases)
     if not route.plans or route.method == "decoding" or size > size_to_prove(sizes.high):
         return None
-    if route.cost > math.comb(sizes.high, sizes.high // 2) * state.left:
-        return None  # It would be out of reach even if every split counted.
+    if route.cost > _most_splits(sizes) * state.left:
+        return None
     step = state.planner.rest_of(Scan(size))
     return step if step.cost <= min(limit, route.cost / 5, state.left / 5) else None
 
@@ -236,14 +249,17 @@ def _hunt(state: State, sizes: Sizes, effort: float, max_error: float = ANY_ERRO
     effort, eta = min(effort, state.left / 2 + _MIN_HUNT), ledger.eta
 
     def too_hard(level: tuple[float, float], reach: float) -> bool:
-        return planner.quickest(sizes, level[0]).rate * reach < 1
+        return planner.quickest(sizes, level[0], 1 / reach).rate * reach < 1
 
     error, lack = next((level for level in levels if level[0] >= (eta or 0.0)), levels[-1])
     if eta is None or too_hard((error, lack), state.left):
-        beyond = bisect.bisect(levels, False, key=lambda level: too_hard(level, effort))
-        error, lack = levels[max(0, beyond - 1)]
-    plan, cost, rate = planner.quickest(sizes, error)
-    if rate * state.left < 0.01 or cost > min(_FINISHING_FACTOR * effort, state.left):
+        beyond = bisect.bisect(
+            levels, False, key=lambda at: planner.promise(sizes, at[0]) * effort < 1
+        )
+        within = (level for level in reversed(levels[:beyond]) if not too_hard(level, effort))
+        error, lack = next(within, levels[0])
+    plan, cost, rate = planner.quickest(sizes, error, _LEAST_CHANCE / state.left)
+    if rate * state.left < _LEAST_CHANCE or cost > min(_FINISHING_FACTOR * effort, state.left):
         return None
     if isinstance(plan, Bkw):
         return Step(plan, cost)

@@ -2,12 +2,12 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from sklearn_noisy._bits import Words, count_words
+from sklearn_noisy._bits import LANES, Words, count_words
 from sklearn_noisy.search.kernels import MAX_TRANSFORM_COLUMNS, Bkw, Rounds
 from sklearn_noisy.search.planning._bounds import Premises, decoding_bet, elimination_bet, hazard
 from sklearn_noisy.search.planning._costs import MAX_KEY_BITS, CostModel
@@ -21,7 +21,6 @@ MAX_JOIN_SIZE, _MAX_SIZE_AFTER_PIVOTS = 16, 8  # unknowns that are 1
 _REMAINING = np.array([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.13, 0.08, 0.04, 0.02, 0.01, 0.0])
 # With these, a round on uniform bits has too many pivots to guess less than once in 10**11.
 _SPARE_ROWS, _MAX_GUESSES = 5, 4
-_COST_PER_HALF = 3.0  # roughly, to shortlist the plans that are then tuned
 _SHORTLIST, _SHORTLIST_MARGIN = 3, 2.5
 _CHECKING_PER_PAIR = 0.03  # The first guess at a signature test spends this much on checks.
 _MAX_BKW_LEVELS, _MAX_BKW_BLOCK = 5, 22
@@ -99,11 +98,14 @@ def shortlist(
     error: float,
     rows_for_rank: Words | None,
 ) -> list[tuple[float, Rounds]]:
-    """Return a few promising plans with pivots, untuned, each with the rate that it may reach.
+    """Return a few promising plans, untuned, each with the most that its rate may come to.
 
     `rows_for_rank` is given for bits on which rounds prove nothing, as they often lack the rank.
     """
     n = premises.n_columns
+    if template.method == "collisions":
+        plan, cost = _rough_out(costs, template, True)
+        return [((1 - error) ** plan.window / cost, template)]
     n_pivots = np.array([[n]]) if template.decodes else (n * (1 - _REMAINING[:, None])).astype(int)
     windows = n_pivots
     if rows_for_rank is not None:
@@ -117,18 +119,12 @@ def shortlist(
         min_window=windows + 1 + _SPARE_ROWS,
         max_guesses=_MAX_GUESSES if rows_for_rank is None else 0,
     )
-    n_unknowns, drawing = plans.count_unknowns(n), costs.draw(plans)
-    n_left, n_right = (special.binom(n_unknowns, k) for k in (size // 2, size - size // 2))
-    useful_splits = np.maximum(1, special.binom(size, size // 2) / 2) if premises.heuristic else 1
-    listing = _COST_PER_HALF * (n_left + n_right) / useful_splits
-    # The key is as long as it takes for comparisons to cost no more than all the rest.
-    comparing = n_left * n_right * costs.timings.comparison / 16 / useful_splits
-    plans = plans._replace(key_bits=np.log2(1 + comparing / (listing + drawing)))
+    plans, cost = _rough_out(costs, plans, premises.heuristic)
     if template.decodes:
         bets = decoding_bet(premises, plans, error)
     else:
         bets = elimination_bet(premises, sizes, plans, error)
-    rates = bets / (drawing + listing) * (drawing < _MAX_DRAW_COST) * (n_pivots > 0)
+    rates = bets / cost * (n_pivots > 0)
     best = []
     for place in np.argsort(-rates, axis=None)[:_SHORTLIST].tolist():
         row, column = divmod(place, len(size))
@@ -137,6 +133,20 @@ def shortlist(
         if rates[row, column] > max(_HOPELESS_RATE, rates.max() / _SHORTLIST_MARGIN):
             best.append((float(rates[row, column]), plan))
     return best
+
+
+def _rough_out(costs: CostModel, plan: Rounds, all_splits: bool) -> tuple[Rounds, Any]:
+    """Give a plan about the right key, and return the least cost of meeting a split with it."""
+    n, size = plan.count_unknowns(costs.table.n_columns), plan.size
+    n_left, n_right = special.binom(n, size // 2), special.binom(n, size - size // 2)
+    n_splits = special.binom(size, size // 2) if all_splits else 2 - size % 2
+    drawing, per_half = costs.draw(plan), 2 * costs.timings.sorted_half
+    # A half that is far longer than the other need not be sorted.
+    cost = drawing + per_half * (n_left + n_right / (1 + size % 2)) / n_splits
+    # The key is as long as it takes for comparisons to cost no more than all the rest.
+    comparing = n_left * n_right / n_splits * costs.timings.comparison / LANES
+    plan = plan._replace(key_bits=np.log2(1 + comparing / cost))
+    return plan, np.where(drawing < _MAX_DRAW_COST, cost, np.inf)
 
 
 class BkwChoices:
