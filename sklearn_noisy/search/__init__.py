@@ -1,6 +1,5 @@
 """Bits in, parities out. This package does not use scikit-learn."""
 
-from sklearn_noisy._bits import entry_point, lowest_bit, popcount, transpose
 from sklearn_noisy.search._report import Parity, SearchReport
 from sklearn_noisy.search._search import Settings, search_parities
 from sklearn_noisy.search.kernels import (

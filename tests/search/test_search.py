@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from naive_search import KINDS, draw_bits, is_plausible, plant, rank_all, search
 
-ALGORITHMS = ["auto", "scan", "transform", "collisions", "elimination", "decoding", "bkw"]
+from sklearn_noisy.search import ALGORITHMS, effort_budget
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "scan", "transform", "collisions"])
@@ -124,3 +124,71 @@ def test_a_hopeless_search_keeps_to_its_budget_and_says_what_it_ruled_out():
     assert str(report).startswith(
         "On the 512 training rows, no parity of 1 or 2 bits is significant, nor one of 3 bits with "
     )
+
+
+@pytest.mark.parametrize(("kind", "r"), [("uniform", 20), ("uniform", 3), ("correlated", 20)])
+def test_decoding_misses_are_consistent_with_delta(kind, r):
+    rng, misses, delta, trials = np.random.default_rng(0), 0, 0.2, 12
+    for seed in range(trials):
+        X, y, support = plant(kind, 400, 40, r, 0.1, rng)
+        found, report = search(X, y, r, seed, algorithm="decoding", eta=0.1, delta=delta)
+        assert report.complete
+        misses += [parity.bits for parity in found] != [support]
+    assert is_plausible(misses, trials, delta)
+
+
+@pytest.mark.parametrize(("n_columns", "r", "eta"), [(40, 20, 0.3), (40, 5, 0.3), (66, 33, 0.1)])
+def test_bkw_finds_a_parity_in_many_rows_and_claims_nothing(n_columns, r, eta):
+    X, y, support = plant("uniform", 150_000, n_columns, r, eta, np.random.default_rng(0))
+    by_label = np.argsort(y)
+    found, report = search(X[by_label], y[by_label], None, algorithm="bkw", stop="first")
+    assert found[0].bits == support
+    assert list(report.ruled_out) == [1]
+
+
+@pytest.mark.parametrize(("n_columns", "r", "eta"), [(200, 4, None), (400, 4, 0.15), (60, 30, 0.1)])
+def test_a_search_that_is_cut_short_names_a_max_time_that_completes_it(n_columns, r, eta):
+    rng = np.random.default_rng(0)
+    X, y = draw_bits("uniform", 600, n_columns, rng), rng.integers(2, size=600)
+    _, short = search(X, y, r, eta=eta, budget=1e6)
+    assert f"max_time={short.max_time_needed:g}." in str(short)
+    _, full = search(X, y, r, eta=eta, budget=effort_budget(short.max_time_needed))
+    assert (full.complete, full.max_time_needed) == (True, None)
+    assert full.effort > effort_budget(short.max_time_needed) / 20
+
+
+def test_an_endless_budget_ends_when_all_is_done_or_nothing_can_be():
+    X, y, support = plant("uniform", 600, 200, 4, 0.1, np.random.default_rng(0))
+    found, report = search(X, y, 4, budget=effort_budget(math.inf))
+    assert (found[0].bits, report.complete) == (support, True)
+    _, report = search(X, y, 4, budget=effort_budget(math.inf), algorithm="bkw")
+    assert report.max_time_needed == math.inf
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "scan"])
+@pytest.mark.parametrize(
+    ("extra", "r", "unique"),
+    [
+        ("nothing", None, True),
+        ("constant", 2, True),
+        ("constant", 3, False),
+        ("twin", 3, True),
+        ("twin", 4, False),
+        ("dependent", 4, True),
+        ("dependent", 5, False),
+    ],
+)
+def test_a_formula_is_unique_unless_another_of_r_bits_has_its_values(extra, r, unique, algorithm):
+    X = draw_bits("uniform", 200, 8, np.random.default_rng(0))
+    columns = {"constant": [np.ones(200)], "twin": [1 - X[:, 5]], "dependent": [X[:, 5] ^ X[:, 6]]}
+    X = np.column_stack([X, *columns.get(extra, [])]).astype(np.uint8)
+    found, report = search(X, X[:, 0] ^ X[:, 1], r, algorithm=algorithm)
+    assert (found[0].bits, report.unique) == ((0, 1), unique)
+
+
+def test_weak_parities_can_be_kept_without_counting_as_found():
+    rng = np.random.default_rng(0)
+    X, y = draw_bits("uniform", 200, 14, rng), rng.integers(2, size=200)
+    found, report = search(X, y, 2, top=4, keep_weak=True, stop="first", algorithm="scan")
+    assert [bits for bits, _ in found] == [support for _, support in rank_all(X, y, 2)[:4]]
+    assert (report.found, report.complete) == (False, True)

@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +21,11 @@ from sklearn_noisy.search.planning._bounds import size_to_prove
 from sklearn_noisy.search.planning._costs import CostModel
 from sklearn_noisy.search.planning._ledger import Ledger, Table
 from sklearn_noisy.search.planning._planner import Planner, total_cost
+from sklearn_noisy.search.planning._steps import Batches
 
 _PLANNING_COST = 1e6  # for each range of sizes that is searched on its own
 _MAX_ROWS = 2**50
 _HUNTING_OVERHEAD = 1.7  # effort that the other sizes get meanwhile, and unlucky rounds
-_SHARED_ELIMINATION = 0.3  # Elimination for the main size leaves this much of that for the others.
 
 
 class Forecast(NamedTuple):
@@ -85,18 +86,18 @@ def forecast(
     elif rate:
         hunt = Forecast(plan.method, _HUNTING_OVERHEAD / rate, costs.round(largest, plan).memory)
 
-    routes = [planner.route(sizes) for sizes in (ledger.open if stop == "best" else [largest])]
-    main = max(routes, key=lambda route: route.cost)
-    proof = total_cost(
-        route._replace(cost=route.cost * _SHARED_ELIMINATION)
-        if route is not main and route.method == "elimination"
-        else route
-        for route in routes
-    )
-    memory = max((costs.round(largest, plan).memory for plan in main.plans), default=0.0)
+    by_method: defaultdict[str, float] = defaultdict(float)
+    memory = 0.0
+    for sizes in reversed(ledger.open) if stop == "best" else [largest]:
+        route = planner.route(sizes)
+        by_method[route.method] += route.cost
+        for rounds, count in route.work.counts if isinstance(route.work, Batches) else ():
+            ledger.record_rounds(rounds, count, lacked_rank=False)  # They serve other sizes too.
+            memory = max(memory, costs.round(sizes, rounds).memory)
+    main, proof = max(by_method, key=by_method.__getitem__), sum(by_method.values())
     if stop == "best":
         proof += min(hunt.cost, proof / 2)
-    best = Forecast(main.method if proof < math.inf else hunt.method, proof, float(memory))
+    best = Forecast(main if proof < math.inf else hunt.method, proof, float(memory))
     if stop == "first" and hunt.cost < proof:
         best = hunt
     best = best._replace(cost=best.cost + _PLANNING_COST * min(len(ledger.open), best.cost / 1e6))

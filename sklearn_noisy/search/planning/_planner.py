@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from sklearn_noisy._bits import Words
 from sklearn_noisy.search.kernels import MAX_TRANSFORM_COLUMNS, Reals, Rounds, Sample
 from sklearn_noisy.search.planning._bounds import hazard, list_screens
 from sklearn_noisy.search.planning._costs import N_PILOTS, CostModel
@@ -17,6 +18,7 @@ from sklearn_noisy.search.planning._tuning import (
     NOTHING,
     BkwChoices,
     Tuned,
+    rough_rates,
     shortlist,
     tune_join,
 )
@@ -24,10 +26,12 @@ from sklearn_noisy.search.planning._tuning import (
 ALGORITHMS = ("auto", "scan", "transform", "collisions", "elimination", "decoding", "bkw")
 IMPOSSIBLE = Step(Transform(), math.inf)
 
-_WORTH_TUNING = 4e6  # Once a plan is this quick, looking for a better one costs more than it saves.
+_WORTH_TUNING = 2e6  # Once a plan is this quick, looking for a better one costs more than it saves.
 _MIN_SIZE_FOR_PIVOTS = 4  # Listing the halves of shorter parities is quicker than eliminating.
 _WORTH_ROUTING = 1e6  # A quicker scan is not worth comparing with anything.
-_DENSE = 1.25
+_OPTIMISM = 2.2  # An untuned plan promises at least this many times the rate that it comes to.
+_DENSE = 1.25  # times as many bits as a window has wrong labels: then decoding beats elimination
+_RETUNING_LOSS = 1.5  # A plan is tuned anew for other draws only if it does this much worse there.
 _ERROR_STEP = 1.04  # Proofs are tuned for errors on such a grid, so that sizes can share plans.
 _ONE_SIDED_RATES = 0.125, 0.875
 _EFFORT_GRID = np.array([0, 0.01, 0.03, 0.07, 0.15, 0.25, 0.4, 0.55, 0.75, 1.001])
@@ -45,6 +49,7 @@ class Planner:
             )
         self.costs, self.ledger, self.algorithm = costs, ledger, algorithm
         self._tuned: dict[tuple, Tuned] = {}
+        self._guesses: dict[tuple, Reals] = {}
         self._shortlists: dict[tuple, list[tuple[float, Rounds]]] = {}
 
     def allows(self, method: str) -> bool:
@@ -74,10 +79,18 @@ class Planner:
         most = self._bkw.max_error if self.allows("bkw") else 0.0
         return np.union1d(ERROR_LEVELS, [self.ledger.eta or 0.0, max(0.0, most)])
 
-    def promise(self, sizes: Sizes, error: float) -> float:
-        """Return, cheaply, a rate that `quickest` will hardly exceed."""
-        starts = self._starts(sizes, self.costs.table.margins.positive_rate, error, heuristic=True)
-        return max([self._tune_bkw(error).rate, *(promise for promise, _, _ in starts)])
+    def guess_rate(self, sizes: Sizes, error: float) -> float:
+        """Guess, cheaply, the rate of `quickest` at the first hunted error from this one on."""
+        errors, natural = self.hunted_errors, self.costs.table.margins.positive_rate
+        guess, place = self._tune_bkw(error).rate, min(errors.searchsorted(error), len(errors) - 1)
+        for aim, template in self._methods(sizes, natural, error, heuristic=True):
+            key = aim, template, self._ranks is None
+            if key not in self._guesses:
+                premises, all_errors = self.ledger.premises(natural, True), errors[:, None, None]
+                _, rates = rough_rates(self.costs, premises, aim, template, all_errors, self._ranks)
+                self._guesses[key] = rates.max(axis=(1, 2)) / _OPTIMISM
+            guess = max(guess, self._guesses[key][place])
+        return guess
 
     def quickest(self, sizes: Sizes, error: float, min_rate: float = 0.0) -> Tuned:
         """Return the quickest way to meet a parity of uniform bits with this error."""
@@ -96,39 +109,47 @@ class Planner:
         Plans that cannot reach `min_rate` are not looked into.
         """
         best, quick_enough = NOTHING, (1 if heuristic else self.ledger.needed) / _WORTH_TUNING
-        for promise, aim, start in self._starts(sizes, positive_rate, error, heuristic):
-            if promise > max(min_rate, best.rate):
-                tuned = self._tune_join(aim, start, error, heuristic)
-                best = max(best, tuned, key=lambda tuned: tuned.rate)
-            if best.rate > quick_enough:
-                break
+        for aim, template in self._methods(sizes, positive_rate, error, heuristic):
+            for promise, start in self._starts(aim, template, error, heuristic):
+                if promise > max(min_rate, _OPTIMISM * best.rate):
+                    tuned = self._tune_join(aim, start, error, heuristic)
+                    best = max(best, tuned, key=lambda tuned: tuned.rate)
+                if best.rate > quick_enough:
+                    return best
         return best
 
-    def _starts(
+    @property
+    def _ranks(self) -> Words | None:
+        ledger = self.ledger
+        return None if ledger.pivots_count or not ledger.space else ledger.space.rows_for_rank
+
+    def _methods(
         self, sizes: Sizes, positive_rate: float, error: float, heuristic: bool
-    ) -> Iterator[tuple[float, Sizes, Rounds]]:
-        """Yield the plans worth tuning, each after its promise and the sizes to tune it for."""
+    ) -> Iterator[tuple[Sizes, Rounds]]:
+        """Yield a template for each method that may serve, after the sizes that it serves."""
         ledger, table = self.ledger, self.costs.table
         plain, is_free = Rounds(sizes.high, positive_rate=positive_rate), self.algorithm == "auto"
-        templates = [plain] if sizes.low == sizes.high and sizes.high <= MAX_JOIN_SIZE else []
+        if self.allows("collisions") and sizes.low == sizes.high <= MAX_JOIN_SIZE:
+            yield sizes, plain
         is_short = is_free and sizes.high < _MIN_SIZE_FOR_PIVOTS
-        if not is_short and (heuristic or ledger.pivots_count):
-            templates.append(plain._replace(size=0, decodes=True))
-            # With rows to spare, decoding wins once a window has fewer wrong labels than the
-            # parity has bits.
-            is_dense = sizes.low > 1 + _DENSE * error * table.n_columns
-            if not (
-                is_free and is_dense and ledger.pivots_count and table.n_rows > 2 * table.n_columns
-            ):
-                templates.append(plain._replace(n_pivots=1))
-        ranks = None if ledger.pivots_count or not ledger.space else ledger.space.rows_for_rank
-        for template in filter(lambda template: self.allows(template.method), templates):
-            aim = Sizes(1, ledger.max_size) if template.decodes else sizes  # the same for all
-            key = aim, template, error, heuristic, ranks is None
-            if key not in self._shortlists:
-                premises = ledger.premises(positive_rate, heuristic)
-                self._shortlists[key] = shortlist(self.costs, premises, aim, template, error, ranks)
-            yield from ((promise, aim, start) for promise, start in self._shortlists[key])
+        if is_short or not (heuristic or ledger.pivots_count):
+            return
+        if self.allows("decoding"):
+            yield Sizes(1, ledger.max_size), plain._replace(size=0, decodes=True)
+        decodes_well = is_free and ledger.pivots_count and table.n_rows > 2 * table.n_columns
+        is_dense = sizes.low > 1 + _DENSE * error * table.n_columns
+        if self.allows("elimination") and not (decodes_well and is_dense):
+            yield sizes, plain._replace(n_pivots=1)
+
+    def _starts(
+        self, sizes: Sizes, template: Rounds, error: float, heuristic: bool
+    ) -> list[tuple[float, Rounds]]:
+        key = sizes, template, error, heuristic, self._ranks is None
+        if key not in self._shortlists:
+            premises = self.ledger.premises(template.positive_rate, heuristic)
+            rough = rough_rates(self.costs, premises, sizes, template, error, self._ranks)
+            self._shortlists[key] = shortlist(*rough)
+        return self._shortlists[key]
 
     def _tune_join(self, sizes: Sizes, start: Rounds, error: float, heuristic: bool) -> Tuned:
         n_biases = 0 if heuristic else len(self.ledger.biases)
@@ -169,8 +190,11 @@ class Planner:
         hardest, min_rate = float(errors[:, worst].min()), lacks[worst] / limit
         hardest = hardest and min(0.5, _ERROR_STEP ** round(math.log(hardest, _ERROR_STEP)))
         plans, costs, rates = [], [], []
+        balanced = self.tune(sizes, positive_rates[0], hardest, False, min_rate)
         for positive_rate, errors_here in zip(positive_rates, errors, strict=True):
-            plan, cost, rate = self.tune(sizes, positive_rate, hardest, False, min_rate)
+            plan, cost, rate = self._adapt(sizes, balanced, positive_rate, hardest)
+            if rate * _RETUNING_LOSS <= balanced.rate:
+                plan, cost, rate = self.tune(sizes, positive_rate, hardest, False, min_rate)
             if isinstance(plan, Rounds) and rate > 0:
                 premises = self.ledger.premises(positive_rate, heuristic=False)
                 plans.append(plan)
@@ -184,6 +208,16 @@ class Planner:
         counts = np.ceil(efforts / costs * (1 + 1e-9))
         batches = tuple((plan, int(n)) for plan, n in zip(plans, counts, strict=True) if n)
         return Step(Batches(sizes, batches, is_proof=True), float(counts @ costs))
+
+    def _adapt(self, sizes: Sizes, tuned: Tuned, positive_rate: float, error: float) -> Tuned:
+        """Return the same rounds on rows that are drawn from class 1 at another rate."""
+        plan = tuned.plan
+        if not isinstance(plan, Rounds) or not tuned.rate or plan.positive_rate == positive_rate:
+            return tuned
+        plan = plan._replace(positive_rate=positive_rate)
+        cost = float(self.costs.round(sizes, plan).total)
+        chance = hazard(self.ledger.premises(positive_rate, heuristic=False), sizes, plan, error)
+        return Tuned(plan, cost, float(chance) / cost)
 
 
 def total_cost(routes: Iterable[Step]) -> float:

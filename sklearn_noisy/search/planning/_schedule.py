@@ -23,6 +23,7 @@ _MIN_HUNT = 3e5  # Planning a smaller one would cost more than running it.
 _FINISHING_FACTOR = 6  # A size is finished once that costs at most this many hunts,
 _SCANNING_FACTOR = 24  # or this many if no proof beats a scan, which meets the parity as it goes,
 _RANKING_FACTOR = 400  # or this many if it must rank insignificant parities, whatever hunts find.
+_MISJUDGED = 4  # A hunt aims lower if it is this much slower than it promised, as on sparse bits.
 _LEAST_CHANCE = 0.01  # A hunt must have this much, were it given all that is left.
 _WORTH_ROUTING = 5e6  # Before a find, smaller efforts only hunt: planning would cost as much.
 _STRONG_ERROR = 0.25  # A better parity than this is unlikely, so the proof starts at once.
@@ -254,9 +255,11 @@ def _hunt(state: State, sizes: Sizes, effort: float, max_error: float = ANY_ERRO
     error, lack = next((level for level in levels if level[0] >= (eta or 0.0)), levels[-1])
     if eta is None or too_hard((error, lack), state.left):
         beyond = bisect.bisect(
-            levels, False, key=lambda at: planner.promise(sizes, at[0]) * effort < 1
+            levels, False, key=lambda at: planner.guess_rate(sizes, at[0]) * effort < 1
         )
-        within = (level for level in reversed(levels[:beyond]) if not too_hard(level, effort))
+        within = (
+            level for level in reversed(levels[:beyond]) if not too_hard(level, _MISJUDGED * effort)
+        )
         error, lack = next(within, levels[0])
     plan, cost, rate = planner.quickest(sizes, error, _LEAST_CHANCE / state.left)
     if rate * state.left < _LEAST_CHANCE or cost > min(_FINISHING_FACTOR * effort, state.left):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from sklearn_noisy._bits import LANES, Words, count_words
-from sklearn_noisy.search.kernels import MAX_TRANSFORM_COLUMNS, Bkw, Rounds
+from sklearn_noisy.search.kernels import MAX_TRANSFORM_COLUMNS, Bkw, Reals, Rounds
 from sklearn_noisy.search.planning._bounds import Premises, decoding_bet, elimination_bet, hazard
 from sklearn_noisy.search.planning._costs import MAX_KEY_BITS, CostModel
 from sklearn_noisy.search.planning._steps import Sizes
@@ -90,22 +90,36 @@ def _slice_choices(max_bits: int, size: int) -> tuple[Words, Words]:
     return slice_bits, n_slices
 
 
-def shortlist(
+def shortlist(plans: Rounds, rates: Reals) -> list[tuple[float, Rounds]]:
+    """Return the few most promising of the plans from `rough_rates`, each after its rate."""
+    if not np.ndim(plans.n_pivots):
+        return [(float(rates.max()), plans._replace(key_bits=0))]
+    best = []
+    for place in np.argsort(-rates, axis=None)[:_SHORTLIST].tolist():
+        row, size = divmod(place, rates.shape[1])
+        pivots, window = int(plans.n_pivots[row, 0]), int(plans.min_window[row, 0])
+        plan = plans._replace(size=size, key_bits=0, n_pivots=pivots, min_window=window)
+        if rates[row, size] > max(_HOPELESS_RATE, rates.max() / _SHORTLIST_MARGIN):
+            best.append((float(rates[row, size]), plan))
+    return best
+
+
+def rough_rates(
     costs: CostModel,
     premises: Premises,
     sizes: Sizes,
     template: Rounds,
-    error: float,
+    error: Any,
     rows_for_rank: Words | None,
-) -> list[tuple[float, Rounds]]:
-    """Return a few promising plans, untuned, each with the most that its rate may come to.
+) -> tuple[Rounds, Reals]:
+    """Return a method's untuned plans, by pivots and size, and the most that their rates may be.
 
     `rows_for_rank` is given for bits on which rounds prove nothing, as they often lack the rank.
     """
     n = premises.n_columns
     if template.method == "collisions":
         plan, cost = _rough_out(costs, template, True)
-        return [((1 - error) ** plan.window / cost, template)]
+        return plan, (1 - error) ** plan.window / cost
     n_pivots = np.array([[n]]) if template.decodes else (n * (1 - _REMAINING[:, None])).astype(int)
     windows = n_pivots
     if rows_for_rank is not None:
@@ -124,15 +138,7 @@ def shortlist(
         bets = decoding_bet(premises, plans, error)
     else:
         bets = elimination_bet(premises, sizes, plans, error)
-    rates = bets / cost * (n_pivots > 0)
-    best = []
-    for place in np.argsort(-rates, axis=None)[:_SHORTLIST].tolist():
-        row, column = divmod(place, len(size))
-        pivots, window = int(n_pivots[row, 0]), int(plans.min_window[row, 0])
-        plan = plans._replace(size=column, key_bits=0, n_pivots=pivots, min_window=window)
-        if rates[row, column] > max(_HOPELESS_RATE, rates.max() / _SHORTLIST_MARGIN):
-            best.append((float(rates[row, column]), plan))
-    return best
+    return plans, bets / cost * (n_pivots > 0)
 
 
 def _rough_out(costs: CostModel, plan: Rounds, all_splits: bool) -> tuple[Rounds, Any]:

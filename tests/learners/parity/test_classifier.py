@@ -149,8 +149,8 @@ def test_the_clock_ends_a_search_with_a_warning(monkeypatch):
         assert SparseParityClassifier(8, max_time=0.2).fit(X, y).search_.timed_out
 
 
-def test_verbose_shows_the_time_left(planted, capsys):
-    SparseParityClassifier(verbose=1).fit(*planted[:2])
+def test_verbose_shows_the_time_left(capsys):
+    SparseParityClassifier(verbose=1).fit(*make_sparse_parity(500, 200, r=3, random_state=0))
     assert "100%" in capsys.readouterr().err.split("left")[-2]
 
 
@@ -242,7 +242,8 @@ def test_rows_needed_suffice_and_are_not_wasteful(eta):
         ((1000, 30), 2, 0.4, "scan"),
         ((100_000, 18), 14, 0.45, "transform"),
         ((1024, 1000), 4, 0.1, "collisions"),
-        ((2000, 200), 12, 0.01, "decoding"),
+        ((2000, 150), 12, 0.05, "decoding"),
+        ((2000, 1000), 6, 0.01, "elimination"),
     ],
 )
 def test_the_estimate_foresees_method_and_effort(shape, r, eta, method):
