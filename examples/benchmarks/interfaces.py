@@ -6,13 +6,17 @@ which the baseline does not find. Name parts of operations to run only those.
 """
 
 import argparse
+import tempfile
 import time
 import tracemalloc
 import warnings
+import zlib
 from functools import cache, partial
+from pathlib import Path
 
+import bed_reader
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
@@ -30,6 +34,7 @@ SIZES = {
     "10x columns": (3000, 1000),
 }
 EPS = 0.05
+FOLDER = tempfile.TemporaryDirectory()
 
 
 @cache
@@ -47,6 +52,34 @@ def linear_table(shape):
 @cache
 def numeric_table(shape):
     return np.random.default_rng(0).normal(size=shape), None
+
+
+@cache
+def real_parity_table(shape):
+    X, y = parity_table(shape)
+    return X, y + np.random.default_rng(0).normal(0, 0.3, len(y))
+
+
+@cache
+def genotype_table(shape):
+    rng = np.random.default_rng(0)
+    X = rng.binomial(2, rng.uniform(0.1, 0.5, shape[1]), shape).astype(np.int8)
+    return X, rng.normal(size=len(X)) + 20 / np.sqrt(len(X)) * X[:, 0] * X[:, 1]
+
+
+@cache
+def bed_file(shape):
+    path = Path(FOLDER.name, "{}x{}.bed".format(*shape))
+    bed_reader.to_bed(path, genotype_table(shape)[0])
+    return path
+
+
+@cache
+def hex_frames(shape):
+    """A row's bits and their CRC-32, with every tenth frame damaged."""
+    payloads = map(bytes, np.packbits(parity_table(shape)[0], axis=1))
+    checks = ((p, zlib.crc32(p) ^ (row % 10 == 0) << row % 32) for row, p in enumerate(payloads))
+    return [(payload + check.to_bytes(4, "little")).hex() for payload, check in checks]
 
 
 def calls(model, table, *methods):
@@ -87,7 +120,7 @@ def on_plan(function, prepare=lambda allocator, X: X):
     return lambda s: partial(function, allocator(s), prepare(allocator(s), linear_table(s)[0]))
 
 
-def operations():
+def learner_operations():
     for kind in (
         noisy.SparseParityClassifier,
         noisy.NoisyJuntaClassifier,
@@ -97,6 +130,10 @@ def operations():
     ):
         yield from calls(partial(kind, random_state=0), parity_table, "predict")
     yield from calls(partial(noisy.ParityFeatures, random_state=0), parity_table, "transform")
+    regressor = partial(noisy.BoostedParityRegressor, random_state=0)
+    yield from calls(regressor, real_parity_table, "predict")
+    for name, call in calls(HistGradientBoostingRegressor, real_parity_table):
+        yield f"  baseline: {name}", call
     yield "find_parities", lambda s: partial(noisy.find_parities, *parity_table(s), 3)
     yield (
         "estimate_search",
@@ -110,7 +147,38 @@ def operations():
     for make in datasets.make_sparse_parity, datasets.make_junta, datasets.make_dnf:
         yield make.__name__, lambda shape, make=make: partial(make, *shape)
 
-    for kind in noisy.BitEncoder, noisy.FixedPointEncoder:
+
+def gene_and_frame_operations():
+    def scan(shape, binary):
+        X, y = genotype_table(shape)
+        return partial(noisy.find_interactions, X, y > np.median(y) if binary else y)
+
+    yield "find_interactions, a disease", partial(scan, binary=True)
+    yield "find_interactions, a measurement", partial(scan, binary=False)
+    yield "read_plink", lambda shape: partial(noisy.read_plink, bed_file(shape))
+
+    def on_checksum(method):
+        def set_up(shape):
+            frames = noisy.read_frames(hex_frames(shape))
+            given = frames[:, :-32] if method == "compute" else frames
+            return partial(getattr(noisy.find_checksum(frames), method), given)
+
+        return set_up
+
+    yield "read_frames", lambda shape: partial(noisy.read_frames, hex_frames(shape))
+    yield "find_checksum", lambda shape: partial(noisy.find_checksum, hex_frames(shape))
+    for method in "verify", "determined", "compute":
+        yield f"Checksum.{method}", on_checksum(method)
+
+    def checks(shape):
+        X = np.column_stack(parity_table(shape))
+        return partial(noisy.find_parity_checks, X, 4, random_state=0)
+
+    yield "find_parity_checks", checks
+
+
+def storage_operations():
+    for kind in noisy.BitEncoder, noisy.FixedPointEncoder, noisy.NativeEncoder:
         yield from calls(kind, numeric_table, "transform")
     binning = partial(KBinsDiscretizer, 4, encode="ordinal")
     for name, call in calls(binning, numeric_table, "transform"):
@@ -121,6 +189,12 @@ def operations():
 
     yield "expected_noise_loss, logistic", on_model(loss)
     yield "expected_noise_loss, ridge", on_model(loss, Ridge)
+    for dtype in "int8", "float16":
+
+        def native(model, X, _, dtype=dtype):
+            return metrics.expected_noise_loss(model, X.astype(dtype), 1e-3, storage="native")
+
+        yield f"expected_noise_loss, logistic on {dtype}", on_model(native)
     yield (
         "noise_loss_report with sensitivity",
         on_model(lambda model, X, _: metrics.noise_loss_report(model, X, EPS).sensitivity),
@@ -135,6 +209,8 @@ def operations():
         yield f"  baseline: {name}", call
 
     yield from calls(noisy.RedundancyAllocator, linear_table)
+    with_blocks = partial(noisy.RedundancyAllocator, eps=0.01, budget=0.25, code="auto")
+    yield from calls(with_blocks, linear_table, "transform")
     yield "RedundancyAllocator.transform", on_plan(noisy.RedundancyAllocator.transform)
     yield (
         "RedundancyAllocator.inverse_transform",
@@ -147,6 +223,8 @@ def operations():
     yield "RepetitionPlan.encode", on_plan(encode)
     yield "RepetitionPlan.decode", on_plan(lambda a, data: a.plan_.decode(data), encode)
     yield "noisy_channel", on_plan(lambda _, data: noisy.noisy_channel(data, EPS), encode)
+    bursts = partial(noisy.noisy_channel, eps=EPS, burst_length=4)
+    yield "noisy_channel with bursts", on_plan(lambda _, data: bursts(data), encode)
     yield (
         "  baseline: numpy repeat and packbits",
         on_plan(lambda a, X: np.packbits(np.repeat(X, a.copies_, axis=1), axis=1)),
@@ -174,7 +252,8 @@ def main():
     warnings.simplefilter("ignore")
     print("| Operation |", " | ".join(f"{name} {m} x {n}" for name, (m, n) in SIZES.items()), "|")
     print("| --- " * 5 + "|")
-    for name, set_up in operations():
+    operations = [*learner_operations(), *gene_and_frame_operations(), *storage_operations()]
+    for name, set_up in operations:
         if any(part in name for part in names):
             set_up(SIZES["small"])()  # Load the kernels.
             cells = [measure(set_up(shape)) for shape in SIZES.values()]
