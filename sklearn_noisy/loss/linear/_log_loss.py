@@ -16,18 +16,20 @@ from scipy import special
 
 from sklearn_noisy.loss._base import chunks
 from sklearn_noisy.loss._rows import BitRows
-from sklearn_noisy.loss.linear._spectrum import Factors, slopes, spectra, waves
+from sklearn_noisy.loss.linear._spectrum import waves
 
 _HIGHEST_FREQUENCY = 4.5
 _MAX_FREQUENCIES = 512
 # Frequencies whose terms add up to less than this are left out.
-_NEGLIGIBLE = 1e-7
+_NEGLIGIBLE = 1e-6
 # This far from 0, the loss is a straight line to within exp(-_BEND).
-_BEND = 16.0
+_BEND = 12.0
 # A flip that moves the score further is taken to end on the straight part, so that an outlier's
 # high bits do not call for thousands of frequencies. That can only overstate its loss.
 _LONGEST_STEP = 64.0
-_CHUNK_ROWS = 2**10
+# Rows with a larger part of ones are written out, as a dense product is that much quicker.
+_DENSE = 1 / 32
+_CHUNK_CELLS = 2**18
 _SIGNS = np.array([[1.0], [-1.0]])
 
 
@@ -95,24 +97,65 @@ def _integrate(
     # Noise smooths the loss, so that its high frequencies vanish in every row.
     damping = (rates * (1 - rates)).min(axis=0) @ (1 - turns.real)
     terms = masses * kept * np.exp(np.minimum(-damping, 100))
-    n_needed = int(np.count_nonzero(terms[::-1].cumsum() > _NEGLIGIBLE))
-    count = min(n_needed // 8 * 8 + 8, len(nodes))  # Whole vectors cost no more.
+    count = 1 + int(np.count_nonzero(terms[:0:-1].cumsum() > _NEGLIGIBLE))
 
-    factors = Factors(weights * spacing, 1 - rates, rates)
-    coefficients, nodes = (masses * kept)[:count], nodes[:count]
-    means, by_scores, by_weights = np.zeros(count), np.empty(rows.n_rows), np.zeros(rows.n_bits)
-    for part in chunks(rows.n_rows, max(_CHUNK_ROWS, rows.n_bits)):
-        some, some_weights = rows.take(part), row_weights[part]
-        spectrum = spectra(factors, some, count, None)[0]
-        spectrum *= waves(scores[part] * spacing, count)
-        # Not by BLAS, whose threads would fight those of scipy's solver over these small products.
-        means += np.einsum("r,rk->k", some_weights, spectrum.real)
-        by_scores[part] = some_weights * np.einsum("rk,k->r", spectrum.imag, coefficients * nodes)
-        spectrum *= np.outer(some_weights, -1j * coefficients * nodes)
-        by_weights += (_SIGNS * rates * slopes(factors, some, spectrum, None)[1]).sum(axis=0)
-    if kept_slopes is not None:
-        by_weights -= kept_slopes[:, :count] @ (masses[:count] * means)
-    return LogLoss(constant - coefficients @ means, by_scores, by_weights)
+    value, by_scores, by_weights = constant, np.zeros(rows.n_rows), np.zeros(rows.n_bits)
+    for block in chunks(count, max(_CHUNK_CELLS // rows.n_bits, 4)):
+        coefficients = (masses * kept)[block]
+        means, on_scores, on_weights = _mean_cosines(
+            turns[:, block], nodes[block], coefficients, rows, scores, rates, row_weights
+        )
+        value -= coefficients @ means
+        by_scores -= on_scores
+        by_weights -= on_weights
+        if kept_slopes is not None:
+            by_weights -= kept_slopes[:, block] @ (masses[block] * means)
+    return LogLoss(value, by_scores, by_weights)
+
+
+def _mean_cosines(
+    turns: np.ndarray,
+    nodes: np.ndarray,
+    coefficients: np.ndarray,
+    rows: BitRows,
+    scores: np.ndarray,
+    rates: np.ndarray,
+    row_weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """``row_weights @ E[cos(node * (score + shift))]``, and the derivatives of their combination.
+
+    A row's characteristic function is a product over its bits, so the logarithms for all rows are
+    one matrix product. Single precision does for that, as its errors average out over the rows.
+    """
+    # Each bit's factor is 1 - rate + rate * turn, and a stored 1 turns the other way.
+    rate, cos, sin = (
+        each.astype(np.float32) for each in (rates[..., None], turns.real, turns.imag)
+    )
+    real, imag = 1 - rate * (1 - cos), rate * sin
+    shrinkage = np.minimum(2 * rate * (1 - rate) * (1 - cos), 1 - 1e-6)  # 1 - |factor|**2
+    logs = np.concatenate([np.log1p(-shrinkage) / 2, np.arctan2(imag, real)], axis=2)
+    logs[1, :, len(nodes) :] *= -1
+    base, table = logs[0].sum(axis=0, dtype=float).astype(np.float32), logs[1] - logs[0]
+
+    count, is_dense = len(nodes), rows.n_ones > _DENSE * rows.n_rows * rows.n_bits
+    total, at_one, by_scores = np.zeros(2 * count), np.zeros(table.shape), np.empty(rows.n_rows)
+    size = _CHUNK_CELLS // max(8 * count, rows.n_bits * is_dense)
+    for part in chunks(rows.n_rows, max(size, 64) if is_dense else size):
+        bits = (rows.take(part).dense() if is_dense else rows.take(part).tocsr()).astype(np.float32)
+        sums = np.ascontiguousarray((bits @ table + base).T)
+        angles = sums[count:] + np.outer(nodes, scores[part]).astype(np.float32)
+        sizes = np.exp(sums[:count].clip(-60, 60)) * row_weights[part].astype(np.float32)
+        spectrum = np.concatenate([sizes * np.cos(angles), sizes * np.sin(angles)])
+        total += spectrum.sum(axis=1, dtype=float)
+        at_one += bits.T @ spectrum.T
+        by_scores[part] = -(coefficients * nodes).astype(np.float32) @ spectrum[count:]
+
+    # A weight's derivative of the logarithm is 1j * node * rate * turn / factor, for a stored 0.
+    by_state = np.stack([total - at_one, at_one]).astype(np.float32)
+    by_state[1, :, count:] *= -1
+    slopes = by_state[..., :count] * (1 - rate) * sin + by_state[..., count:] * (cos + 1 - real)
+    by_weights = -(rate * slopes / (1 - shrinkage)).sum(axis=0) @ (coefficients * nodes)
+    return total[:count], by_scores, by_weights
 
 
 def _fading(
