@@ -7,6 +7,7 @@ two-class loss, whose expectation is exact.
 
 import warnings
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 from scipy import optimize, special
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegressionCV
+from threadpoolctl import ThreadpoolController
 
 from sklearn_noisy.loss import BitRows, chunks, expected_log_loss
 from sklearn_noisy.robustness.adaptation._moments import AffineColumns, Shifted
@@ -64,12 +66,20 @@ def refit_logistic(model: Any, training: Training) -> None:
         rates = np.where(training.rates < 0, part * training.rates, training.rates)
         memberships = weights[:, None] * (given + part * (training.memberships - given))
         objective = ExpectedLogLoss(rows, columns, rates, memberships, gain)
-        if fitted := minimise(objective, penalty, start, model.fit_intercept, model.tol):
+        # The products are small, and numpy's threads would fight those of scipy's solver.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            fitted = minimise(objective, penalty, start, model.fit_intercept, model.tol)
+        if fitted:
             break
     assert fitted is not None  # With no part undone, the loss cannot be negative.
     coefs, bias = fitted
     drift = columns.mean(bit_means, rates) - centre  # The columns' means are corrected in full.
     model.coef_, model.intercept_ = coefs.T, bias + model.fit_intercept * drift @ coefs
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()  # Finding them takes milliseconds.
 
 
 def _read_penalty(model: Any, total_weight: float) -> Penalty:
