@@ -126,6 +126,8 @@ class BoostedParities(BitPredictor):
 
 
 def write_sum(name: str, intercept: float, terms: list[ParityTerm]) -> str:
-    """Write one score."""
+    """Write one score, with the intercept as precise as the largest coefficient."""
+    largest = max((abs(term.coef or 0) for term in terms), default=abs(intercept)) or 1
+    digits = 3 + int(np.log10(np.clip(abs(intercept) / largest, 1, 1e12)))
     parts = (f"{term.coef:+.3g} [{term.formula}]" for term in terms)
-    return " ".join([f"{name} = {intercept:.3g}", *parts])
+    return " ".join([f"{name} = {intercept:.{digits}g}", *parts])

@@ -1,8 +1,7 @@
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sklearn_noisy import BoostedParityClassifier
-from sklearn_noisy.learners.boosting import BoostedParityRegressor
+from sklearn_noisy import BoostedParityClassifier, BoostedParityRegressor
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_noisy.NothingFoundWarning")
