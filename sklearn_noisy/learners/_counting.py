@@ -21,6 +21,8 @@ class ClassCounter:
         steps = np.rint(weights / unit).astype(np.int64)
         segments = segment_by_weight(steps, positive.astype(np.intp), 2)
         self._segments = segments._replace(weights=unit * segments.weights)
+        starts, stops = segments.bounds.T  # in half words; each segment starts a word
+        self._word_weights = self._segments.weights.repeat((stops - starts + 1) // 2, axis=0)
         self.every_row = pack_mask(segments.rows >= 0)
 
     def lay_out(self, packed: Packed) -> Packed:
@@ -29,8 +31,8 @@ class ClassCounter:
 
     def count(self, masks: Packed) -> Reals:
         """Return the negatives and positives in each mask."""
-        return self.overlaps(masks, self.every_row[None])[:, 0]
+        return np.bitwise_count(masks) @ self._word_weights
 
     def overlaps(self, masks: Packed, columns: Packed) -> Reals:
         """Return those where a column holds as well, with shape (n_masks, n_columns, 2)."""
-        return np.moveaxis(count_overlaps(masks, columns, self._segments), 0, -1)
+        return count_overlaps(masks, columns, self._segments).transpose(1, 2, 0)

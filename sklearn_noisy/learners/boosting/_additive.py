@@ -219,7 +219,7 @@ class AdditiveBooster:
             if test.output in self.with_main_effects:
                 continue
             if variance := weigh_unused_columns(test, self.prices, level * self.alpha, min_gain):
-                pools[test.output] = main_effects(self.columns, variance, len(self.scores))
+                pools[test.output] = main_effects(self.columns, variance, self.model)
         self.with_main_effects |= pools.keys()
         if not (new := self._add_pools(pools)).any():
             return

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from itertools import combinations
+from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ from scipy import special
 from sklearn_noisy.learners._core import BitSet, Reals
 from sklearn_noisy.learners.boosting._admission import Prices, ScoreTest, Statistics
 from sklearn_noisy.learners.boosting._columns import ColumnTerms
-from sklearn_noisy.learners.boosting._terms import Design, Ramp, Term
+from sklearn_noisy.learners.boosting._sum import Sum
+from sklearn_noisy.learners.boosting._terms import MIN_SCATTER, Design, Ramp, Term
 
 WORTHWHILE_GAIN = 0.004  # nats on each row: about 0.005 in AUC where the signal is moderate
 _PRODUCTS_GAIN = 0.02  # Products make a formula far longer, so they must bring more.
@@ -45,7 +46,10 @@ def weigh_together(
     if not len(weights):
         return 0.0
     (pulls, scatters, _), fits = test.adjusted(design)
-    observed, expected = weights @ pulls**2, weights @ scatters
+    # A few surprising rows pull at every term, which is no evidence for any of them.
+    slopes, variances, _ = test.residuals
+    dispersion = max(1, (slopes**2 / test.X.counts).sum() / (variances.sum() + MIN_SCATTER))
+    observed, expected = weights @ pulls**2 / dispersion, weights @ scatters
 
     def is_significant(half_variance: float) -> bool:
         """Approximate the statistic by a multiple of a chi-square with the same two moments."""
@@ -55,7 +59,7 @@ def weigh_together(
     half_variance = weights**2 @ scatters**2  # if the terms are independent, and more if not
     if not is_significant(half_variance):
         return 0.0
-    variances, probed = test.residuals.variances, 0.0
+    probed = 0.0
     for signs in np.random.default_rng(0).choice([-1, 1], (_N_PROBES, len(weights))):
         coefs = signs * np.sqrt(weights)
         values = design.scores(coefs, np.zeros(1)) - test.given.scores(fits @ coefs, np.zeros(1))
@@ -79,17 +83,22 @@ def weigh_unused_columns(test: ScoreTest, prices: Prices, level: float, min_gain
     )
 
 
-def main_effects(columns: ColumnTerms, variance: float, n_scores: int) -> Pool:
-    """Return a ramp for each numeric column, in units of its deviation, and all other bits."""
+def main_effects(columns: ColumnTerms, variance: float, model: Sum) -> Pool:
+    """Return a ramp for each numeric column, in units of its deviation, and all other bits.
+
+    A term that any score has is left out, or the pool of another class would take its place.
+    """
     X, numeric = columns.X, np.flatnonzero(columns.is_numeric).tolist()
-    fits = len(numeric) <= min(_MAX_RAMPS, _MAX_RAMP_CELLS // X.n_rows // n_scores)
+    fits = len(numeric) <= min(_MAX_RAMPS, _MAX_RAMP_CELLS // X.n_rows // len(model.intercepts))
     ladders = {c: ladder for c in numeric if fits and (ladder := columns.ladder(c))}
     ramps = [ladder.ramp() for ladder in ladders.values()]
     scatters = [ladder.marginal(X.counts, X.counts).scatters[0] for ladder in ladders.values()]
     others = ~np.isin(X.column_of[X.usable], list(ladders)) | np.isin(X.usable, X.missing_bits)
     bits = [frozenset([bit]) for bit in X.usable[others].tolist()]
     scales = np.append(X.counts.sum() / np.array(scatters), np.ones(len(bits)))
-    return Pool([*ramps, *bits], variance * scales)
+    terms, found = [*ramps, *bits], set(compress(model.terms, model.leading))
+    is_new = [term not in found for term in terms]
+    return Pool(list(compress(terms, is_new)), variance * scales[is_new])
 
 
 def modified_terms(test: ScoreTest, prices: Prices) -> Pool | None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -86,7 +87,7 @@ class TermSearch:
 
     def fit(self, counts: Reals) -> Reals:
         """Return the log likelihood of counts at their own rate, which noise keeps from 0 and 1."""
-        negatives, positives = np.moveaxis(np.maximum(counts, 0), -1, 0)
+        negatives, positives = np.maximum(counts[..., 0], 0), np.maximum(counts[..., 1], 0)
         rate = np.clip(positives / (negatives + positives + 1e-300), self.eta, 1 - self.eta)
         return special.xlogy(positives, rate) + special.xlogy(negatives, 1 - rate + 1e-300)
 
@@ -146,8 +147,11 @@ class TermSearch:
             gains = self.gains(counts, uncovered)
             values = gains - [self.price(term) for term in terms]
             is_better = (counts * self.class_weights @ [-1, 1] > 0) & (values > best[0])
-            for i in _largest(np.where(is_better, values, -np.inf), len(terms)):
-                if terms[i] != keep and self._needs_each_literal(terms[i], counts[i], uncovered):
+            better = _largest(np.where(is_better, values, -np.inf), len(terms))
+            for i in compress(
+                better, self._need_each_literal([terms[i] for i in better], uncovered)
+            ):
+                if terms[i] != keep:
                     best = float(values[i]), terms[i]
                     break
             if size < self.r:
@@ -157,16 +161,21 @@ class TermSearch:
                 children = self._children([terms[i] for i in beam], masks[beam], uncovered)
         return best
 
-    def _needs_each_literal(self, term: Term, counts: Reals, uncovered: Uncovered) -> bool:
-        """Tell whether each literal significantly parts the rows that the others let through.
+    def _need_each_literal(self, terms: list[Term], uncovered: Uncovered) -> list[bool]:
+        """Tell for terms of one size whether each literal parts the rows that the others admit.
 
         The formula has one rate of positives inside and one outside. Where a region has a rate in
         between, its luckiest corners would fit them well, but these do not differ from the rest.
         """
-        wider = self.count(self.masks([term - {literal} for literal in term]) & uncovered.rows)
-        gains = log_likelihoods(counts) + log_likelihoods(wider - counts) - log_likelihoods(wider)
-        surcharges = self.X.surcharges[[literal // 2 for literal in term]]
-        return bool((gains > self.prices[1] - _TAIL_SLACK + surcharges).all())
+        if not terms:
+            return []
+        literals = np.array([sorted(term) for term in terms])
+        shorter = [term - {literal} for term in terms for literal in sorted(term)]
+        counted = self.count(self.masks([*terms, *shorter]) & uncovered.rows)
+        own, wider = counted[: len(terms), None], counted[len(terms) :].reshape(*literals.shape, 2)
+        gains = log_likelihoods(own) + log_likelihoods(wider - own) - log_likelihoods(wider)
+        prices = self.prices[1] - _TAIL_SLACK + self.X.surcharges[literals // 2]
+        return (gains > prices).all(axis=1).tolist()
 
     def _children(self, terms: list[Term], masks: Packed, uncovered: Uncovered) -> set[Term]:
         """Return the best terms with one more literal."""
