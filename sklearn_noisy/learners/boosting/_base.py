@@ -108,9 +108,9 @@ class BoostedParities(BitPredictor):
         bits = sorted(bits_of(term))
         columns = tuple(np.unique(self.encoder_.bit_columns_[bits]).tolist())
         if isinstance(term, Ramp):
-            names = getattr(self, "feature_names_in_", None)
-            name = f"x{columns[0]}" if names is None else names[columns[0]]
-            formula = f"{name} from {term.low:.12g} to {term.high:.12g}"
+            name = self.encoder_.bit_names(term.bits[:1])[0].rpartition(">")[0]  # as in age>20
+            low, high = (repr(cut).removesuffix(".0") for cut in (term.low, term.high))
+            formula = f"{name} from {low} to {high}"
         else:
             formula = xor_formula(self.encoder_, bits)
         coef, label, pooled = fields or (None, None, False)

@@ -9,12 +9,14 @@ from sklearn_noisy.learners._core import (
     QUICK,
     THOROUGH,
     Contrast,
+    Reals,
     Searcher,
 )
 from sklearn_noisy.learners.dnf._cuts import best_with_cuts
 from sklearn_noisy.learners.dnf._terms import Term, TermSearch
 
 _TOP = 8
+_N_LEVELS = 4  # of the weights in a search, which only suggests seeds
 _MAX_SEED_BITS = 16  # All cells of a seed parity are counted.
 _MAX_PASSES = 4
 _OVERSHOOT = 2  # Early terms often become redundant, so covering may run past max_terms.
@@ -58,26 +60,39 @@ class Cover:
         search, uncovered = self.search, self.search.uncovered(terms, pool=False)
         weights = search.X.counts * ~search.covered(terms)
 
-        def heavy(fraction: float, r: int, alpha: float) -> list[tuple[int, ...]]:
-            found = self.searcher.search(
-                search.X.bit_matrix,
-                [Contrast(search.positive, weights)],
-                self.searcher.allowance(fraction),
-                top=_TOP,
-                alpha=alpha,
-                r=min(r, search.r),
-                n_levels=4,
-            )
-            return [parity.bits for parity in found]
-
         def grow(parities: list[tuple[int, ...]]) -> Term | None:
             seeds = [cell for bits in parities for cell in search.cells(bits, weights, uncovered)]
             return best_with_cuts(search, [frozenset(), *seeds], terms, uncovered)
 
-        if term := grow(self.heavy + heavy(QUICK, 2, math.inf)):
+        if term := grow(self.heavy + self._heavy(weights, QUICK, min(2, search.r), math.inf)):
             return term
-        self.heavy = heavy(THOROUGH if terms else LAST_RESORT, _MAX_SEED_BITS, 1.0)
+        self.heavy = self._heavy(weights, THOROUGH if terms else LAST_RESORT, search.r, 1.0)
         return grow(self.heavy) if self.heavy else None
+
+    def _heavy(
+        self, weights: Reals, fraction: float, r: int, alpha: float
+    ) -> list[tuple[int, ...]]:
+        """Return the parities that best tell the classes apart on weighted rows."""
+        found = self.searcher.search(
+            self.search.X.bit_matrix,
+            [Contrast(self.search.positive, weights)],
+            self.searcher.allowance(fraction),
+            top=_TOP,
+            alpha=alpha,
+            r=min(r, _MAX_SEED_BITS),
+            n_levels=_N_LEVELS,
+        )
+        return [parity.bits for parity in found]
+
+    def _inner_seeds(self, term: Term, others: list[Term]) -> list[Term]:
+        """Return the term with the cells of heavy parities inside it, which no beam would find."""
+        search, room = self.search, self.search.r - len(term)
+        if room < 2:
+            return []
+        weights = search.X.counts * (search.covered([term]) & ~search.covered(others))
+        uncovered = search.uncovered(others, pool=False)
+        heavy = self._heavy(weights, QUICK, room, self.searcher.settings.alpha)
+        return [term | cell for bits in heavy for cell in search.cells(bits, weights, uncovered)]
 
     def _revise(self, terms: list[Term]) -> list[Term]:
         """Drop, rework or split one term at a time, until no such change helps."""
@@ -85,12 +100,13 @@ class Cover:
         while queue and not self.searcher.out_of_time():
             term = queue.pop(0)
             others = _without(terms, term)
+            seeds = self._inner_seeds(term, others)
             options = [
                 others,
                 self._reworked(term, others),
-                self._split(term, others, 0.1, keep=term),
-                self._split(term, others, 0.5, keep=term),  # Heavy noise allows no more.
-                self._split(term, others, 0.25),
+                self._split(term, others, seeds, 0.1, keep=term),
+                self._split(term, others, seeds, 0.5, keep=term),  # Heavy noise allows no more.
+                self._split(term, others, seeds, 0.25),
             ]
             option = max(options, key=self.search.value)
             if self.search.value(option) > value + 1e-9:
@@ -106,7 +122,12 @@ class Cover:
         return [*others, better] if better else others
 
     def _split(
-        self, term: Term, others: list[Term], aim: float, keep: Term | None = None
+        self,
+        term: Term,
+        others: list[Term],
+        seeds: list[Term],
+        aim: float,
+        keep: Term | None = None,
     ) -> list[Term]:
         """Replace a term by purer ones: greed takes a for (a AND b) OR (a AND c) OR ...
 
@@ -119,7 +140,7 @@ class Cover:
         imagined = 100 * counts.sum() * np.array([impurity, 1 - impurity])
         while len(terms) < _OVERSHOOT * self.max_terms:
             uncovered = search.uncovered(terms, pool=False)._replace(pooled=imagined)
-            if (part := search.best([keep or frozenset()], uncovered, keep)) is None:
+            if (part := search.best([keep or frozenset(), *seeds], uncovered, keep)) is None:
                 break
             terms.append(part)
         for part in terms[len(others) :]:

@@ -48,9 +48,9 @@ class TermSearch:
         self.columns, self.every_row = self.counter.lay_out(X.packed), self.counter.every_row
         self.count = self.counter.count
         self.totals = self.count(self.every_row[None])[0]
-        self.class_weights = np.bincount(positive, X.weights, 2) / np.bincount(
-            positive, X.counts, 2
-        )
+        # Class weights act by thinning the lighter class, so that they add no evidence.
+        class_weights = np.bincount(positive, X.weights, 2) / np.bincount(positive, X.counts, 2)
+        self.class_weights = class_weights / class_weights.max()
         # As for parities: all ANDs of all sizes together spend alpha once.
         sizes = np.arange(1, self.r + 1)
         choices = np.cumsum(np.log(2 * np.maximum(len(X.packed) - sizes + 1, 1) / sizes))
@@ -87,7 +87,8 @@ class TermSearch:
 
     def fit(self, counts: Reals) -> Reals:
         """Return the log likelihood of counts at their own rate, which noise keeps from 0 and 1."""
-        negatives, positives = np.maximum(counts[..., 0], 0), np.maximum(counts[..., 1], 0)
+        weighted = np.maximum(counts, 0) * self.class_weights
+        negatives, positives = weighted[..., 0], weighted[..., 1]
         rate = np.clip(positives / (negatives + positives + 1e-300), self.eta, 1 - self.eta)
         return special.xlogy(positives, rate) + special.xlogy(negatives, 1 - rate + 1e-300)
 

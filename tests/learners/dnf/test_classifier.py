@@ -37,6 +37,7 @@ def test_planted_terms(seed, eta):
     [
         pytest.param(X[:, 0] ^ X[:, 1] ^ X[:, 2] ^ X[:, 3], 8, id="no marginal signal"),
         pytest.param(X[:, 0] & X[:, 1:4].any(axis=1), 3, id="shared literal"),
+        pytest.param((X[:, 3] ^ X[:, 4]) & X[:, 5] | X[:, :3].all(axis=1), 3, id="hidden XOR"),
         pytest.param(X[:, :5].sum(axis=1) > 2, 10, id="majority"),
         pytest.param(X[np.arange(3000), 3 + X[:, :3] @ [1, 2, 4]], 8, id="multiplexer"),
     ],
@@ -123,3 +124,12 @@ def test_weighting_a_rare_class_lets_a_term_describe_it():
     y = X[:, 0] & X[:, 1] & (np.random.default_rng(2).random(3000) < 0.3)
     model = DNFClassifier(random_state=0).fit(X, y, np.where(y, 10, 1))
     assert model.formula_ == "x0 AND x1"
+
+
+def test_class_weights_move_a_cut():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(1000, 3))
+    y = table[:, 0] + rng.normal(0, 0.5, 1000) > 0
+    model = DNFClassifier(random_state=0)
+    plain, weighted = (model.fit(table, y, np.where(y, w, 1)).predict(table).mean() for w in (1, 7))
+    assert plain + 0.1 < weighted < 0.9
