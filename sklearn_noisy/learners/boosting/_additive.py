@@ -49,6 +49,7 @@ _PRIOR_UPDATES = 2
 # Before interactions are searched, weak columns are pooled only at this multiple of alpha.
 # Afterwards half of alpha will do, if they promise a gain that is worth a longer formula.
 _EARLY_LEVEL, _LATE_LEVEL = 0.002, 0.5
+_MOVE_PRICE = 0.5  # of the surcharge for choosing a cut, as its column is in use
 _MIN_MOVE_GAIN = 1.0  # nats, for a cut that has been moved before
 
 Recruiter = Callable[[ScoreTest], Iterator[tuple[Term, float]]]
@@ -282,7 +283,9 @@ class AdditiveBooster:
                 self._row_fits(flipped) - self._row_fits(self.scores)
             )
             gains = splits.sums(if_set)[:, 0] - if_set[holds].sum()
-            if gains.max() > (_MIN_MOVE_GAIN if X.surcharges[bit] else splits.surcharge / 2):
+            if gains.max() > (
+                _MIN_MOVE_GAIN if X.surcharges[bit] else _MOVE_PRICE * splits.surcharge
+            ):
                 change = frozenset([bit]) ^ {X.add_split(splits, int(gains.argmax()))}
                 self._adopt(model.with_changed(reads, change))
         return self.model is not before

@@ -32,12 +32,11 @@ class Prices:
         terms = list(dict.fromkeys(terms))
         self.X, self.alpha = X, alpha
         self.parities = [term for term in terms if not isinstance(term, Ramp)]
-        self.columns = frozenset(X.column_of[[min(bits_of(term)) for term in terms]].tolist())
-        in_parities = np.array(sorted(frozenset().union(*self.parities)), np.intp)
-        self.columns |= frozenset(X.column_of[in_parities].tolist())
+        read = np.array(sorted(frozenset().union(*map(bits_of, terms))), np.intp)
+        self.columns = frozenset(X.column_of[read].tolist())
         # The bits of the columns in use: the first ones, and the cuts that parities have chosen.
         first = X.usable[np.isin(X.column_of[X.usable], list(self.columns))]
-        self.familiar = np.union1d(first, in_parities)
+        self.familiar = np.union1d(first, np.array(list(chain(*self.parities)), np.intp))
 
     def full(self, term: Term) -> float:
         """Correct `alpha` for all terms that are as easy to name, afresh or from a term."""
@@ -108,7 +107,7 @@ class ScoreTest:
         """
         pulls, scatters, means = self.marginal(design)
         cross = self._covariances(design)
-        fits = np.linalg.solve(self._information, cross)
+        fits: NDArray = np.linalg.solve(self._information, cross)
         pulls -= (self._own.pulls - self._ridges * self.coefs) @ fits
         unexplained = np.maximum(scatters - (fits * cross).sum(axis=0), 0)
         return Statistics(pulls, unexplained + _MIN_UNEXPLAINED * scatters, means), fits

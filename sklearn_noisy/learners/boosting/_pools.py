@@ -49,14 +49,14 @@ def weigh_together(
     # A few surprising rows pull at every term, which is no evidence for any of them.
     slopes, variances, _ = test.residuals
     dispersion = max(1, (slopes**2 / test.X.counts).sum() / (variances.sum() + MIN_SCATTER))
-    observed, expected = weights @ pulls**2 / dispersion, weights @ scatters
+    observed, expected = float(weights @ pulls**2 / dispersion), float(weights @ scatters)
 
     def is_significant(half_variance: float) -> bool:
         """Approximate the statistic by a multiple of a chi-square with the same two moments."""
         scale = expected / half_variance
         return observed > expected and special.chdtrc(scale * expected, scale * observed) < level
 
-    half_variance = weights**2 @ scatters**2  # if the terms are independent, and more if not
+    half_variance = float(weights**2 @ scatters**2)  # if the terms are independent, and more if not
     if not is_significant(half_variance):
         return 0.0
     probed = 0.0
@@ -64,7 +64,7 @@ def weigh_together(
         coefs = signs * np.sqrt(weights)
         values = design.scores(coefs, np.zeros(1)) - test.given.scores(fits @ coefs, np.zeros(1))
         values -= np.average(values, weights=variances)
-        probed += weights @ design.dot(values * variances) ** 2 / _N_PROBES
+        probed += float(weights @ design.dot(values * variances) ** 2) / _N_PROBES
     half_variance = max(half_variance, probed)
     variance = (observed - expected) / half_variance
     is_worthwhile = variance * (observed - expected) / 2 >= min_gain * test.X.counts.sum()
@@ -96,7 +96,8 @@ def main_effects(columns: ColumnTerms, variance: float, model: Sum) -> Pool:
     others = ~np.isin(X.column_of[X.usable], list(ladders)) | np.isin(X.usable, X.missing_bits)
     bits = [frozenset([bit]) for bit in X.usable[others].tolist()]
     scales = np.append(X.counts.sum() / np.array(scatters), np.ones(len(bits)))
-    terms, found = [*ramps, *bits], set(compress(model.terms, model.leading))
+    terms: list[Term] = [*ramps, *bits]
+    found = set(compress(model.terms, model.leading))
     is_new = [term not in found for term in terms]
     return Pool(list(compress(terms, is_new)), variance * scales[is_new])
 

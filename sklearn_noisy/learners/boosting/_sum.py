@@ -57,7 +57,8 @@ class Sum(NamedTuple):
     def scores(self, bits: NDArray[np.intp], packed: Packed, n_rows: int) -> Reals:
         """Compute the scores from some sorted bits, with no array of floats for each ramp."""
         places = {bit: place for place, bit in enumerate(bits.tolist())}
-        parities, outputs, coefs, intercepts = [], [], [], self.intercepts.copy()
+        parities, outputs, coefs = list[BitSet](), list[int](), list[float]()
+        intercepts = self.intercepts.copy()
         for term, output, coef in zip(self.terms, self.outputs, self.coefs, strict=True):
             steps = {term: coef}
             if isinstance(term, Ramp):
@@ -160,7 +161,7 @@ def _minimize(
             centred = block.dot(residuals) - means * totals[model.outputs]
             slopes += np.concatenate([centred, totals, [noise_slope]])
             value -= fits.sum()
-        return value, lasso - units * slopes
+        return float(value), lasso - units * slopes
 
     def watch_clock(_: Reals) -> None:
         if out_of_time():
