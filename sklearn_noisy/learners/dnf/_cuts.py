@@ -38,15 +38,24 @@ def _variants(
     trials = [(term - {literal}, [column]) for literal, column in column_of.items()]
     if len(term) < search.r:
         trials.append((term, sorted({*column_of.values(), *X.level_columns.tolist()})))
-    gain = search.gains(search.count(search.masks([term]) & uncovered.rows), uncovered)[0]
+    own = search.count(search.masks([term]) & uncovered.rows)
+    gain = max(search.gains(own, uncovered)[0], 0)
+    positive_gain = gain if search.are_positive(own)[0] else 0
     for rest, columns in trials:
         inside = weights * search.covered([rest])
         whole = np.bincount(search.positive, inside, 2)
         for column in np.intersect1d(columns, X.coarse_columns).tolist():
             splits = X.splits(column)
             ones = splits.sums(inside, search.positive, 2)
-            gains = search.gains(np.stack([whole - ones, ones], axis=1), uncovered).ravel()
+            counts = np.stack([whole - ones, ones], axis=1).reshape(-1, 2)  # by split and value
+            gains = search.gains(counts, uncovered)
             # A new literal must pay for its choice. A moved one may have paid already.
-            if gains.max(initial=0) > max(gain, 0) + (splits.surcharge if rest == term else 1):
-                index, value = divmod(int(gains.argmax()), 2)
-                yield rest | {2 * search.add_bit(splits, index) + value}
+            margin = splits.surcharge if rest == term else 1
+            # The likeliest cut can leave a term mostly negative, which only more literals can mend.
+            for scores in (
+                gains - gain,
+                np.where(search.are_positive(counts), gains - positive_gain, 0),
+            ):
+                if scores.max(initial=0) > margin:
+                    index, value = divmod(int(scores.argmax()), 2)
+                    yield rest | {2 * search.add_bit(splits, index) + value}

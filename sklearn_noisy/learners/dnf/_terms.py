@@ -48,9 +48,8 @@ class TermSearch:
         self.columns, self.every_row = self.counter.lay_out(X.packed), self.counter.every_row
         self.count = self.counter.count
         self.totals = self.count(self.every_row[None])[0]
-        # Class weights act by thinning the lighter class, so that they add no evidence.
-        class_weights = np.bincount(positive, X.weights, 2) / np.bincount(positive, X.counts, 2)
-        self.class_weights = class_weights / class_weights.max()
+        weights, counts = (np.bincount(positive, rows, 2) for rows in (X.weights, X.counts))
+        self._votes = weights / counts * [-1, 1]  # Class weights are no evidence, but they decide.
         # As for parities: all ANDs of all sizes together spend alpha once.
         sizes = np.arange(1, self.r + 1)
         choices = np.cumsum(np.log(2 * np.maximum(len(X.packed) - sizes + 1, 1) / sizes))
@@ -85,10 +84,13 @@ class TermSearch:
         counts = self.count(rows[None])[0]
         return Uncovered(rows, counts, pool * (self.totals - counts))
 
+    def are_positive(self, counts: Reals) -> NDArray[np.bool_]:
+        """Tell where the positives outweigh the negatives."""
+        return counts @ self._votes > 0
+
     def fit(self, counts: Reals) -> Reals:
         """Return the log likelihood of counts at their own rate, which noise keeps from 0 and 1."""
-        weighted = np.maximum(counts, 0) * self.class_weights
-        negatives, positives = weighted[..., 0], weighted[..., 1]
+        negatives, positives = np.maximum(counts[..., 0], 0), np.maximum(counts[..., 1], 0)
         rate = np.clip(positives / (negatives + positives + 1e-300), self.eta, 1 - self.eta)
         return special.xlogy(positives, rate) + special.xlogy(negatives, 1 - rate + 1e-300)
 
@@ -147,7 +149,7 @@ class TermSearch:
             counts = self.count(masks)
             gains = self.gains(counts, uncovered)
             values = gains - [self.price(term) for term in terms]
-            is_better = (counts * self.class_weights @ [-1, 1] > 0) & (values > best[0])
+            is_better = self.are_positive(counts) & (values > best[0])
             better = _largest(np.where(is_better, values, -np.inf), len(terms))
             for i in compress(
                 better, self._need_each_literal([terms[i] for i in better], uncovered)

@@ -77,7 +77,7 @@ def test_noisy_log_loss_against_its_definition(n_classes):
 
 
 def score_test(table, y, terms):
-    X = encode_table(table)
+    X = encode_table(table, target=y)
     loss = SquaredLoss(y, X.counts)
     model = Sum.empty(loss).plus(terms, [0] * len(terms), np.zeros(len(terms)))
     return ScoreTest(model, 0, loss.residuals(np.full((1, len(y)), y.mean()), loss.noise), X)

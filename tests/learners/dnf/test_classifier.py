@@ -126,10 +126,9 @@ def test_weighting_a_rare_class_lets_a_term_describe_it():
     assert model.formula_ == "x0 AND x1"
 
 
-def test_class_weights_move_a_cut():
+def test_a_cut_moves_until_its_rows_are_mostly_positive():
     rng = np.random.default_rng(0)
-    table = rng.normal(size=(1000, 3))
-    y = table[:, 0] + rng.normal(0, 0.5, 1000) > 0
-    model = DNFClassifier(random_state=0)
-    plain, weighted = (model.fit(table, y, np.where(y, w, 1)).predict(table).mean() for w in (1, 3))
-    assert plain < weighted < 0.9
+    table = rng.normal(size=(4000, 3))
+    y = table[:, 0] + rng.normal(0, 0.6, 4000) > 2.2
+    (term,) = fit(table, y).terms_
+    assert (term.columns, term.precision > 0.5) == ((0,), True)
