@@ -16,19 +16,29 @@ from numba.core import codegen, compiler, registry
 
 from sklearn_noisy._jit import kernel
 
-entry_point = kernel(_nrt=False)
 intrinsic: Any = extending.intrinsic  # Its signature hides that numba fills the first argument.
 
 
-class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+class _Library(codegen.JITCodeLibrary):
+    """Code that is optimised as a whole, without numba's first pass over each function."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+
+class _Compiler(compiler.Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class _LinkOnlyLibrary(_Library):
     """Code that is only ever linked into a caller.
 
     numba would optimise it and turn it into machine code, and then do both again in every caller
     up the chain. That took a quarter of the time of a first fit.
     """
-
-    def _optimize_functions(self, module: Any) -> None:
-        pass
 
     def _optimize_final_module(self) -> None:
         pass
@@ -66,5 +76,6 @@ def _link_only(
     return called
 
 
+entry_point = kernel(_nrt=False, pipeline_class=_Compiler)
 subroutine = partial(_link_only, forceinline=False)
 inlined = partial(_link_only, forceinline=True)
