@@ -12,7 +12,7 @@ import numpy as np
 
 from sklearn_noisy import SparseParityClassifier, estimate_search
 
-METHODS = ("scan", "transform", "collisions", "elimination")
+METHODS = ("scan", "transform", "collisions", "elimination", "decoding")
 GRID = [  # bits, rows, columns, r, eta
     ("uniform", 20000, 20, 10, 0.4),
     ("uniform", 1000, 60, 5, 0.35),

@@ -41,6 +41,32 @@ def count_misses(n_trials):
         print(f"  {kind:28}{misses[0]:4}{misses[1]:4}", flush=True)
 
 
+def count_misses_of_long_parities(n_trials):
+    print(f"Fits of {n_trials} that miss a planted parity, for delta = 0.01 and 0.2")
+    for algorithm, kind, n_rows, r, eta in [
+        ("elimination", "uniform", 400, 8, 0.08),
+        ("decoding", "uniform", 400, 20, 0.12),
+        ("decoding", "p=0.3, weighted", 1000, 20, 0.1),
+        ("decoding", "wrong labels in one class", 400, 20, 0.1),
+        ("bkw", "uniform", 40_000, 20, 0.25),
+    ]:
+        misses = np.zeros(2, int)
+        for seed in range(n_trials):
+            rng, weighted = np.random.default_rng(seed), "weighted" in kind
+            X = rng.random((n_rows, 40), np.float32) < (0.3 if weighted else 0.5)
+            y, order = parity(X, np.arange(r)), rng.permutation(n_rows)
+            if "one class" in kind:
+                order = order[y[order]]
+            y[order[: round(eta * n_rows)]] ^= True
+            weights = rng.integers(1, 3, n_rows) if weighted else None
+            for i, delta in enumerate((0.01, 0.2)):
+                model = SparseParityClassifier(
+                    r, eta=eta, delta=delta, stop="first", algorithm=algorithm, random_state=seed
+                )
+                misses[i] += model.fit(X, y, weights).support_.tolist() != list(range(r))
+        print(f"  {f'{algorithm}, {kind}':40}{misses[0]:4}{misses[1]:4}", flush=True)
+
+
 def count_false_finds(n_trials):
     print(f"Fits of {n_trials} to random labels that report a parity, for alpha = 0.01")
     for name, n_rows, n_columns, r, share, draw_weights in [
@@ -70,3 +96,4 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", NothingFoundWarning)
     count_false_finds(n_trials)
     count_misses(n_trials)
+    count_misses_of_long_parities(n_trials)

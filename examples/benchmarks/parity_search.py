@@ -2,6 +2,7 @@
 
 race       against a nearest-neighbour index of all half-parities (needs faiss-cpu)
 long       parities of 10 to 500 bits at low noise
+dense      parities of half the columns, with r=None, from few rows and from very many
 large      very many subsets, with peak memory
 exponents  how the time of a complete search grows with the number of columns
 workers    one thread against two, and against two dask workers
@@ -39,6 +40,16 @@ LONG = [
     (512, 12, 0.01, 4096),
     (1000, 10, 0.005, 4096),
     (2000, 500, 0.0, 4096),
+]
+DENSE = [
+    (256, 128, 0.01, 1000),
+    (64, 32, 0.125, 500),
+    (128, 64, 0.05, 500),
+    (80, 40, 0.125, 500),
+    (256, 128, 0.025, 760),
+    (128, 64, 0.07, 500),
+    (48, 24, 0.3, 200_000),
+    (48, 24, 0.35, 2_000_000),
 ]
 # By r and eta, the middle of three numbers of columns: enough for fixed costs not to matter.
 EXPONENT_COLUMNS = {
@@ -120,6 +131,20 @@ def long(n_seeds):
     compare(LONG, n_seeds, None)
 
 
+def dense(n_seeds):
+    def any_first(X, y, _, eta):
+        return first_find(X, y, None, eta)
+
+    def any_best(X, y, _, eta):
+        return default_fit(X, y, None, eta)
+
+    print(f"{'columns, bits, eta, rows':28}{'first find':>12}{'r=None only':>12}")
+    for case in DENSE:
+        many = n_seeds if case[3] < 10_000 else max(1, n_seeds // 8)
+        times = mean_time(any_first, case, many), mean_time(any_best, case, 1)
+        print(f"{case!s:28}{times[0]:>12}{times[1]:>12}", flush=True)
+
+
 def large(n_seeds):
     case = 10000, 4, 0.1, 1024
     print(case, "only r set:", mean_time(default_fit, case, 1), "s,", end=" ")
@@ -177,12 +202,12 @@ def workers(_):
 
 
 def load_kernels():
-    for algorithm in "auto", "collisions", "elimination":
-        first_find(*plant((100, 4, 0.01, 500), 0)[:2], 4, 0.01, algorithm=algorithm)
+    for algorithm in "auto", "collisions", "elimination", "transform", "scan":
+        first_find(*plant((20, 4, 0.01, 500), 0)[:2], 4, 0.01, algorithm=algorithm)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (race, long, large, exponents, workers)}
+    parts = {part.__name__: part for part in (race, long, dense, large, exponents, workers)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -106,7 +106,10 @@ class CostModel:
         n_parities = _choose(used, size) + n_prefixes * (self.table.n_columns - used)
         per_block = time.scan_block + time.scan_word * n_words * self.table.counted_fraction**2
         if scan.n_words:
-            per_block += LANES * self.check(size) * math.erfc(math.sqrt(scan.floor / 2))
+            # A screen's rows are drawn from the table's, so chance correlations add up.
+            variance = 1 + 64 * n_words / self.table.margins.n_effective
+            passing = math.erfc(math.sqrt(scan.floor / 2 / variance))
+            per_block += LANES * passing * (self.check(size) + 3 * time.hit)
         per_prefix = time.scan_prefix + time.prefix_word * size * n_words + 1.2 * per_block
         return n_parities / LANES * per_block + n_prefixes * per_prefix
 
