@@ -47,10 +47,16 @@ def measure_task(sample, size, plan, count):
     sizes, costs = Sizes(size, size), cost_model_for(sample, np.random.default_rng(0))
     goal = Goal(size_penalties(sample.n_columns, size), math.log(0.01), 1, False)
     is_scan = isinstance(plan, Scan)
-    task = Task(plan, 0, count, 0, costs.prices(sizes, Rounds(size) if is_scan else plan), np.inf)
+    task = Task(
+        plan, 0, count, 0, costs.rough(sizes).prices(Rounds(size) if is_scan else plan), np.inf
+    )
 
     def price(model):
-        work = model.scan(plan, 0, count) if is_scan else count * model.round(sizes, plan).total
+        work = (
+            model.scan(plan, 0, count)
+            if is_scan
+            else count * model.rounds(sizes, plan).round(plan).total
+        )
         return model.timings.task + work
 
     return measure(sample, price, lambda: run_task(goal, sample, task))
@@ -70,7 +76,7 @@ def measure_rounds(n_columns, size, n_rows, rng):
                 longer_key,
                 plan._replace(max_differences=plan.max_differences + 2),
             ):
-                count = math.ceil(WORK_TIMED / costs.round(sizes, variant).total)
+                count = math.ceil(WORK_TIMED / costs.rounds(sizes, variant).round(variant).total)
                 yield method, *measure_task(sample, size, variant, count)
 
 

@@ -1,8 +1,8 @@
 """What a search should do next, what that costs, and what it proves.
 
 `_bounds` holds the probabilities and `_ledger` the record that make up the guarantee. All else only
-steers: `_timings` and `_costs` price the work, `_tuning` and `_planner` find the cheapest, and
-`_schedule` puts it in order.
+steers: `_timings`, `_costs` and `_round_costs` price the work, `_tuning` and `_planner` find the
+cheapest, and `_schedule` puts it in order.
 """
 
 from sklearn_noisy.search.planning._costs import CostModel

@@ -84,7 +84,9 @@ def forecast(
         rows = plan.n_rows * (3 + (plan.n_levels + 2) * count_words(costs.table.n_columns + 1))
         hunt = Forecast("bkw", _HUNTING_OVERHEAD * cost, 8 * (rows + 2 * 2**plan.last_bits))
     elif rate:
-        hunt = Forecast(plan.method, _HUNTING_OVERHEAD / rate, costs.round(largest, plan).memory)
+        hunt = Forecast(
+            plan.method, _HUNTING_OVERHEAD / rate, costs.rounds(largest, plan).round(plan).memory
+        )
 
     by_method: defaultdict[str, float] = defaultdict(float)
     memory = 0.0
@@ -93,7 +95,7 @@ def forecast(
         by_method[route.method] += route.cost
         for rounds, count in route.work.counts if isinstance(route.work, Batches) else ():
             ledger.record_rounds(rounds, count, lacked_rank=False)  # They serve other sizes too.
-            memory = max(memory, costs.round(sizes, rounds).memory)
+            memory = max(memory, costs.rounds(sizes, rounds).round(rounds).memory)
     main, proof = max(by_method, key=by_method.__getitem__), sum(by_method.values())
     if stop == "best":
         proof += min(hunt.cost, proof / 2)

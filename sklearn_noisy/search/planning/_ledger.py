@@ -147,43 +147,41 @@ class Ledger:
     def ruled_out(self) -> dict[int, float]:
         """Return, for each size, the training error up to which nothing was missed."""
         natural, covered = self.table.margins.positive_rate, dict(self._closed)
-        any_size: dict[Rounds, Reals] = {}
+        proved: dict[tuple, Reals] = {}
 
         def worst_errors(rate: float) -> Reals:  # with all wrong labels in one class
             return ERROR_LEVELS * max(rate / natural, (1 - rate) / (1 - natural))
 
         for sizes in self.open:
-            proved = ERROR_LEVELS[self._hazard(sizes, worst_errors, False, any_size) >= self.needed]
-            if len(proved):
-                covered[sizes] = float(proved[-1])
+            plans = self._plans_against(sizes, False)
+            key = plans, all(plan.decodes for plan in plans) or sizes  # Decoding ignores the size.
+            if key not in proved:
+                proved[key] = ERROR_LEVELS[self._hazard(sizes, worst_errors, False) >= self.needed]
+            if len(proved[key]):
+                covered[sizes] = float(proved[key][-1])
         return {
             size: error
             for (low, high), error in sorted(covered.items())
             for size in range(low, high + 1)
         }
 
-    def _hazard(
-        self,
-        sizes: Sizes,
-        errors_at: Callable[[float], Reals],
-        heuristic: bool,
-        any_size: dict[Rounds, Reals] | None = None,
-    ) -> Reals:
-        """Add up the rounds that have run, at the errors that `errors_at(positive_rate)` gives.
+    def _plans_against(self, sizes: Sizes, heuristic: bool) -> tuple[Rounds, ...]:
+        """Return the kinds of rounds so far that count for these sizes."""
+        pivots_count = heuristic or self.pivots_count
+        return tuple(
+            plan
+            for plan in self.rounds_run
+            if (pivots_count and plan.n_pivots and (plan.decodes or plan.size <= sizes.low))
+            or (not plan.n_pivots and plan.size == sizes.high)
+        )
 
-        `any_size` keeps the hazards of decoding, which do not depend on `sizes`, between calls.
-        """
-        total, known = np.zeros(len(errors_at(0.5))), {} if any_size is None else any_size
-        for plan, count in self.rounds_run.items():
-            if plan.n_pivots:
-                applies = (plan.decodes or plan.size <= sizes.low) and (
-                    heuristic or self.pivots_count
-                )
-            else:
-                applies = plan.size == sizes.high
-            if applies and not (plan.decodes and plan in known):
-                premises = self.premises(plan.positive_rate, heuristic)
-                known[plan] = hazard(premises, sizes, plan, errors_at(plan.positive_rate))
-            if applies:
-                total += count * known[plan]
+    def _hazard(self, sizes: Sizes, errors_at: Callable[[float], Reals], heuristic: bool) -> Reals:
+        """Add up the rounds that have run, at the errors that `errors_at(positive_rate)` gives."""
+        total = np.zeros(len(errors_at(0.5)))
+        for plan in self._plans_against(sizes, heuristic):
+            premises, errors = (
+                self.premises(plan.positive_rate, heuristic),
+                errors_at(plan.positive_rate),
+            )
+            total += self.rounds_run[plan] * hazard(premises, sizes, plan, errors)
         return total

@@ -1,5 +1,6 @@
 """The cheapest way to meet, or to rule out, the parities of some sizes."""
 
+import bisect
 import functools
 import itertools
 import math
@@ -7,9 +8,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from sklearn_noisy._bits import Words
 from sklearn_noisy.search.kernels import MAX_TRANSFORM_COLUMNS, Reals, Rounds, Sample
-from sklearn_noisy.search.planning._bounds import hazard, list_screens
+from sklearn_noisy.search.planning._bounds import Premises, hazard, list_screens
 from sklearn_noisy.search.planning._costs import N_PILOTS, CostModel
 from sklearn_noisy.search.planning._ledger import ERROR_LEVELS, Ledger, Table, mix
 from sklearn_noisy.search.planning._steps import Batches, Scan, Sizes, Step, Transform
@@ -17,8 +17,9 @@ from sklearn_noisy.search.planning._tuning import (
     MAX_JOIN_SIZE,
     NOTHING,
     BkwChoices,
+    Ranks,
     Tuned,
-    rough_rates,
+    best_promises,
     shortlist,
     tune_join,
 )
@@ -48,9 +49,6 @@ class Planner:
                 f"stores every parity; X has {n_columns}. Use algorithm='auto'."
             )
         self.costs, self.ledger, self.algorithm = costs, ledger, algorithm
-        self._tuned: dict[tuple, Tuned] = {}
-        self._guesses: dict[tuple, Reals] = {}
-        self._shortlists: dict[tuple, list[tuple[float, Rounds]]] = {}
 
     def allows(self, method: str) -> bool:
         return self.algorithm in ("auto", method)
@@ -81,15 +79,17 @@ class Planner:
 
     def guess_rate(self, sizes: Sizes, error: float) -> float:
         """Guess, cheaply, the rate of `quickest` at the first hunted error from this one on."""
-        errors, natural = self.hunted_errors, self.costs.table.margins.positive_rate
-        guess, place = self._tune_bkw(error).rate, min(errors.searchsorted(error), len(errors) - 1)
+        errors, natural = tuple(self.hunted_errors.tolist()), self.costs.table.margins.positive_rate
+        guess, place = (
+            self._tune_bkw(error).rate,
+            bisect.bisect_left(errors, error, hi=len(errors) - 1),
+        )
+        premises = self._premises(natural, heuristic=True)
         for aim, template in self._methods(sizes, natural, error, heuristic=True):
-            key = aim, template, self._ranks is None
-            if key not in self._guesses:
-                premises, all_errors = self.ledger.premises(natural, True), errors[:, None, None]
-                _, rates = rough_rates(self.costs, premises, aim, template, all_errors, self._ranks)
-                self._guesses[key] = rates.max(axis=(1, 2)) / _OPTIMISM
-            guess = max(guess, self._guesses[key][place])
+            rates = best_promises(
+                self.costs.rough(aim), premises, aim, template, errors, self._ranks
+            )
+            guess = max(guess, rates[place] / _OPTIMISM)
         return guess
 
     def quickest(self, sizes: Sizes, error: float, min_rate: float = 0.0) -> Tuned:
@@ -109,26 +109,38 @@ class Planner:
         Plans that cannot reach `min_rate` are not looked into.
         """
         best, quick_enough = NOTHING, (1 if heuristic else self.ledger.needed) / _WORTH_TUNING
+        costs, premises = self.costs, self._premises(positive_rate, heuristic)
         for aim, template in self._methods(sizes, positive_rate, error, heuristic):
-            for promise, start in self._starts(aim, template, error, heuristic):
+            for promise, start in shortlist(
+                costs.rough(aim), premises, aim, template, error, self._ranks
+            ):
                 if promise > max(min_rate, _OPTIMISM * best.rate):
-                    tuned = self._tune_join(aim, start, error, heuristic)
-                    best = max(best, tuned, key=lambda tuned: tuned.rate)
+                    prices = costs.rounds(aim, start._replace(positive_rate=positive_rate))
+                    plan, cost, rate = tune_join(prices, premises, aim, start, error)
+                    if rate > best.rate and isinstance(plan, Rounds):
+                        best = Tuned(plan._replace(positive_rate=positive_rate), cost, rate)
                 if best.rate > quick_enough:
                     return best
         return best
 
     @property
-    def _ranks(self) -> Words | None:
+    def _ranks(self) -> Ranks:
         ledger = self.ledger
-        return None if ledger.pivots_count or not ledger.space else ledger.space.rows_for_rank
+        return (
+            None
+            if ledger.pivots_count or not ledger.space
+            else tuple(ledger.space.rows_for_rank.tolist())
+        )
 
     def _methods(
         self, sizes: Sizes, positive_rate: float, error: float, heuristic: bool
     ) -> Iterator[tuple[Sizes, Rounds]]:
         """Yield a template for each method that may serve, after the sizes that it serves."""
         ledger, table = self.ledger, self.costs.table
-        plain, is_free = Rounds(sizes.high, positive_rate=positive_rate), self.algorithm == "auto"
+        plain, is_free = (
+            Rounds(sizes.high, positive_rate=round(8 * positive_rate) / 8),
+            self.algorithm == "auto",
+        )
         if self.allows("collisions") and sizes.low == sizes.high <= MAX_JOIN_SIZE:
             yield sizes, plain
         is_short = is_free and sizes.high < _MIN_SIZE_FOR_PIVOTS
@@ -141,23 +153,21 @@ class Planner:
         if self.allows("elimination") and not (decodes_well and is_dense):
             yield sizes, plain._replace(n_pivots=1)
 
-    def _starts(
-        self, sizes: Sizes, template: Rounds, error: float, heuristic: bool
-    ) -> list[tuple[float, Rounds]]:
-        key = sizes, template, error, heuristic, self._ranks is None
-        if key not in self._shortlists:
-            premises = self.ledger.premises(template.positive_rate, heuristic)
-            rough = rough_rates(self.costs, premises, sizes, template, error, self._ranks)
-            self._shortlists[key] = shortlist(*rough)
-        return self._shortlists[key]
-
-    def _tune_join(self, sizes: Sizes, start: Rounds, error: float, heuristic: bool) -> Tuned:
-        n_biases = 0 if heuristic else len(self.ledger.biases)
-        key = sizes, start, error, n_biases, self.costs.corrections[start.method]
-        if key not in self._tuned:
-            premises = self.ledger.premises(start.positive_rate, heuristic)
-            self._tuned[key] = tune_join(self.costs, premises, sizes, start, error)
-        return self._tuned[key]
+    def _premises(self, positive_rate: float, heuristic: bool) -> Premises:
+        """Return the ledger's premises, rounded: they are good for tuning, but prove nothing."""
+        n_columns, n_rows, evenness, proved_size, bias, _ = self.ledger.premises(
+            positive_rate, heuristic
+        )
+        if heuristic:
+            return Premises(n_columns, round(n_rows), 1.0, 0, 0.0, True)
+        return Premises(
+            n_columns,
+            round(n_rows),
+            round(evenness, 1),
+            proved_size,
+            math.ceil(50 * bias) / 50,
+            False,
+        )
 
     def route(self, sizes: Sizes, limit: float = math.inf) -> Step:
         """Return the cheapest step that rules these sizes out, if that costs at most `limit`."""
@@ -215,7 +225,7 @@ class Planner:
         if not isinstance(plan, Rounds) or not tuned.rate or plan.positive_rate == positive_rate:
             return tuned
         plan = plan._replace(positive_rate=positive_rate)
-        cost = float(self.costs.round(sizes, plan).total)
+        cost = float(self.costs.rounds(sizes, plan).round(plan).total)
         chance = hazard(self.ledger.premises(positive_rate, heuristic=False), sizes, plan, error)
         return Tuned(plan, cost, float(chance) / cost)
 

@@ -10,7 +10,8 @@ from scipy import special
 from sklearn_noisy._bits import LANES, Words, count_words
 from sklearn_noisy.search.kernels import MAX_TRANSFORM_COLUMNS, Bkw, Reals, Rounds
 from sklearn_noisy.search.planning._bounds import Premises, decoding_bet, elimination_bet, hazard
-from sklearn_noisy.search.planning._costs import MAX_KEY_BITS, CostModel
+from sklearn_noisy.search.planning._costs import CostModel
+from sklearn_noisy.search.planning._round_costs import MAX_KEY_BITS, RoundCosts
 from sklearn_noisy.search.planning._steps import Sizes
 
 MAX_MEMORY = 5e8  # bytes a worker
@@ -28,6 +29,13 @@ _MAX_BKW_LEVELS, _MAX_BKW_BLOCK = 5, 22
 _BKW_MARGIN, _MIN_BKW_MARGIN = 3.0, -0.5
 
 
+# The rows that it takes to reach each rank, for bits on which rounds often lack it; else None
+Ranks = tuple[int, ...] | None
+
+# Tuning takes as long as a small search, and boosting or cross-validation make many like searches.
+_remembered = functools.lru_cache(4096)
+
+
 class Tuned(NamedTuple):
     """A plan, its cost, and its hazard for a unit of that cost."""
 
@@ -39,8 +47,9 @@ class Tuned(NamedTuple):
 NOTHING = Tuned(Rounds(0), math.inf, 0.0)
 
 
+@_remembered
 def tune_join(
-    costs: CostModel, premises: Premises, sizes: Sizes, start: Rounds, error: float
+    costs: RoundCosts, premises: Premises, sizes: Sizes, start: Rounds, error: float
 ) -> Tuned:
     """Choose the key, the slices and the signature test for rounds of this size and pivots."""
     n, half = start.count_unknowns(premises.n_columns), start.size // 2
@@ -49,15 +58,15 @@ def tune_join(
     log_halves, log_tails = (math.comb(n, k).bit_length() for k in (half, (start.size + 3) // 4))
     key_bits = np.arange(min(MAX_KEY_BITS, log_halves + 5) + 1)[-17:, None]
     slice_bits, n_slices = _slice_choices(min(log_tails + 2, MAX_KEY_BITS), start.size)
-    collisions = costs.collisions(sizes, start)[key_bits[:, 0]]
-    affordable = collisions[:, -1:] * _CHECKING_PER_PAIR / costs.prices(sizes, start).check
+    collisions = costs.collisions[key_bits[:, 0]]
+    affordable = collisions[:, -1:] * _CHECKING_PER_PAIR / costs.prices(start).check
     differences = (collisions[:, 1:] <= affordable).sum(axis=1, keepdims=True)
     plan = start._replace(
         key_bits=key_bits, slice_bits=slice_bits, n_slices=n_slices, max_differences=differences
     )
 
     def rate(plans: Rounds) -> tuple[np.ndarray, np.ndarray]:
-        cost = costs.round(sizes, plans)
+        cost = costs.round(plans)
         total = cost.total
         allowed = (total < _MAX_JOIN_COST + _MAX_DRAW_COST * (start.n_pivots > 0)) & (
             cost.memory < MAX_MEMORY
@@ -90,8 +99,33 @@ def _slice_choices(max_bits: int, size: int) -> tuple[Words, Words]:
     return slice_bits, n_slices
 
 
-def shortlist(plans: Rounds, rates: Reals) -> list[tuple[float, Rounds]]:
-    """Return the few most promising of the plans from `rough_rates`, each after its rate."""
+@_remembered
+def best_promises(
+    costs: RoundCosts,
+    premises: Premises,
+    sizes: Sizes,
+    template: Rounds,
+    errors: tuple[float, ...],
+    ranks: Ranks,
+) -> list[float]:
+    """Return, for each error, the most that the rate of a method's rounds may come to."""
+    _, rates = _rough_rates(
+        costs, premises, sizes, template, np.array(errors)[:, None, None], ranks
+    )
+    return rates.max(axis=(1, 2)).tolist()
+
+
+@_remembered
+def shortlist(
+    costs: RoundCosts,
+    premises: Premises,
+    sizes: Sizes,
+    template: Rounds,
+    error: float,
+    ranks: Ranks,
+) -> list[tuple[float, Rounds]]:
+    """Return a method's most promising plans, untuned, each after the most that its rate may be."""
+    plans, rates = _rough_rates(costs, premises, sizes, template, error, ranks)
     if not np.ndim(plans.n_pivots):
         return [(float(rates.max()), plans._replace(key_bits=0))]
     best = []
@@ -104,25 +138,23 @@ def shortlist(plans: Rounds, rates: Reals) -> list[tuple[float, Rounds]]:
     return best
 
 
-def rough_rates(
-    costs: CostModel,
+def _rough_rates(
+    costs: RoundCosts,
     premises: Premises,
     sizes: Sizes,
     template: Rounds,
     error: Any,
-    rows_for_rank: Words | None,
+    ranks: Ranks,
 ) -> tuple[Rounds, Reals]:
-    """Return a method's untuned plans, by pivots and size, and the most that their rates may be.
-
-    `rows_for_rank` is given for bits on which rounds prove nothing, as they often lack the rank.
-    """
+    """Return a method's untuned plans, by pivots and size, and the most that their rates may be."""
     n = premises.n_columns
     if template.method == "collisions":
         plan, cost = _rough_out(costs, template, True)
         return plan, (1 - error) ** plan.window / cost
     n_pivots = np.array([[n]]) if template.decodes else (n * (1 - _REMAINING[:, None])).astype(int)
     windows = n_pivots
-    if rows_for_rank is not None:
+    if ranks is not None:
+        rows_for_rank = np.array(ranks)
         rank = len(rows_for_rank) - 1
         n_pivots = n_pivots if template.decodes else np.minimum(n_pivots, rank)
         windows = rows_for_rank[np.minimum(n_pivots, rank)] + np.maximum(0, n_pivots - rank)
@@ -131,7 +163,7 @@ def rough_rates(
         size=size,
         n_pivots=n_pivots,
         min_window=windows + 1 + _SPARE_ROWS,
-        max_guesses=_MAX_GUESSES if rows_for_rank is None else 0,
+        max_guesses=_MAX_GUESSES if ranks is None else 0,
     )
     plans, cost = _rough_out(costs, plans, premises.heuristic)
     if template.decodes:
@@ -141,9 +173,9 @@ def rough_rates(
     return plans, bets / cost * (n_pivots > 0)
 
 
-def _rough_out(costs: CostModel, plan: Rounds, all_splits: bool) -> tuple[Rounds, Any]:
+def _rough_out(costs: RoundCosts, plan: Rounds, all_splits: bool) -> tuple[Rounds, Any]:
     """Give a plan about the right key, and return the least cost of meeting a split with it."""
-    n, size = plan.count_unknowns(costs.table.n_columns), plan.size
+    n, size = plan.count_unknowns(costs.n_columns), plan.size
     n_left, n_right = special.binom(n, size // 2), special.binom(n, size - size // 2)
     n_splits = special.binom(size, size // 2) if all_splits else 2 - size % 2
     drawing, per_half = costs.draw(plan), 2 * costs.timings.sorted_half

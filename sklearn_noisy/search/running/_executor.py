@@ -112,7 +112,7 @@ class Executor:
         n_prefixes = math.comb(self.sample.n_columns - 1, plan.size - 1)
         stop_at = meter.spent + effort if effort < costs.scan(plan, first) else math.inf
         task_cost, seed = _task_cost(effort), self._new_seed()
-        prices = costs.prices(Sizes(plan.size, plan.size), Rounds(plan.size))
+        prices = costs.rough(Sizes(plan.size, plan.size)).prices(Rounds(plan.size))
 
         def tasks(start: int) -> Iterator[Task]:
             while start < n_prefixes:
@@ -136,10 +136,11 @@ class Executor:
     def _rounds(self, sizes: Sizes, plan: Rounds, count: int) -> bool:
         """Run `count` rounds, and tell whether no reason came up to plan again."""
         costs, ledger, meter = self.costs, self.ledger, self.meter
-        fixed, expected, _ = map(float, costs.round(sizes, plan))
+        pricing = costs.rounds(sizes, plan)
+        fixed, expected, _ = map(float, pricing.round(plan))
         total, prices, seed = (
             count * (fixed + expected),
-            costs.prices(sizes, plan),
+            pricing.prices(plan),
             self._new_seed(),
         )
         done, metered, as_planned, pivots_counted = 0, 0.0, True, ledger.pivots_count
