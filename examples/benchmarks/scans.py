@@ -33,10 +33,10 @@ def fit_junta(X, y, r):
     return NoisyJuntaClassifier(r, random_state=0).fit(X, y).search_
 
 
-def seconds(search, *arguments, repeats=1):
-    """Return the shortest time of a search, which must be complete."""
+def seconds(search, *arguments):
+    """Return the best of two times of a search. The first also pays for fresh memory."""
     times = []
-    for _ in range(repeats):
+    for _ in range(2):
         start = time.perf_counter()
         report = search(*arguments)
         times.append(time.perf_counter() - start)
@@ -56,7 +56,7 @@ def time_bits(shrink):
 def time_genotypes(shrink):
     for n_columns, n_rows, r in GENOTYPES:
         X, y = draw_genotypes(n_columns // shrink, n_rows)
-        ranking, junta = (seconds(search, X, y, r, repeats=2) for search in (rank, fit_junta))
+        ranking, junta = (seconds(search, X, y, r) for search in (rank, fit_junta))
         print(f"r={r}, {X.shape[1]} x {n_rows}: find_parities {ranking:.3f} s, junta {junta:.3f} s")
 
 
