@@ -9,9 +9,6 @@ import numpy as np
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss._rows import BitRows
 
-# Rows share a tilt whose log bound is this close to their best. A looser one needs a longer period.
-_CLOSE = 0.3
-
 
 class Tilt(NamedTuple):
     """The flips, reweighted by ``exp(theta * shift)``. Arrays are indexed by [state, bit]."""
@@ -82,9 +79,9 @@ class Shift:
         return order, -self.weights[order]
 
 
-def choose_tilts(log_bounds: np.ndarray) -> np.ndarray:
-    """For each row, the strongest tilt of the grid whose bound is close to the best one."""
-    close = log_bounds <= log_bounds.min(axis=1, keepdims=True) + _CLOSE
+def choose_tilts(log_bounds: np.ndarray, slack: float) -> np.ndarray:
+    """For each row, the strongest tilt whose log bound is within ``slack`` of the best."""
+    close = log_bounds <= log_bounds.min(axis=1, keepdims=True) + slack
     return close.shape[1] - 1 - close[:, ::-1].argmax(axis=1)
 
 

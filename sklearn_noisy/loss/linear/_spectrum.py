@@ -17,6 +17,8 @@ from sklearn_noisy.loss._base import chunks
 from sklearn_noisy.loss._rows import BitRows, gather_at_ones, sum_over_ones
 
 _HUGE = 1e100
+# So many rows take so many of their ones in turn, while those lines of the table are in the cache.
+_TILE_ROWS, _TILE_ONES = 32, 32
 
 
 class Factors(NamedTuple):
@@ -168,29 +170,42 @@ def _to_ratios(table: np.ndarray, factors: Factors) -> tuple[np.ndarray, np.ndar
 def _multiply_over_ones(
     rows: BitRows, ratios: np.ndarray, base: np.ndarray, base_exponents: np.ndarray, out: np.ndarray
 ) -> None:
-    product, exponents = np.empty_like(base), np.empty_like(base_exponents)
-    for row in range(len(out)):
-        for k in range(len(exponents)):
-            product[0, k], product[1, k], exponents[k] = base[0, k], base[1, k], base_exponents[k]
-        ones = rows.ones[rows.start[row] : rows.stop[row]]
-        whole = len(ones) // 4 * 4
-        for at in range(0, whole, 4):  # Four at a time, to store the running product less often.
-            a, b, c, d = ones[at], ones[at + 1], ones[at + 2], ones[at + 3]
-            for k in range(len(exponents)):
-                value = (_read(ratios, a, k) * _read(ratios, b, k)) * (
-                    _read(ratios, c, k) * _read(ratios, d, k)
-                )
-                value *= complex(product[0, k], product[1, k])
-                product[0, k], product[1, k] = value.real, value.imag
-            if at % 32 == 28:
-                _rescale(product, exponents)
-        for bit in ones[whole:]:
-            for k in range(len(exponents)):
-                value = _read(ratios, bit, k) * complex(product[0, k], product[1, k])
-                product[0, k], product[1, k] = value.real, value.imag
-        for k in range(len(exponents)):
-            scale = 1.0 if exponents[k] == 0 else _HUGE ** exponents[k]
-            out[row, k] = complex(product[0, k] * scale, product[1, k] * scale)
+    size = len(base_exponents)
+    products, exponents = np.empty((_TILE_ROWS, 2, size)), np.empty((_TILE_ROWS, size))
+    for first in range(0, len(out), _TILE_ROWS):
+        n_rows, longest = min(_TILE_ROWS, len(out) - first), 0
+        for row in range(n_rows):
+            longest = max(longest, rows.stop[first + row] - rows.start[first + row])
+            for k in range(size):
+                products[row, 0, k], products[row, 1, k] = base[0, k], base[1, k]
+                exponents[row, k] = base_exponents[k]
+        for done in range(0, longest, _TILE_ONES):
+            for row in range(n_rows):
+                start = rows.start[first + row] + done
+                ones = rows.ones[start : min(start + _TILE_ONES, rows.stop[first + row])]
+                _multiply(products[row], ratios, ones)
+                if len(ones) == _TILE_ONES:
+                    _rescale(products[row], exponents[row])
+        for row in range(n_rows):
+            for k in range(size):
+                scale = 1.0 if exponents[row, k] == 0 else _HUGE ** exponents[row, k]
+                out[first + row, k] = complex(products[row, 0, k], products[row, 1, k]) * scale
+
+
+@kernel(fastmath=True, inline="always")
+def _multiply(product: np.ndarray, ratios: np.ndarray, ones: np.ndarray) -> None:
+    whole = len(ones) // 4 * 4
+    for at in range(0, whole, 4):  # Four at a time, to store the running product less often.
+        a, b, c, d = ones[at], ones[at + 1], ones[at + 2], ones[at + 3]
+        for k in range(product.shape[1]):
+            value = _read(ratios, a, k) * _read(ratios, b, k)
+            value *= _read(ratios, c, k) * _read(ratios, d, k)
+            value *= complex(product[0, k], product[1, k])
+            product[0, k], product[1, k] = value.real, value.imag
+    for bit in ones[whole:]:
+        for k in range(product.shape[1]):
+            value = _read(ratios, bit, k) * complex(product[0, k], product[1, k])
+            product[0, k], product[1, k] = value.real, value.imag
 
 
 @kernel(fastmath=True)

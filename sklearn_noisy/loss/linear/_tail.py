@@ -24,6 +24,7 @@ from sklearn_noisy.loss.linear._score_sampling import sample_scores
 from sklearn_noisy.loss.linear._shift import Shift, choose_tilts
 
 _MAX_FREQUENCIES = 2**14
+_FEW_FLIPS = 4
 _ROUGH_SLACK = 30
 # True errors are about a hundredth of the estimates and of either sign, so a mean allows more.
 _MEAN_ONLY_SLACK = 8
@@ -86,7 +87,9 @@ class _Tail:
         self.no_flip, self.hazard = np.exp(log_no_flip), np.maximum(-log_no_flip, 0)
         self.headroom = reach + 1e-15 * gains.sum() - margins
         self.log_bounds = shift.log_bounds(rows, margins)
-        self.tilts = choose_tilts(self.log_bounds)
+        self.has_few_flips = self.hazard.mean() < _FEW_FLIPS
+        # A strong tilt shortens the period, unless it lets a few heavy bits stretch the tail.
+        self.tilts = choose_tilts(self.log_bounds, 0.3 if self.has_few_flips else 1.0)
         self.upper = np.exp(np.minimum(self.log_bounds.min(axis=1), 0)) * (self.headroom > 0)
 
         self.odds = np.exp(shift.log_odds)
@@ -129,7 +132,7 @@ class _Tail:
         # With few bits the spectrum never dies down, and a wide look at it costs little. With few
         # flips it dies down slowly.
         n_cells = min(2**13, 2**22 / self.rows.n_rows) if self.query.mean_only else 2**15
-        least = 7 if not self.query.mean_only and self.hazard.mean() < 4 else 5
+        least = 7 if not self.query.mean_only and self.has_few_flips else 5
         return 2 ** int(np.clip(np.log2(n_cells / self.rows.n_bits), least, 10))
 
     def tolerances(self, group: np.ndarray | int) -> np.ndarray:

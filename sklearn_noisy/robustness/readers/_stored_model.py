@@ -104,10 +104,6 @@ class StoredModel:
     def _label_numbers(self) -> dict[Any, int]:
         return {label: index for index, label in enumerate(self._classes)}
 
-    def scaled_range(self) -> np.ndarray:
-        """Each column's lowest and highest level, after transformers that only scale it."""
-        return self.scale(np.array([self.levels.low, self.levels.high], float))
-
     def scale(self, values: np.ndarray) -> np.ndarray:
         """Put rows of numbers through transformers that treat each column on its own."""
         if not self.chain.transformers:
