@@ -13,6 +13,9 @@ from sklearn_noisy._jit import kernel
 
 # Tables with fewer columns are summed one column at a time: their rows are too short to vectorise.
 _NARROW = 6
+# From this density and this size of table on, a dense matrix product is quicker, up to a number of
+# cells that keeps the dense copy small.
+_DENSE, _LARGE_TABLE, _MAX_DENSE_CELLS = 0.3, 2**16, 2**21
 
 
 class BitRows(NamedTuple):
@@ -74,7 +77,20 @@ class BitRows(NamedTuple):
 
     def dot(self, table: np.ndarray) -> np.ndarray:
         """``bits @ table``."""
+        if self._is_better_dense(table.shape[1]):
+            return self.dense().astype(float) @ table
         return sum_over_ones(self, np.ascontiguousarray(table))
+
+    def transposed_dot(self, values: np.ndarray) -> np.ndarray:
+        """``bits.T @ values``."""
+        if self._is_better_dense(values.shape[1]):
+            return self.dense().astype(float).T @ values
+        return gather_at_ones(self, np.ascontiguousarray(values))
+
+    def _is_better_dense(self, n_columns: int) -> bool:
+        n_cells = self.n_rows * self.n_bits
+        is_large = self.n_bits * n_columns >= _LARGE_TABLE and n_cells <= _MAX_DENSE_CELLS
+        return is_large and self.n_ones >= _DENSE * n_cells
 
     def sum_by_state(self, terms: np.ndarray) -> np.ndarray:
         """Add up ``terms[state of bit, bit, ...]`` over the bits of each row."""

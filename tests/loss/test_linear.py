@@ -257,3 +257,13 @@ def test_the_mean_of_many_rows_keeps_its_contract(kind):
     truth = EnumeratedLinear(weights, rows, np.arange(27), -scores)(asked).samples.mean()
     found = SignChange(weights, rows, scores, Effort())(asked).samples.mean()
     assert found == pytest.approx(truth, rel=1e-3)
+
+
+@pytest.mark.parametrize("density", [0.05, 0.6])
+@pytest.mark.parametrize("n_columns", [1, 7, 300])
+def test_products_with_rows_of_bits(density, n_columns):
+    rng = np.random.default_rng(0)
+    bits = rng.random((40, 300)) < density
+    table, rows = rng.normal(size=(300, n_columns)), BitRows.from_matrix(bits)
+    assert_allclose(rows.dot(table), bits @ table, atol=1e-12)
+    assert_allclose(rows.transposed_dot(table[:40]), bits.T @ table[:40], atol=1e-12)

@@ -14,7 +14,7 @@ import numpy as np
 
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss._base import chunks
-from sklearn_noisy.loss._rows import BitRows, gather_at_ones, sum_over_ones
+from sklearn_noisy.loss._rows import BitRows
 
 _HUGE = 1e100
 # So many rows take so many of their ones in turn, while those lines of the table are in the cache.
@@ -46,7 +46,7 @@ def _to_complex(planes: np.ndarray) -> np.ndarray:
 def _gather(rows: BitRows, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sum complex values over all rows, and over the rows that have each bit set."""
     planes = np.concatenate([values.real, values.imag], axis=1)
-    return planes.sum(axis=0).reshape(2, -1), gather_at_ones(rows, planes).reshape(
+    return planes.sum(axis=0).reshape(2, -1), rows.transposed_dot(planes).reshape(
         rows.n_bits, 2, -1
     )
 
@@ -66,7 +66,7 @@ def spectra(
         table = _waves(factors.angles, block.start, block.stop)
         if single is not None:
             base, corrections = _single_terms(table, single)
-            planes = sum_over_ones(rows, corrections.reshape(rows.n_bits, -1))
+            planes = rows.dot(corrections.reshape(rows.n_bits, -1))
             sums[:, block] = _to_complex(planes.reshape(rows.n_rows, 2, -1) + base)
         base, exponents = _to_ratios(table, factors)
         _multiply_over_ones(rows, table, base, exponents, products[:, block])
