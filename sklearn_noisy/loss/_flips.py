@@ -76,25 +76,38 @@ def draw_masks(
     source: FlipSource, rows: BitRows, n_draws: int, active: bool, rng: np.random.Generator
 ) -> sparse.csr_array:
     """``n_draws`` masks of flips for the first row, then as many for the second, and so on."""
-    bounds, bits = _draw_masks(source, rows, n_draws, active, rng)
+    bounds, states = np.zeros(rows.n_rows * n_draws + 1, np.int64), np.zeros(rows.n_bits, np.uint8)
+    bits, done = np.empty(len(bounds) + rows.n_bits, np.int32), 0
+    while done < len(bounds) - 1:
+        bits = np.concatenate([bits, bits])
+        done = _draw_masks(source, rows, n_draws, active, rng, done, states, bounds, bits)
+    bits = bits[: bounds[-1]]
     shape = len(bounds) - 1, rows.n_bits
     return sparse.csr_array((np.ones(len(bits), np.uint8), bits, bounds), shape=shape)
 
 
 @kernel
 def _draw_masks(
-    source: FlipSource, rows: BitRows, n_draws: int, active: bool, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    bounds = np.zeros(len(rows.start) * n_draws + 1, np.int64)
-    bits, states = np.empty(2 * rows.n_bits, np.int32), np.zeros(rows.n_bits, np.uint8)
-    for row in range(len(rows.start)):
-        ones = rows.ones[rows.start[row] : rows.stop[row]]
-        states[ones] = 1
-        for at in range(row * n_draws, (row + 1) * n_draws):
-            if len(bits) - bounds[at] < rows.n_bits:
-                bits = np.concatenate((bits, bits))
-            bounds[at + 1] = bounds[at] + draw_flips(
-                source, states, active, rng, bits[bounds[at] :]
-            )
-        states[ones] = 0
-    return bounds, bits[: bounds[-1]]
+    source: FlipSource,
+    rows: BitRows,
+    n_draws: int,
+    active: bool,
+    rng: np.random.Generator,
+    done: int,
+    states: np.ndarray,
+    bounds: np.ndarray,
+    bits: np.ndarray,
+) -> int:
+    """Go on from ``done`` masks for as long as ``bits`` has room, and return how many there are."""
+    for row in range(done // n_draws, len(rows.start)):
+        for at in range(rows.start[row], rows.stop[row]):
+            states[rows.ones[at]] = 1
+        while done < (row + 1) * n_draws and len(bits) - bounds[done] >= rows.n_bits:
+            n_flips = draw_flips(source, states, active, rng, bits[bounds[done] :])
+            bounds[done + 1] = bounds[done] + n_flips
+            done += 1
+        for at in range(rows.start[row], rows.stop[row]):
+            states[rows.ones[at]] = 0
+        if done < (row + 1) * n_draws:
+            break
+    return done

@@ -16,6 +16,7 @@ _NARROW = 6
 # From this density and this size of table on, a dense matrix product is quicker, up to a number of
 # cells that keeps the dense copy small.
 _DENSE, _LARGE_TABLE, _MAX_DENSE_CELLS = 0.3, 2**16, 2**21
+_MIXERS = np.array([1, 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], np.uint64)
 
 
 class BitRows(NamedTuple):
@@ -32,7 +33,10 @@ class BitRows(NamedTuple):
         if sparse.issparse(bits):
             bounds, ones = bits.indptr.astype(np.int64), bits.indices.astype(np.uint32)
         else:
-            bounds, ones = _find_ones(np.require(bits, np.uint8, ["C", "W"]))
+            cells = np.require(bits, np.uint8, ["C", "W"])
+            bounds = np.zeros(len(cells) + 1, np.int64)
+            ones = np.empty(np.count_nonzero(cells) + 1, np.uint32)  # One spare, to write past.
+            _find_ones(cells, bounds, ones)
         return cls(bounds[:-1], bounds[1:], ones, bits.shape[1])
 
     @property
@@ -56,7 +60,9 @@ class BitRows(NamedTuple):
 
     def dense(self) -> np.ndarray:
         """Write out the bits as a uint8 matrix."""
-        return _write_ones(self)
+        bits = np.zeros((self.n_rows, self.n_bits), np.uint8)
+        _write_ones(self, bits)
+        return bits
 
     def tocsr(self) -> sparse.csr_array:
         """Write out the bits as a sparse matrix."""
@@ -68,10 +74,12 @@ class BitRows(NamedTuple):
 
     def distinct(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Pick one row for each pair of bits and label; also give each row's number among those."""
-        # Two different rows share a sum of random 64-bit keys with a chance of about 2**-64.
-        keys = np.random.default_rng(0).integers(2**64, size=(self.n_bits + 1, 1), dtype=np.uint64)
-        codes = np.unique(labels, return_inverse=True)[1].astype(np.uint64)
-        hashes = sum_over_ones(self, keys)[:, 0] + codes * keys[-1]
+        # Two different rows share both sums of random keys with a chance of about 2**-64. The sums
+        # are whole numbers that a float holds exactly.
+        keys = np.random.default_rng(0).integers(2**52 // self.n_bits, size=(self.n_bits, 2))
+        codes = np.unique(labels, return_inverse=True)[1]
+        sums = np.column_stack([self.dot(keys.astype(float)), codes]).astype(np.uint64)
+        hashes = sums @ _MIXERS
         _, first, numbers = np.unique(hashes, return_index=True, return_inverse=True)
         return first, numbers
 
@@ -107,19 +115,13 @@ class BitRows(NamedTuple):
 
 
 @kernel
-def _find_ones(bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    bounds = np.zeros(len(bits) + 1, np.int64)
-    total = 0
-    for bit in bits.ravel():
-        total += bit
-    ones = np.empty(total + 1, np.uint32)
+def _find_ones(bits: np.ndarray, bounds: np.ndarray, ones: np.ndarray) -> None:
     count = np.uint64(0)
     for row in range(len(bits)):
         for bit in range(bits.shape[1]):
             ones[count] = bit  # Always written, kept only for a one: no branch to mispredict.
             count += np.uint64(bits[row, bit])
         bounds[row + 1] = count
-    return bounds, ones[:total]
 
 
 @kernel
@@ -136,18 +138,16 @@ def _renumber(rows: BitRows, places: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 @kernel
-def _write_ones(rows: BitRows) -> np.ndarray:
-    bits = np.zeros((len(rows.start), rows.n_bits), np.uint8)
+def _write_ones(rows: BitRows, bits: np.ndarray) -> None:
     for row in range(len(bits)):
         for bit in rows.ones[rows.start[row] : rows.stop[row]]:
             bits[row, bit] = 1
-    return bits
 
 
 @kernel(fastmath=True)
 def sum_over_ones(rows: BitRows, table: np.ndarray) -> np.ndarray:
     """``bits @ table``."""
-    sums = np.zeros((len(rows.start), table.shape[1]), table.dtype)
+    sums = np.zeros((len(rows.start), table.shape[1]))
     for row in range(len(sums)):
         ones = rows.ones[rows.start[row] : rows.stop[row]]
         if table.shape[1] < _NARROW:
