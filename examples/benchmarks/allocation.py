@@ -79,7 +79,7 @@ def random_case(n_bits, n_rows=250):
     print(
         f"{n_rows} x {n_bits}: "
         f"{seconds:.3f} s; Algorithm 2 takes {baseline:.1f} s ({baseline / seconds:.0f}x); "
-        + coder_speeds(allocator.plan_, np.tile(X, (100_000 // n_bits, 1)))
+        + coder_speeds(allocator.plan_, np.tile(X[:250], (100_000 // n_bits, 1)))
     )
 
 

@@ -79,6 +79,14 @@ def test_a_plan_holds_on_new_rows(name, eps, budget):
         assert real_loss(found, new) == pytest.approx(losses.optimised, rel=0.2)
 
 
+def test_a_flip_that_only_nears_the_boundary_counts_next_to_nothing():
+    X = naive.all_patterns(3)[:, [0, 0, 0, 1]]  # The first three bits outvote one flip.
+    model = FrozenEstimator(naive.linear_classifier(np.array([1, 1, 1, 0.1]), -1.55))
+    found = RedundancyAllocator(model, eps=1e-3, budget=6).fit(np.tile(X, (9, 1)))
+    assert 0 < found.unprotected_loss_ < 2e-5
+    assert_array_equal(found.copies_, [3, 3, 3, 1])
+
+
 def test_a_plan_for_exactly_the_rows_given_does_not():
     found, new = plan_for("logistic", eps=1e-6, smoothing=0, n_bits=12)
     assert found.compare(new).optimised > 100 * found.loss_

@@ -57,7 +57,6 @@ def _raise_doubtful(seen: np.ndarray, is_doubtful: np.ndarray, levels: Levels) -
     for depth in range(1, levels.widths.max()):
         below = np.flatnonzero((depths == depth) & is_doubtful)
         implied[below] = np.maximum(seen[below], implied[below - 1] / 2)
-    highest = seen[(depths == 0) & (seen > 0)]
-    typical = np.median(highest) if len(highest) else seen.max() or 1.0
+    typical = seen[depths == 0].mean() or seen.max() or 1.0
     least = np.maximum(implied / 2, _LEAST_EFFECT * typical * 0.5**depths)
     return np.maximum(seen, least * is_doubtful)

@@ -31,8 +31,10 @@ _EXACT_EFFORT = 3e8
 _SURROGATE_EVALUATIONS = 32
 # How the effects of flips combine: see `Surrogate`.
 _POWERS = {"linear score": 2.0, "unknown": 1.5, "squared loss": 1.1}
-# The parts of the budget at which a curve of surrogate losses is set right, and the effort there.
-_ANCHORS, _ANCHOR_EFFORT = (1 / 16, 1 / 4, 1 / 2), 1 / 4
+# The parts of the budget at which a curve of surrogate losses is set right.
+_ANCHORS = 1 / 16, 1 / 4, 1 / 2
+# The part of the usual draws that is enough for a loss that decides nothing.
+_ROUGH_EFFORT = 1 / 4
 # A simulated plan must beat a baseline by this factor, as a smaller gain may be luck.
 _SAMPLING_ERROR = 1.05
 # A budget is searched for to this relative precision.
@@ -104,7 +106,9 @@ class Planner:
         blocks = self._propose(budget, AUTO)[-1]
         layouts = blocks.layout, blocks.baseline
         losses = [
-            self.simulation.measure(each, miscorrect=False) for each in layouts if each.blocks
+            self.simulation.measure(each, _ROUGH_EFFORT, miscorrect=False)
+            for each in layouts
+            if each.blocks
         ]
         return min([self.best(budget, REPETITION).loss, *losses])
 
@@ -194,7 +198,7 @@ class Planner:
         last = len(found.budgets) - 1
         losses = {last: self.measure(found.layout), 0: self.measure(self.even(0))}
         for step in {int(part * last) for part in _ANCHORS} - losses.keys():
-            losses[step] = self.measure(found.layout_at(step), _ANCHOR_EFFORT)
+            losses[step] = self.measure(found.layout_at(step), _ROUGH_EFFORT)
         steps = [step for step in sorted(losses) if losses[step] > 0 and found.losses[step] > 0]
         if not steps:
             return 0 * found.losses

@@ -15,8 +15,10 @@ from sklearn_noisy.loss import CHANGE, BitRows, distance, loss_without_output
 from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness.protection.planning._new_rows import row_size
 
-# The band reaches to the margin of this rank, which gives the density at the boundary to 10%.
-_BAND_ROWS = 100
+# A band reaches at most to the margin of this rank, which gives the density at the boundary to 10%.
+_BAND_ROWS, _FEWEST_BAND_ROWS = 100, 12
+# As if this part of those rows were spread evenly in any case, so that no loss seems to be 0.
+_UNSEEN = 0.01
 # The part of the draws that ignores the margins. Large flips change any row.
 _EVEN_DRAWS = 0.3
 _N_CHECKED_ROWS = 1024
@@ -31,7 +33,7 @@ class Responses:
         self._set_rows(problem, bits)
         self._has_scores = problem.loss_name == CHANGE and self._follows_scores()
         self._outputs = self._clean = self._evaluate(bits)
-        self._band, self._standings = 0.0, np.ones(self.n_rows)
+        self._bands: list[tuple[float, float]] = []
         self.row_chances = np.full(self.n_rows, 1 / self.n_rows)
         self.quiet_losses = np.zeros(self.n_rows)
         """The losses without any flip."""
@@ -41,9 +43,9 @@ class Responses:
         margins = _margins(self._outputs, self._clean[:, 0])
         nearness = 1 / np.maximum(stats.rankdata(margins, "max"), _BAND_ROWS if smooth else 1)
         self.row_chances = _EVEN_DRAWS / self.n_rows + (1 - _EVEN_DRAWS) * nearness / nearness.sum()
-        # Where margins take few values the band ends at the smallest, and changes nothing.
-        if smooth and 0 < (band := np.sort(margins)[:_BAND_ROWS][-1]) < np.inf:
-            self._band, self._standings = band, margins.clip(-band, band) / band
+        if smooth:
+            self._bands = _choose_bands(np.sort(margins))
+            self._clean_standings = self._standings(margins)
 
     def stored_as(self, problem: Problem, bits: Any) -> Self:
         """The same rows in another storage. Losses still count from the outputs in this one."""
@@ -98,11 +100,15 @@ class Responses:
         scores = self.problem.model.scores(bits) if self._has_scores else None
         return self.problem.model.predict(bits) if scores is None else scores
 
+    def _standings(self, margins: np.ndarray) -> Any:
+        """The chance that a smoothed margin is positive, less a half."""
+        return sum(part * margins.clip(-band, band) / (2 * band) for band, part in self._bands)
+
     def _losses(self, outputs: np.ndarray, which: np.ndarray) -> np.ndarray:
         clean = self._clean[which]
-        if self._band:
-            standings = _margins(outputs, clean[:, 0]).clip(-self._band, self._band) / self._band
-            return np.abs(standings - self._standings[which]) / 2
+        if self._bands:
+            standings = self._standings(_margins(outputs, clean[:, 0]))
+            return np.abs(standings - self._clean_standings[which])
         outputs = _classes(outputs) if self._has_scores else outputs
         with np.errstate(over="ignore"):  # A flip in a float's exponent can do anything.
             losses = distance(self.problem.loss_name, outputs, clean).clip(max=_LARGEST_LOSS)
@@ -116,6 +122,20 @@ def one_flip_each(bits: np.ndarray, n_bits: int) -> sparse.csr_array:
     is_bit = bits < n_bits
     parts = np.ones(is_bit.sum(), np.uint8), bits[is_bit], np.append(0, is_bit.cumsum())
     return sparse.csr_array(parts, shape=(len(bits), n_bits))
+
+
+def _choose_bands(margins: np.ndarray) -> list[tuple[float, float]]:
+    """The half widths over which sorted margins are spread, and the part that each gets.
+
+    A band is only fair if margins fill it evenly, as they do not if the classes lie well apart.
+    """
+    count = min(_BAND_ROWS, len(margins))
+    if not 0 < (widest := margins[count - 1]) < np.inf:
+        return []
+    while count >= _FEWEST_BAND_ROWS and margins[count // 4] >= margins[count - 1] / 2:
+        count //= 2
+    fair = margins[count - 1] if count >= _FEWEST_BAND_ROWS else 1e-9 * widest
+    return [(fair, 1 - _UNSEEN), (widest, _UNSEEN)]
 
 
 def _classes(scores: np.ndarray) -> np.ndarray:
