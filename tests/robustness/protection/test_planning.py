@@ -87,6 +87,13 @@ def test_a_flip_that_only_nears_the_boundary_counts_next_to_nothing():
     assert_array_equal(found.copies_, [3, 3, 3, 1])
 
 
+def test_low_bits_that_clearly_never_matter_get_nothing():
+    X = np.random.default_rng(0).integers(8, size=(300, 3))
+    found = RedundancyAllocator(DecisionTreeRegressor(), eps=0.1, budget=6).fit(X, X[:, 0] > 3)
+    assert_array_equal(found.copies_, [7, 1, 1, 1, 1, 1, 1, 1, 1])
+    assert found.loss_ == pytest.approx(naive.majority_fails(0.1, 7), rel=0.1)
+
+
 def test_a_plan_for_exactly_the_rows_given_does_not():
     found, new = plan_for("logistic", eps=1e-6, smoothing=0, n_bits=12)
     assert found.compare(new).optimised > 100 * found.loss_
@@ -150,7 +157,9 @@ def test_the_simulation_agrees_with_every_pattern_of_flips(eps):
 def test_the_surrogate_is_its_definition(power, scale):
     rng = np.random.default_rng(0)
     sizes, rates = np.geomspace(1, 1e-4, 8), scale * rng.random(8)
-    loss, gradient = Surrogate(Effects(sizes, np.full((2, 8), 0.5)), power)(np.stack([rates] * 2))
+    loss, gradient = Surrogate(Effects(sizes, np.full((2, 8), 0.5), 0 * sizes), power)(
+        np.stack([rates] * 2)
+    )
     flips = naive.all_patterns(8)
     chances = np.where(flips, rates, 1 - rates).prod(axis=1)
     assert loss == pytest.approx(chances @ (flips @ sizes**power) ** (1 / power), rel=0.02, abs=0)

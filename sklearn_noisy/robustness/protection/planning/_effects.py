@@ -24,6 +24,8 @@ class Effects(NamedTuple):
     """Each bit's mean loss, over the largest."""
     by_state: np.ndarray
     """Shape (2, n_bits): the parts of that which come from rows that hold 0, and 1."""
+    unseen: np.ndarray
+    """The loss that new rows are expected to have from each bit, beyond what these showed."""
 
 
 def measure_effects(responses: Responses, rng: np.random.Generator) -> Effects:
@@ -33,6 +35,7 @@ def measure_effects(responses: Responses, rng: np.random.Generator) -> Effects:
     count = int(np.clip(_N_PROBES / len(used), *_PROBES_A_BIT))
     rows, weights = responses.draw_rows(count, rng)
     batch = _N_PROBES if problem.affine is not None else int(_BATCH_BITS / responses.row_size)
+    worst = 0.0
     for part in chunks(len(used), batch // count):
         bits = used[part].repeat(count)
         which, flips = np.resize(rows, len(bits)), one_flip_each(bits, n_bits)
@@ -41,14 +44,23 @@ def measure_effects(responses: Responses, rng: np.random.Generator) -> Effects:
             losses, (responses.states(which, flips), bits), found * np.resize(weights, len(bits))
         )
         n_hits[used[part]] = np.count_nonzero(found.reshape(-1, count), axis=1)
+        worst = max(worst, found.max())
 
     seen = losses.sum(axis=0)
     is_doubtful = (n_hits < min(_ENOUGH_HITS, count)) & np.isin(np.arange(n_bits), used)
-    sizes = _raise_doubtful(seen, is_doubtful, problem.levels)
+    # A guess adds no more than one further hit would have.
+    sizes = np.minimum(
+        _raise_doubtful(seen, is_doubtful, problem.levels), seen + (worst or 1) / count
+    )
     # What was not seen is put down to the states by their frequency, and a little to each.
     losses += (sizes - seen) * responses.state_frequencies + _LEAST_EFFECT * sizes
     by_state = np.divide(losses, losses.sum(axis=0), out=np.full_like(losses, 0.5), where=sizes > 0)
-    return Effects(sizes / (sizes.max() or 1), by_state)
+    # Bits that the rows happen to spare are left bare. A linear model's effects hold no such luck.
+    levels = problem.levels
+    is_guessed = (levels.widths > 1)[levels.bit_columns] & (problem.affine is None)
+    return Effects(
+        sizes / (sizes.max() or 1), by_state, (sizes - seen) * is_guessed * responses.is_smooth
+    )
 
 
 def _raise_doubtful(seen: np.ndarray, is_doubtful: np.ndarray, levels: Levels) -> np.ndarray:

@@ -31,6 +31,7 @@ class Responses:
 
     def __init__(self, problem: Problem, bits: Any, smooth: bool) -> None:
         self._set_rows(problem, bits)
+        self.is_smooth = smooth
         self._has_scores = problem.loss_name == CHANGE and self._follows_scores()
         self._outputs = self._clean = self._evaluate(bits)
         self._bands: list[tuple[float, float]] = []

@@ -43,9 +43,10 @@ class Simulation:
         loose = rates.copy()
         for block in layout.blocks:
             loose[:, block.bits] = 0
+        base = float(quiet.mean() + (self.effects.by_state * loose @ self.effects.unseen).sum())
         mixture = self._mixture(layout, rates, loose)
         if not mixture.any():
-            return float(quiet.mean())
+            return base
 
         size = (
             rates.max(axis=0).sum() + layout.n_checks * rates.max() + self.responses.row_size / 16
@@ -69,9 +70,9 @@ class Simulation:
 
         hit = np.flatnonzero((np.diff(flips.indptr) > 0) & (densities < np.inf))
         if not len(hit):
-            return float(quiet.mean())
+            return base
         gains = self.responses.losses(which[hit], flips[hit]) - quiet[which[hit]]
-        return max(float(quiet.mean() + gains @ (weights / densities)[hit]), 0.0)
+        return max(base + float(gains @ (weights / densities)[hit]), 0.0)
 
     def _mean_rate(self, block: Block, rates: np.ndarray) -> float:
         """The mean flip rate of a block's data and check bits."""
@@ -80,7 +81,7 @@ class Simulation:
 
     def _mixture(self, layout: Layout, rates: np.ndarray, loose: np.ndarray) -> np.ndarray:
         """How often each bit and each block is made to fail: by its part in the loss."""
-        sizes, by_state = self.effects
+        sizes, by_state, _ = self.effects
         chances, harms = list((by_state * loose).sum(axis=0)), list(sizes)
         for block in layout.blocks:
             length, rate = block.code.length, self._mean_rate(block, rates)

@@ -23,7 +23,7 @@ class Surrogate:
     """``power`` must be above 1."""
 
     def __init__(self, effects: Effects, power: float) -> None:
-        self.sizes, self.by_state = effects
+        self.sizes, self.by_state, _ = effects
         terms = self.sizes**power
         first = -np.log(max(terms.sum(), 1)) - _REACH
         last = -np.log(terms.min(where=terms > _SMALLEST**power, initial=1)) + _REACH
