@@ -32,6 +32,8 @@ from sklearn_noisy.robustness.protection.planning import (
 
 # About how often a plan for exactly the given rows evaluates their loss.
 _N_EXACT_QUERIES = 100
+# A larger float is far more likely to be meant as bits than as a ratio.
+_MAX_RATIO = 20
 
 
 class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
@@ -369,6 +371,11 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         limit = min(MAX_ROW_BITS - n_bits, 2 * MAX_PAIRS_A_BIT * n_bits)
         if budget is None:
             budget = 2 * n_bits if self.target_loss is None else max(limit, 0)
+        if not isinstance(budget, Integral) and budget > _MAX_RATIO:
+            raise ValueError(
+                f"budget={budget} is a float, which means that many times the stored bits, up to "
+                f"{_MAX_RATIO}. For a number of bits, pass an int."
+            )
         count = budget if isinstance(budget, Integral) else round(budget * n_bits, 6)
         if count > limit:
             raise ValueError(

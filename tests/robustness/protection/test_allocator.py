@@ -116,9 +116,9 @@ def test_a_plan_keeps_its_promises(model, n_bits, n_classes, eps):
 @pytest.mark.parametrize("n_bits", [10, 60])
 def test_the_curve_is_what_smaller_budgets_reach(n_bits):
     X, y = make_bits(n_bits)
-    curve = RedundancyAllocator(eps=0.1, budget=4 * n_bits).fit(X, y).loss_curve_
+    curve = RedundancyAllocator(eps=0.1, budget=4 * n_bits, smoothing=0).fit(X, y).loss_curve_
     for budget in (n_bits, 3 * n_bits):
-        smaller = RedundancyAllocator(eps=0.1, budget=budget).fit(X, y)
+        smaller = RedundancyAllocator(eps=0.1, budget=budget, smoothing=0).fit(X, y)
         assert curve[budget // 2] == pytest.approx(smaller.loss_, rel=0.05)
 
 
@@ -177,6 +177,7 @@ def test_edge_cases():
         ({"target_loss": 1e-3, "budget": 20}, "cannot be reached within 20"),
         ({"budget": 10**12}, "too large"),
         ({"budget": -2}, "budget"),
+        ({"budget": 480.0}, "pass an int"),
         ({"n_bits": 1000}, "n_bits"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -102,7 +102,7 @@ def test_version_2(tmp_path):
 
     clean = RepetitionPlan(levels, copies**0)
     rows = clean.decode(rng.bytes(600 * clean.row_bytes))
-    rows = rows[~levels.nonfinite(levels.to_bits(rows)[0])[:, -4:].any(axis=1)]
+    rows = rows[np.isfinite(rows[:, -4:].astype(float)).all(axis=1)]
     data = noisy_channel(plan.encode(rows), 0.05, random_state=0)  # Many blocks then fail.
     found = run((DOCS / "plan_decoder.c").read_text("utf-8"), call, plan, data, tmp_path)
     assert_array_equal(found, plan.decode(data).astype(float))

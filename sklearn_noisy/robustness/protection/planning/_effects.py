@@ -58,9 +58,8 @@ def measure_effects(responses: Responses, rng: np.random.Generator) -> Effects:
     # Bits that the rows happen to spare are left bare. A linear model's effects hold no such luck.
     levels = problem.levels
     is_guessed = (levels.widths > 1)[levels.bit_columns] & (problem.affine is None)
-    return Effects(
-        sizes / (sizes.max() or 1), by_state, (sizes - seen) * is_guessed * responses.is_smooth
-    )
+    unseen = (sizes - seen) / 2 * is_guessed * responses.is_smooth  # Anything up to the guess.
+    return Effects(sizes / (sizes.max() or 1), by_state, unseen)
 
 
 def _raise_doubtful(seen: np.ndarray, is_doubtful: np.ndarray, levels: Levels) -> np.ndarray:

@@ -90,12 +90,8 @@ class Planner:
         proposals = self._propose(budget, code)
         baselines = [self.even(0), *(each.baseline for each in proposals)]
         handicap = 1.0 if self._is_exact else _SAMPLING_ERROR
-        entries = [(each, 1.0) for each in baselines] + [
-            (each.layout, handicap) for each in proposals
-        ]
-        layout, _ = min(
-            entries, key=lambda each: (self.measure(each[0]) * each[1], each[0].extra_bits)
-        )
+        handicaps = dict.fromkeys(baselines, 1.0) | {each.layout: handicap for each in proposals}
+        layout = min(handicaps, key=lambda x: (self.measure(x) * handicaps[x], x.extra_bits))
         return Candidate(layout, self.measure(layout))
 
     def preview(self, budget: int) -> float:

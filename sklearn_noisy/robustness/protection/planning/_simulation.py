@@ -17,8 +17,10 @@ from sklearn_noisy.robustness.protection.codes import BCHCode, Block, Layout
 from sklearn_noisy.robustness.protection.planning._effects import Effects, measure_effects
 from sklearn_noisy.robustness.protection.planning._responses import Responses, one_flip_each
 
-# A loss comes to within about 3% from this many draws. Wide rows get fewer, to bound the flips.
+# A loss comes to within 3% to 10% from this many draws. Wide rows get fewer, to bound the flips.
 _N_DRAWS, _MIN_DRAWS, _MAX_FLIPS = 2**14, 256, 2**21
+# Handling this many bits of a row takes as long as one flip.
+_BITS_A_FLIP = 16
 # The part of the draws in which nothing is made to fail. It bounds the weights.
 _PLAIN_DRAWS = 0.1
 # A code that miscorrects more rarely than this is taken to leave a failed block as it was read.
@@ -48,9 +50,8 @@ class Simulation:
         if not mixture.any():
             return base
 
-        size = (
-            rates.max(axis=0).sum() + layout.n_checks * rates.max() + self.responses.row_size / 16
-        )
+        n_flips = rates.max(axis=0).sum() + layout.n_checks * rates.max()
+        size = n_flips + self.responses.row_size / _BITS_A_FLIP
         n_draws = int(np.clip(effort * _MAX_FLIPS / size, _MIN_DRAWS, effort * _N_DRAWS))
         which, weights = self.responses.draw_rows(n_draws, rng)
         # The sources are the bits, the blocks, and last of all nothing.
@@ -59,9 +60,8 @@ class Simulation:
         n_bits = rates.shape[1]
         flips = _draw(loose, held, n_draws, rng).maximum(one_flip_each(sources, n_bits))
         with np.errstate(divide="ignore", over="ignore"):  # What cannot happen gets the weight 0.
-            odds = (
-                mixture[flips.indices] / loose[self.responses.states(which, flips), flips.indices]
-            )
+            states = self.responses.states(which, flips)
+            odds = mixture[flips.indices] / loose[states, flips.indices]
             densities = _PLAIN_DRAWS + np.bincount(flips.nonzero()[0], odds, minlength=n_draws)
             for number, block in enumerate(layout.blocks, n_bits):
                 read, log_odds = self._draw_block(block, rates, held, sources == number, rng)

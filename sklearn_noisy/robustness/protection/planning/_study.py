@@ -78,9 +78,8 @@ class Study:
         sizes = self.planner(self._storage).simulation.effects.sizes * 2.0**depths
         is_upper = 2 * depths < levels.widths[columns]
         slopes = np.bincount(columns, sizes * is_upper) / np.bincount(columns, is_upper)
-        order = np.argsort(
-            np.where(is_needed, -np.inf, -slopes[columns] / 2.0**depths), kind="stable"
-        )
+        worths = np.where(is_needed, np.inf, slopes[columns] / 2.0**depths)
+        order = np.argsort(-worths, kind="stable")
 
         @cache
         def attempt(n_bits: int) -> tuple[float, Any, Planner]:
@@ -100,9 +99,8 @@ class Study:
 def _has_exact_loss(problem: Problem) -> bool:
     """The loss of many linear scores is partly sampled, and the simulation is far quicker."""
     has_many_scores = problem.affine is not None and problem.model.n_classes > 2
-    return not problem.is_sampled and not (
-        has_many_scores and len(problem.used_bits) > MAX_TABLE_BITS
-    )
+    is_pairwise = has_many_scores and len(problem.used_bits) > MAX_TABLE_BITS
+    return not (problem.is_sampled or is_pairwise)
 
 
 def finest_widths(levels: Levels, cells: Any, most: int) -> np.ndarray:
@@ -110,6 +108,4 @@ def finest_widths(levels: Levels, cells: Any, most: int) -> np.ndarray:
     stored = levels.from_bits(levels.to_bits(cells)[0])
     differs = stored != cells if sparse.issparse(cells) else (stored != cells) & (cells == cells)
     is_rounded = (np.ravel(differs.sum(axis=0)) > 0) & levels.is_resizable
-    return np.where(
-        is_rounded & (levels.threshold is None), np.maximum(most, levels.widths), levels.widths
-    )
+    return np.maximum(levels.widths, most * is_rounded * (levels.threshold is None))
