@@ -7,7 +7,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from sklearn_noisy import BoostedParityClassifier, NoisyJuntaClassifier, SparseParityClassifier
+from sklearn_noisy import (
+    BoostedParityClassifier,
+    BoostedParityRegressor,
+    NoisyJuntaClassifier,
+    SparseParityClassifier,
+)
 from sklearn_noisy._tables import rows_like
 from sklearn_noisy.encoding import FixedPointEncoder
 from sklearn_noisy.encoding.formats import NativeEncoder
@@ -138,3 +143,10 @@ def test_infinity_in_a_column_that_a_learner_does_not_read_is_a_change():
     )
     eps = np.eye(32)[17] / 10  # This flip makes infinity of 1.
     assert noise_loss_report(model, X, eps, storage="native").mean == pytest.approx(0.1)
+
+
+def test_a_boosted_regressor_among_many_bits_is_exact():
+    X = np.random.default_rng(0).integers(2, size=(400, 60))
+    model = BoostedParityRegressor(r=2, random_state=0).fit(X, 2.0 * (X[:, 1] ^ X[:, 7]))
+    report = noise_loss_report(model, X, 0.1)
+    assert (report.method, report.mean) == ("exact", pytest.approx(2 * 0.18, rel=0.02))

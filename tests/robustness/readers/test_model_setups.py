@@ -152,6 +152,7 @@ OTHERS = [
         MLPRegressor(hidden_layer_sizes=4, solver="lbfgs", max_iter=20),
         TransformedTargetRegressor(RIDGE, func=np.log, inverse_func=np.exp),
         lm.RANSACRegressor(tree.DecisionTreeRegressor(max_depth=2), min_samples=30),
+        noisy.BoostedParityRegressor(r=2, n_estimators=3, alpha=1),
     ]),
     *((TREE, 2, name) for name in ("bool", "signs", "csr", "polars")),
     (behind(pre.FunctionTransformer(conjunction)), 2, "flags"),
