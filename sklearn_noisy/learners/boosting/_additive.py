@@ -18,7 +18,6 @@ from sklearn_noisy.learners._core import (
     EncodedTable,
     Reals,
     Searcher,
-    as_mask,
     xor_columns,
 )
 from sklearn_noisy.learners.boosting._admission import (
@@ -37,20 +36,22 @@ from sklearn_noisy.learners.boosting._pools import (
     modified_terms,
     products_of_terms,
     weigh_unused_columns,
+    with_fitted_prior,
 )
 from sklearn_noisy.learners.boosting._sum import Sum, refit
 from sklearn_noisy.learners.boosting._terms import Ramp, Term
 
 _TOP = 32  # Near-copies of a term enter together, and the elastic net averages or drops them.
+_SPELLINGS = 8  # more finds for each term, as a parity can be spelled from several of them
 _N_LEVELS = 4  # of the residuals' sizes in a search, which only nominates
-_MAX_ENTRIES = 2  # A dropped term may come back once, as it may be needed later or with other sign.
+# A dropped term may come back, as it may be needed later or with the other sign: once at the price
+# of a column in use, and a few more times at the full price.
+_MAX_ENTRIES, _MAX_PAID_ENTRIES = 2, 4
 _FINAL_PASSES = 10  # over the rows: about what it takes to end a step and describe the model
-_PRIOR_UPDATES = 2
+_PRIOR_UPDATES = 2  # of a pool's width, which starts from a fair estimate
 # Before interactions are searched, weak columns are pooled only at this multiple of alpha.
 # Afterwards half of alpha will do, if they promise a gain that is worth a longer formula.
 _EARLY_LEVEL, _LATE_LEVEL = 0.002, 0.5
-_MOVE_PRICE = 0.5  # of the surcharge for choosing a cut, as its column is in use
-_MIN_MOVE_GAIN = 1.0  # nats, for a cut that has been moved before
 
 Recruiter = Callable[[ScoreTest], Iterator[tuple[Term, float]]]
 
@@ -61,7 +62,7 @@ class AdditiveBooster:
     def __init__(
         self, X: EncodedTable, make_loss: Callable[[Reals], Loss], searcher: Searcher, alpha: float
     ) -> None:
-        self.X, self.searcher, self.columns = X, searcher, ColumnTerms(X)
+        self.X, self.searcher, self.columns = X, searcher, ColumnTerms(X, searcher.out_of_time)
         self.loss = make_loss(X.counts)
         self.weighted_loss = None if np.array_equal(X.weights, X.counts) else make_loss(X.weights)
         self.alpha = alpha / len(self.loss.outputs)
@@ -85,7 +86,7 @@ class AdditiveBooster:
         """Take the first kind of step that changes the terms, and tell whether there was one."""
         if self.is_finished:
             return False
-        before = self.model.keys()
+        before = self._state()
         steps = (
             partial(self._recruit, lambda test: self.columns.admit(test, self.prices)),
             partial(self._pool_main_effects, _EARLY_LEVEL, 0),
@@ -96,11 +97,15 @@ class AdditiveBooster:
         )
         for step in steps:
             step()
-            if self.model.keys() != before:
+            if self._state() != before:
                 return True
-        self._pool_products()
+        if len(self.prices.parities) > 1 and not self.searcher.out_of_time():
+            self._pool_products()
         self.is_finished = True
-        return self.model.keys() != before
+        return self._state() != before
+
+    def _state(self) -> dict[tuple[int, Term], bool]:
+        return dict(zip(self.model.scored_terms(), self.model.pooled.tolist(), strict=True))
 
     def _adopt(self, model: Sum) -> None:
         X, clock = self.X, self.searcher.clock
@@ -111,9 +116,6 @@ class AdditiveBooster:
         clock.reserved = min(_FINAL_PASSES * (clock.elapsed - start), clock.max_time / 2)
         self.prices = Prices(compress(model.terms, model.leading), X, self.alpha)
         self._tests: dict[int, ScoreTest] = {}
-
-    def _row_fits(self, scores: Reals) -> Reals:
-        return self.loss.row_fits(scores, self.model.noise)
 
     def _sizes(self) -> Reals:
         return term_sizes(self.model, self.design, self.loss, self.scores, self.residuals.variances)
@@ -129,19 +131,28 @@ class AdditiveBooster:
 
     def _recruit(self, recruiter: Recruiter) -> None:
         """Add the terms that are significant one by one."""
-        present = self.model.keys()
-        signs = {
-            key: sign
+        leading = set(compress(self.model.scored_terms(), self.model.leading))
+        new = {
+            key: evidence
             for test in self._each_score()
-            for term, sign in recruiter(test)
-            if (key := (test.output, term)) not in present and self.entries[key] < _MAX_ENTRIES
+            for term, evidence in recruiter(test)
+            if (key := (test.output, term)) not in leading and self._may_enter(key, evidence)
         }
-        if signs:
-            self.entries.update(signs.keys())
-            outputs, terms = zip(*signs, strict=True)
-            model = self.model.plus(terms, outputs, np.zeros(len(signs)))
-            self._refit(model, np.append(self.model.coefs, list(signs.values())))
+        if new:
+            self.entries.update(new.keys())
+            outputs, terms = zip(*new, strict=True)
+            # A term that a pool held back stands alone from now on.
+            model = self.model.only(
+                np.array([key not in new for key in self.model.scored_terms()], bool)
+            )
+            signs = np.append(model.coefs, list(new.values()))
+            self._refit(model.plus(terms, outputs, np.zeros(len(new))), signs)
             self._tidy()
+
+    def _may_enter(self, key: tuple[int, Term], evidence: float) -> bool:
+        if self.entries[key] < _MAX_ENTRIES:
+            return True
+        return self.entries[key] < _MAX_PAID_ENTRIES and abs(evidence) > self.prices.full(key[1])
 
     def _near_parities(self, test: ScoreTest) -> Iterator[tuple[Term, float]]:
         """Search the pairs of all bits, and longer parities of the columns in use."""
@@ -151,7 +162,7 @@ class AdditiveBooster:
         return admit(nominees, test, self.prices)
 
     def _far_parities(self, test: ScoreTest) -> Iterator[tuple[Term, float]]:
-        fraction = THOROUGH if self.prices.parities else LAST_RESORT
+        fraction = THOROUGH if self.prices.columns else LAST_RESORT
         return admit(self._nominate(self.X.usable, test, fraction, alpha=1.0), test, self.prices)
 
     def _nominate(
@@ -168,7 +179,7 @@ class AdditiveBooster:
             np.concatenate([X.packed[bits], xor_columns(X.packed, terms)]),
             [self._contrast(test)],
             searcher.allowance(fraction / len(self.loss.outputs)),
-            top=_TOP,
+            top=_TOP + _SPELLINGS * min(len(terms), _TOP),
             alpha=alpha,
             r=min(r, searcher.settings.r or r),
             n_levels=_N_LEVELS,
@@ -179,7 +190,7 @@ class AdditiveBooster:
             for i in parity.bits:
                 members ^= {int(bits[i])} if i < len(bits) else terms[i - len(bits)]
             parities.append(members)
-        return parities
+        return [p for p in dict.fromkeys(parities) if p not in test.terms][:_TOP]
 
     def _contrast(self, test: ScoreTest) -> Contrast:
         """Turn residuals into weighted labels. Rows with equal cells pull against each other."""
@@ -224,19 +235,14 @@ class AdditiveBooster:
         self.with_main_effects |= pools.keys()
         if not (new := self._add_pools(pools)).any():
             return
-        for _ in range(_PRIOR_UPDATES):  # MacKay's update of the prior's width, for each score
-            model, scatters = self.model, self.design.moments(self.residuals.variances)[1]
-            precisions = model.precisions.copy()
-            for output in pools:
-                own = new & (model.outputs == output)
-                n_determined = (scatters / (scatters + precisions))[own].sum()
-                precisions[own] *= n_determined / max(precisions[own] @ model.coefs[own] ** 2, 1e-3)
-            self._refit(model._replace(precisions=precisions))
+        for _ in range(0 if self.searcher.out_of_time() else _PRIOR_UPDATES):
+            scatters = self.design.moments(self.residuals.variances)[1]
+            self._refit(with_fitted_prior(self.model, new, scatters))
         self._tidy()
 
     def _add_pools(self, pools: Mapping[int, Pool | None]) -> NDArray[np.bool_]:
         """Add and fit the pools' new terms, and tell which those are."""
-        model, present = self.model, self.model.keys()
+        model, present = self.model, set(self.model.scored_terms())
         for output, pool in pools.items():
             terms, variances = pool or ([], np.empty(0))
             keys = [(output, term) for term in terms]
@@ -257,8 +263,7 @@ class AdditiveBooster:
         """Move the cuts, and drop the terms that are no longer needed."""
         if not self.searcher.out_of_time():
             moved = self._move_cuts()
-            sizes = self._sizes()
-            kept = are_needed(self.model, sizes, self.X, self.alpha)
+            kept = are_needed(self.model, self._sizes(), self.X, self.alpha)
             if moved or self.model.coefs[~kept].any():
                 self._refit(self.model.only(kept & (self.model.coefs != 0)))
         if not self.model.coefs.all():
@@ -266,26 +271,15 @@ class AdditiveBooster:
 
     def _move_cuts(self) -> bool:
         """Move each cut to where the likelihood is highest, in all its parities at once."""
-        X, before = self.X, self.model
-        parities = compress(before.terms, before.leading)
-        for bit in sorted({b for term in parities if not isinstance(term, Ramp) for b in term}):
-            column, model = X.column_of[bit], self.model
-            if not self.columns.is_coarse[column] or bit == X.missing_bits[column]:
-                continue
+        before = self.model
+        for bit in self.columns.movable_cuts(before):
             if self.searcher.out_of_time():
                 break
+            model = self.model
             reads = [not isinstance(term, Ramp) and bit in term for term in model.terms]
-            flipped = self.design.scores(
-                np.where(reads, -model.coefs, model.coefs), model.intercepts
-            )
-            holds, splits = as_mask(X.packed[bit], X.n_rows), X.splits(column)
-            if_set = np.where(holds, -1, 1) * (
-                self._row_fits(flipped) - self._row_fits(self.scores)
-            )
-            gains = splits.sums(if_set)[:, 0] - if_set[holds].sum()
-            if gains.max() > (
-                _MIN_MOVE_GAIN if X.surcharges[bit] else _MOVE_PRICE * splits.surcharge
-            ):
-                change = frozenset([bit]) ^ {X.add_split(splits, int(gains.argmax()))}
-                self._adopt(model.with_changed(reads, change))
+            flipped = self.design.scores(model.coefs * np.where(reads, -1, 1), model.intercepts)
+            gains = self.loss.row_fits(flipped, model.noise)
+            gains -= self.loss.row_fits(self.scores, model.noise)
+            if (better := self.columns.better_cut(bit, gains)) != bit:
+                self._adopt(model.with_changed(reads, frozenset([bit, better])))
         return self.model is not before

@@ -145,7 +145,7 @@ class ScoreTest:
 
 
 def admit(nominees: list[BitSet], test: ScoreTest, prices: Prices) -> Iterator[tuple[Term, float]]:
-    """Yield the parities that are worth their price, with their signs.
+    """Yield the parities that are worth their price, with their signed evidence.
 
     Each must also beat the parities that are one bit shorter, or a rare bit could ride along.
     """
@@ -157,7 +157,7 @@ def admit(nominees: list[BitSet], test: ScoreTest, prices: Prices) -> Iterator[t
         is_worth_it = (merit := next(merits)) > 0 and merit > max(merits)
         if is_worth_it and (signature := _signature(test.X, bits)) not in seen:
             seen.add(signature)
-            yield bits, math.copysign(1, evidence[bits])
+            yield bits, evidence[bits]
 
 
 def _signature(X: EncodedTable, bits: BitSet) -> bytes:

@@ -1,14 +1,16 @@
 """Terms of one column: a bit, a cut or level that the residuals choose, or a ramp."""
 
 import math
-from collections.abc import Iterator
-from itertools import combinations
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import combinations, compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy.learners._core import EncodedTable, Reals
+from sklearn_noisy.learners._core import EncodedTable, Reals, as_mask
 from sklearn_noisy.learners.boosting._admission import Prices, ScoreTest, Statistics
+from sklearn_noisy.learners.boosting._sum import Sum
 from sklearn_noisy.learners.boosting._terms import MIN_SCATTER, Design, Ramp, Term
 
 _TOP = 32  # The columns of this many promising bits are looked through, besides those in use.
@@ -18,9 +20,11 @@ _TAIL = 0.005  # of the rows at each end, which may be outliers and so do not st
 _KNOTS = (0.25, 0.5, 0.75)  # quantiles at which a ramp may start or end
 # The adjusted evidence can be several times the marginal, so this much of a price earns the test.
 _PROMISING = 0.4
+_MOVE_PRICE = 0.5  # of the surcharge for choosing a cut, as its column is in use
+_MIN_MOVE_GAIN = 1.0  # nats, for a cut that has been moved before
 
 
-class Ladder:
+class Staircase:
     """The ramps that a numeric column offers: over all its values, and between quartiles.
 
     Steps are spaced halfway between equal numbers of rows and equal widths, and rise in proportion
@@ -41,8 +45,8 @@ class Ladder:
         for rises, (i, j) in zip(self.rises, sorted(spans, key=lambda s: s[0] - s[1]), strict=True):
             rises[i:j] = 2 * widths[i:j] / widths[i:j].sum()
         self.median = int(np.searchsorted(below, 0.5))
-        rungs = np.where(splits.codes < 0, self.median, np.searchsorted(self.steps, splits.codes))
-        self.steps_passed = rungs.astype(np.uint8)
+        passed = np.where(splits.codes < 0, self.median, np.searchsorted(self.steps, splits.codes))
+        self.steps_passed = passed.astype(np.uint8)
 
     def marginal(self, slopes: Reals, variances: Reals) -> Statistics:
         """Return the statistics of all ramps, from one histogram of the residuals."""
@@ -54,12 +58,15 @@ class Ladder:
         heights -= means[:, None]
         return Statistics(heights @ pulls, heights**2 @ weights + MIN_SCATTER, means)
 
+    @cached_property
+    def _bits(self) -> NDArray[np.intp]:
+        return self.X.add_splits(self.X.splits(self.column), self.steps)
+
     def ramp(self, index: int = 0) -> Ramp:
-        """Add the bits of one ramp to the table. The first is that over all values."""
+        """Return one ramp, whose bits join the table. The first is that over all values."""
         X, rises = self.X, self.rises[index]
         own = np.flatnonzero(rises)
-        steps = zip(X.add_splits(X.splits(self.column), self.steps[own]), rises[own], strict=True)
-        by_bit = {int(bit): float(rise) for bit, rise in steps}
+        by_bit = dict(zip(self._bits[own].tolist(), rises[own].tolist(), strict=True))
         if (missing := int(X.missing_bits[self.column])) >= 0:
             by_bit[missing] = float(rises[: self.median].sum())
         return Ramp(tuple(by_bit), tuple(by_bit.values()), *self.cuts[own[[0, -1]]].tolist())
@@ -79,22 +86,22 @@ def _spread_steps(below: Reals, cuts: Reals) -> NDArray[np.intp]:
 class ColumnTerms:
     """Finds the terms of single columns that are worth their price."""
 
-    def __init__(self, X: EncodedTable) -> None:
-        self.X, self._ladders = X, dict[int, Ladder]()
+    def __init__(self, X: EncodedTable, out_of_time: Callable[[], bool]) -> None:
+        self.X, self.out_of_time, self._staircases = X, out_of_time, dict[int, Staircase]()
         self.is_coarse = np.isin(np.arange(X.encoder.n_features_in_), X.coarse_columns)
         self.is_numeric = X.encoder.refine & (X.refiner.n_values > _MIN_STEPS)
         self.is_numeric[X.encoder.text_columns_] = False
 
-    def ladder(self, column: int) -> Ladder | None:
+    def staircase(self, column: int) -> Staircase | None:
         """Return the ramps of a column, if it is numeric and has enough values."""
-        if self.is_numeric[column] and column not in self._ladders:
+        if self.is_numeric[column] and column not in self._staircases:
             self.is_numeric[column] = self.X.splits(column).n_cuts >= _MIN_STEPS
             if self.is_numeric[column]:
-                self._ladders[column] = Ladder(self.X, column)
-        return self._ladders.get(column)
+                self._staircases[column] = Staircase(self.X, column)
+        return self._staircases.get(column)
 
     def admit(self, test: ScoreTest, prices: Prices) -> Iterator[tuple[Term, float]]:
-        """Yield new terms with their signs. A numeric column gets only its best in one round."""
+        """Yield new terms with their signed evidence. A numeric column gets only its best."""
         X = self.X
         strengths = abs(test.evidence(test.marginal(Design.of_bits(X.packed[X.usable], X.n_rows))))
         bits = np.union1d(X.usable[np.argsort(-strengths, kind="stable")[:_TOP]], prices.familiar)
@@ -109,17 +116,33 @@ class ColumnTerms:
         best: dict[int | Term, tuple[float, Term, float]] = {}
         for term, evidence in test.weigh([t for t in nominees if t not in test.terms]).items():
             column, extra = nominees[term]
-            merit, key = abs(evidence) - extra - prices.entry(term), term
-            rival = column if self.is_numeric[column] else key
+            merit = abs(evidence) - extra - prices.entry(term)
+            rival = column if self.is_numeric[column] else term
             if merit > best.get(rival, (0.0,))[0]:
-                best[rival] = merit, term, math.copysign(1, evidence)
-        return ((term, sign) for _, term, sign in best.values())
+                best[rival] = merit, term, evidence
+        return ((term, evidence) for _, term, evidence in best.values())
+
+    def movable_cuts(self, model: Sum) -> list[int]:
+        """Return the bits in a model's parities that another cut or level could replace."""
+        parities = (t for t in compress(model.terms, model.leading) if not isinstance(t, Ramp))
+        bits = np.array(sorted(frozenset().union(*parities)), np.intp)
+        columns = self.X.column_of[bits]
+        return bits[self.is_coarse[columns] & (bits != self.X.missing_bits[columns])].tolist()
+
+    def better_cut(self, bit: int, if_flipped: Reals) -> int:
+        """Return the bit, or a better one, given what each row gains if the bit flips there."""
+        X = self.X
+        holds, splits = as_mask(X.packed[bit], X.n_rows), X.splits(X.column_of[bit])
+        if_set = np.where(holds, -if_flipped, if_flipped)
+        gains = splits.sums(if_set)[:, 0] - if_set[holds].sum()
+        price = _MIN_MOVE_GAIN if X.surcharges[bit] else _MOVE_PRICE * splits.surcharge
+        return X.add_split(splits, int(gains.argmax())) if gains.max() > price else bit
 
     def _nominate(
         self, column: int, test: ScoreTest, prices: Prices
     ) -> Iterator[tuple[Term, float]]:
         """Yield a column's best split and best ramps, if they are promising."""
-        if not (self.is_coarse[column] or self.is_numeric[column]):
+        if not (self.is_coarse[column] or self.is_numeric[column]) or self.out_of_time():
             return
         X, splits, in_use = self.X, self.X.splits(column), column in prices.columns
         slopes, variances = test.residuals.slopes[0], test.residuals.variances[0]
@@ -133,8 +156,8 @@ class ColumnTerms:
         strongest = strengths.max(initial=0) / _PROMISING
         if self.is_coarse[column] and strongest > price + splits.surcharge:
             yield frozenset([X.add_split(splits, int(strengths.argmax()))]), 0.0
-        if strongest > price and (ladder := self.ladder(column)):
-            strengths = abs(test.evidence(ladder.marginal(slopes, variances)))
-            yield ladder.ramp(), 0.0
+        if strongest > price and (staircase := self.staircase(column)):
+            strengths = abs(test.evidence(staircase.marginal(slopes, variances)))
+            yield staircase.ramp(), 0.0
             if best := int(strengths.argmax()):
-                yield ladder.ramp(best), prices.for_choice(column, len(strengths))
+                yield staircase.ramp(best), prices.for_choice(column, len(strengths))

@@ -6,6 +6,7 @@ from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from sklearn_noisy.learners._core import BitSet, Reals
@@ -90,16 +91,26 @@ def main_effects(columns: ColumnTerms, variance: float, model: Sum) -> Pool:
     """
     X, numeric = columns.X, np.flatnonzero(columns.is_numeric).tolist()
     fits = len(numeric) <= min(_MAX_RAMPS, _MAX_RAMP_CELLS // X.n_rows // len(model.intercepts))
-    ladders = {c: ladder for c in numeric if fits and (ladder := columns.ladder(c))}
-    ramps = [ladder.ramp() for ladder in ladders.values()]
-    scatters = [ladder.marginal(X.counts, X.counts).scatters[0] for ladder in ladders.values()]
-    others = ~np.isin(X.column_of[X.usable], list(ladders)) | np.isin(X.usable, X.missing_bits)
+    staircases = {c: stairs for c in numeric if fits and (stairs := columns.staircase(c))}
+    ramps = [stairs.ramp() for stairs in staircases.values()]
+    scatters = [stairs.marginal(X.counts, X.counts).scatters[0] for stairs in staircases.values()]
+    others = ~np.isin(X.column_of[X.usable], list(staircases)) | np.isin(X.usable, X.missing_bits)
     bits = [frozenset([bit]) for bit in X.usable[others].tolist()]
     scales = np.append(X.counts.sum() / np.array(scatters), np.ones(len(bits)))
     terms: list[Term] = [*ramps, *bits]
     found = set(compress(model.terms, model.leading))
     is_new = [term not in found for term in terms]
     return Pool(list(compress(terms, is_new)), variance * scales[is_new])
+
+
+def with_fitted_prior(model: Sum, chosen: NDArray[np.bool_], scatters: Reals) -> Sum:
+    """Rescale the prior of some pooled terms, score by score, by MacKay's update."""
+    precisions = model.precisions.copy()
+    for output in np.unique(model.outputs[chosen]):
+        own = chosen & (model.outputs == output)
+        n_determined = (scatters / (scatters + precisions))[own].sum()
+        precisions[own] *= n_determined / (precisions[own] @ model.coefs[own] ** 2 + MIN_SCATTER)
+    return model._replace(precisions=precisions)
 
 
 def modified_terms(test: ScoreTest, prices: Prices) -> Pool | None:

@@ -50,9 +50,9 @@ class Sum(NamedTuple):
         """The bits that the terms read."""
         return frozenset().union(*map(bits_of, self.terms))
 
-    def keys(self) -> set[tuple[int, Term]]:
+    def scored_terms(self) -> list[tuple[int, Term]]:
         """Return the terms, each with its score."""
-        return set(zip(self.outputs.tolist(), self.terms, strict=True))
+        return list(zip(self.outputs.tolist(), self.terms, strict=True))
 
     def scores(self, bits: NDArray[np.intp], packed: Packed, n_rows: int) -> Reals:
         """Compute the scores from some sorted bits, with no array of floats for each ramp."""

@@ -8,7 +8,7 @@ from scipy import optimize, special
 from sklearn_noisy._bits import pack_columns
 from sklearn_noisy.learners._core import encode_table
 from sklearn_noisy.learners.boosting._admission import ScoreTest
-from sklearn_noisy.learners.boosting._columns import Ladder
+from sklearn_noisy.learners.boosting._columns import Staircase
 from sklearn_noisy.learners.boosting._losses import NoisyLogLoss, SquaredLoss, label_probabilities
 from sklearn_noisy.learners.boosting._pools import weigh_together
 from sklearn_noisy.learners.boosting._sum import Sum
@@ -49,7 +49,7 @@ def test_changed_parities_are_merged(change):
     chosen, packed = [True, False, False, False], pack_columns(BITS)
     unmerged = MODEL._replace(terms=[TERMS[0] ^ change, *TERMS[1:]])
     merged = MODEL.with_changed(chosen, frozenset(change))
-    assert len(merged.keys()) == len(merged.terms) == 3 + (change == {1, 2})
+    assert len(set(merged.scored_terms())) == len(merged.terms) == 3 + (change == {1, 2})
     assert_allclose(*(model.scores(np.arange(5), packed, N_ROWS) for model in (merged, unmerged)))
 
 
@@ -106,14 +106,14 @@ def test_the_joint_test_keeps_its_level_on_correlated_bits():
 
 
 @pytest.mark.parametrize("transform", [np.negative, np.exp, np.rint])
-def test_a_ladder_counts_as_its_ramps_do(transform):
+def test_a_staircase_counts_as_its_ramps_do(transform):
     rng = np.random.default_rng(0)
     column = np.where(rng.random(N_ROWS) < 0.1, np.nan, transform(rng.normal(0, 2, N_ROWS)))
     test = score_test(column[:, None], rng.normal(size=N_ROWS), [])
-    ladder = Ladder(test.X, 0)
-    ramps = [ladder.ramp(index) for index in range(len(ladder.rises))]
+    staircase = Staircase(test.X, 0)
+    ramps = [staircase.ramp(index) for index in range(len(staircase.rises))]
     design = Design.of(ramps, test.X.packed, N_ROWS)
-    counted = ladder.marginal(test.residuals.slopes[0], test.residuals.variances[0])
+    counted = staircase.marginal(test.residuals.slopes[0], test.residuals.variances[0])
     assert_allclose(counted, test.marginal(design), rtol=1e-3, atol=1e-3)
     assert_allclose(design.ramps.min(axis=1), -1)
     assert_allclose(design.ramps.max(axis=1), 1)
