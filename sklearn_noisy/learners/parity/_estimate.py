@@ -100,6 +100,7 @@ def rows_needed(
 @validate_params(
     {
         **_SHARED,
+        "r": PARITY_CONSTRAINTS["r"],
         "stop": [StrOptions({"best", "first"})],
         "algorithm": PARITY_CONSTRAINTS["algorithm"],
     },
@@ -109,7 +110,7 @@ def estimate_search(
     X: Any,
     y: ArrayLike | None = None,
     *,
-    r: int,
+    r: int | None,
     eta: float,
     delta: float = 0.01,
     alpha: float = 0.01,
@@ -126,8 +127,8 @@ def estimate_search(
         A shape stands for uniform bits. A table lets the model allow for sparse and biased ones.
     y : array-like of shape (n_samples,), default=None
         The labels, which a table needs.
-    r : int
-        The size of the parity.
+    r : int or None
+        The size of the parity. None stands for the likeliest of all sizes: half of the bits.
     eta : float
         The rate of wrong labels, below 0.5.
     delta : float, default=0.01
@@ -150,6 +151,8 @@ def estimate_search(
     >>> estimate = estimate_search((1024, 2000), r=4, eta=0.1)
     >>> estimate.method, estimate.seconds < 1, estimate.rows_needed < 1024
     ('collisions', True, True)
+    >>> estimate_search((200_000, 48), r=None, eta=0.3, stop="first").method
+    'bkw'
     """
     if isinstance(X, tuple) and len(X) == 2 and all(isinstance(n, Integral) for n in X):
         if X[0] < 2 or X[1] < 1:
@@ -161,6 +164,7 @@ def estimate_search(
         n_rows, costs = len(training.labels), cost_model_for(sample, rng)
         space = survey_columns(sample, rng)
     n_bits = costs.table.n_columns
+    r = r or (n_bits + 1) // 2
     needed = rows_needed(n_bits, r, eta, delta, alpha=alpha)
     method, cost, memory = forecast(
         costs, space, r, float(eta), alpha=alpha, delta=delta, stop=stop, algorithm=algorithm

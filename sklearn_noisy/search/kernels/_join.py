@@ -25,6 +25,7 @@ from sklearn_noisy._bits import (
     scramble,
     store,
     subroutine,
+    zeros,
 )
 
 NO_BITS: Any = np.int64(0)  # A literal 0 would compile the callee once more.
@@ -178,6 +179,9 @@ def fill(half: Half, id_bits: int, top: int, offset: int, position: int) -> tupl
 def arrange(half: Half, count: int, slice_bits: int) -> Grouped:
     """Return the chunk by bucket."""
     starts = half.buckets.starts
+    # `compare` reads past the end, where nothing that an earlier task left may change its work.
+    store(half.chunk.words, count, zeros())
+    store(half.buckets.entries.words, count, zeros())
     if len(starts) == 3:  # a single bucket
         starts[1] = count
         return Grouped(half.chunk, starts)

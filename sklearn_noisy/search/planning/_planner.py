@@ -80,15 +80,11 @@ class Planner:
     def guess_rate(self, sizes: Sizes, error: float) -> float:
         """Guess, cheaply, the rate of `quickest` at the first hunted error from this one on."""
         errors, natural = tuple(self.hunted_errors.tolist()), self.costs.table.margins.positive_rate
-        guess, place = (
-            self._tune_bkw(error).rate,
-            bisect.bisect_left(errors, error, hi=len(errors) - 1),
-        )
-        premises = self._premises(natural, heuristic=True)
+        place = bisect.bisect_left(errors, error, hi=len(errors) - 1)
+        guess, premises = self._tune_bkw(error).rate, self._premises(natural, heuristic=True)
         for aim, template in self._methods(sizes, natural, error, heuristic=True):
-            rates = best_promises(
-                self.costs.rough(aim), premises, aim, template, errors, self._ranks
-            )
+            rough = self.costs.rough(aim)
+            rates = best_promises(rough, premises, aim, template, errors, self._ranks)
             guess = max(guess, rates[place] / _OPTIMISM)
         return guess
 
@@ -111,9 +107,8 @@ class Planner:
         best, quick_enough = NOTHING, (1 if heuristic else self.ledger.needed) / _WORTH_TUNING
         costs, premises = self.costs, self._premises(positive_rate, heuristic)
         for aim, template in self._methods(sizes, positive_rate, error, heuristic):
-            for promise, start in shortlist(
-                costs.rough(aim), premises, aim, template, error, self._ranks
-            ):
+            starts = shortlist(costs.rough(aim), premises, aim, template, error, self._ranks)
+            for promise, start in starts:
                 if promise > max(min_rate, _OPTIMISM * best.rate):
                     prices = costs.rounds(aim, start._replace(positive_rate=positive_rate))
                     plan, cost, rate = tune_join(prices, premises, aim, start, error)
@@ -125,22 +120,16 @@ class Planner:
 
     @property
     def _ranks(self) -> Ranks:
-        ledger = self.ledger
-        return (
-            None
-            if ledger.pivots_count or not ledger.space
-            else tuple(ledger.space.rows_for_rank.tolist())
-        )
+        if self.ledger.pivots_count or self.ledger.space is None:
+            return None
+        return tuple(self.ledger.space.rows_for_rank.tolist())
 
     def _methods(
         self, sizes: Sizes, positive_rate: float, error: float, heuristic: bool
     ) -> Iterator[tuple[Sizes, Rounds]]:
         """Yield a template for each method that may serve, after the sizes that it serves."""
-        ledger, table = self.ledger, self.costs.table
-        plain, is_free = (
-            Rounds(sizes.high, positive_rate=round(8 * positive_rate) / 8),
-            self.algorithm == "auto",
-        )
+        ledger, table, is_free = self.ledger, self.costs.table, self.algorithm == "auto"
+        plain = Rounds(sizes.high, positive_rate=round(8 * positive_rate) / 8)  # as in `_premises`
         if self.allows("collisions") and sizes.low == sizes.high <= MAX_JOIN_SIZE:
             yield sizes, plain
         is_short = is_free and sizes.high < _MIN_SIZE_FOR_PIVOTS
@@ -154,20 +143,13 @@ class Planner:
             yield sizes, plain._replace(n_pivots=1)
 
     def _premises(self, positive_rate: float, heuristic: bool) -> Premises:
-        """Return the ledger's premises, rounded: they are good for tuning, but prove nothing."""
-        n_columns, n_rows, evenness, proved_size, bias, _ = self.ledger.premises(
-            positive_rate, heuristic
-        )
+        """Round the ledger's premises, so that like tables share plans. These prove nothing."""
+        exact = self.ledger.premises(positive_rate, heuristic)
+        rounded = exact._replace(n_rows=round(exact.n_rows))
         if heuristic:
-            return Premises(n_columns, round(n_rows), 1.0, 0, 0.0, True)
-        return Premises(
-            n_columns,
-            round(n_rows),
-            round(evenness, 1),
-            proved_size,
-            math.ceil(50 * bias) / 50,
-            False,
-        )
+            return rounded._replace(evenness=1.0, proved_size=0, bias=0.0)
+        bias = math.ceil(50 * exact.bias) / 50
+        return rounded._replace(evenness=round(exact.evenness, 1), bias=bias)
 
     def route(self, sizes: Sizes, limit: float = math.inf) -> Step:
         """Return the cheapest step that rules these sizes out, if that costs at most `limit`."""

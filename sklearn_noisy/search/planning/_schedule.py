@@ -18,6 +18,7 @@ from sklearn_noisy.search.planning._steps import Batches, Scan, Sizes, Step, Sur
 _FIRST_EFFORT = 5e5
 _HEAD_START = 8  # for a search that is aimed
 _GROWTH = 3
+_FOR_OTHER_SIZES = 0.25  # of what the likeliest size gets; half as much if the search is aimed
 _FAR_BEYOND = 100  # times the budget
 _MIN_HUNT = 3e5  # Planning a smaller one would cost more than running it.
 _FINISHING_FACTOR = 6  # A size is finished once that costs at most this many hunts,
@@ -57,7 +58,7 @@ class State(NamedTuple):
 
     @property
     def is_aimed(self) -> bool:
-        """With a noise rate to aim at and no proof to follow, there is no way to feel for."""
+        """Tell whether there is a noise rate to go straight for, and no proof to follow."""
         return self.stop_at_first and self.planner.ledger.eta is not None
 
     @property
@@ -86,12 +87,13 @@ class Sweep(NamedTuple):
 def next_step(state: State, sweep: Sweep) -> tuple[Step | None, Sweep]:
     """Return what to do next, or None to stop, and the sweep to pass in afterwards."""
     planner, ledger = state.planner, state.planner.ledger
+    if Sizes(1, 1) in ledger.open:  # However small the budget is
+        first = (
+            planner.transform() if planner.algorithm == "transform" else planner.rest_of(Scan(1))
+        )
+        return first, sweep
     if state.has_enough or state.left <= 0:
         return None, sweep
-    if planner.algorithm == "transform":
-        return planner.transform(), sweep
-    if Sizes(1, 1) in ledger.open:
-        return planner.rest_of(Scan(1)), sweep
     while True:
         if not sweep.waiting or state.best != sweep.best:
             if state.spent == sweep.spent and sweep.effort > _FAR_BEYOND * state.budget:
@@ -153,7 +155,7 @@ def _take_turn(state: State, sweep: Sweep, sizes: Sizes) -> Step | None:
     # their number grows, as a large `r` says little about the size.
     fraction = 1.0
     if not sizes.low <= _likeliest_size(state) <= sizes.high:
-        fraction = (1 / 8 if state.is_aimed else 1 / 4) / max(1, sweep.n_sizes - 1) ** 0.7
+        fraction = _FOR_OTHER_SIZES / (1 + state.is_aimed) / max(1, sweep.n_sizes - 1) ** 0.7
     effort = sweep.effort * fraction
     allowance = _FINISHING_FACTOR * (sweep.effort if sweep.routes else effort)
     if state.spent > state.budget / 10:  # Hunts must not crowd out what can be done.
@@ -161,13 +163,18 @@ def _take_turn(state: State, sweep: Sweep, sizes: Sizes) -> Step | None:
     allowance = min(allowance, state.left)
     if sweep.routes:
         # Work earlier in this sweep may have covered part of the route.
-        route = (
-            sweep.routes[sizes] if state.spent == sweep.spent else _route(state, sizes, state.left)
-        )
+        is_fresh = state.spent == sweep.spent
+        route = sweep.routes[sizes] if is_fresh else _route(state, sizes, state.left)
         return _turn_after_find(state, sweep, sizes, route, effort, allowance)
-
     # As the budget runs out, the hunts keep their proportions.
     hunted = min(effort, fraction * state.left / 2 + _MIN_HUNT)
+    return _turn_before_find(state, sizes, effort, hunted, allowance)
+
+
+def _turn_before_find(
+    state: State, sizes: Sizes, effort: float, hunted: float, allowance: float
+) -> Step | None:
+    """Finish these sizes for up to `allowance`, or hunt for `hunted`, or scan on for `effort`."""
     route = state.planner.exact_scan(sizes)
     hunts_first = state.is_aimed and _hunting_is_quicker(state, sizes, route, hunted)
     if hunts_first and (hunt := _hunt(state, sizes, hunted)):
@@ -249,18 +256,17 @@ def _hunt(state: State, sizes: Sizes, effort: float, max_error: float = ANY_ERRO
         return None
     effort, eta = min(effort, state.left / 2 + _MIN_HUNT), ledger.eta
 
+    def looks_too_hard(level: tuple[float, float]) -> bool:
+        return planner.guess_rate(sizes, level[0]) * effort < 1
+
     def too_hard(level: tuple[float, float], reach: float) -> bool:
         return planner.quickest(sizes, level[0], 1 / reach).rate * reach < 1
 
     error, lack = next((level for level in levels if level[0] >= (eta or 0.0)), levels[-1])
     if eta is None or too_hard((error, lack), state.left):
-        beyond = bisect.bisect(
-            levels, False, key=lambda at: planner.guess_rate(sizes, at[0]) * effort < 1
-        )
-        within = (
-            level for level in reversed(levels[:beyond]) if not too_hard(level, _MISJUDGED * effort)
-        )
-        error, lack = next(within, levels[0])
+        in_reach = reversed(levels[: bisect.bisect(levels, False, key=looks_too_hard)])
+        confirmed = (level for level in in_reach if not too_hard(level, _MISJUDGED * effort))
+        error, lack = next(confirmed, levels[0])
     plan, cost, rate = planner.quickest(sizes, error, _LEAST_CHANCE / state.left)
     if rate * state.left < _LEAST_CHANCE or cost > min(_FINISHING_FACTOR * effort, state.left):
         return None

@@ -12,31 +12,31 @@ class Timings(NamedTuple):
 
     task: float = 50000.0  # to set one up and to take in its finds
     # Checking one candidate on all rows
-    check: float = 35.0
+    check: float = 22.0
     check_block: float = 0.7  # 16 words of rows
-    check_load: float = 0.7  # one column's part of those, from the cache
+    check_load: float = 0.6  # one column's part of those, from the cache
     # Scans, for 16 parities
-    scan_block: float = 2.7
-    scan_word: float = 0.4
-    scan_prefix: float = 13.0
+    scan_block: float = 2.6
+    scan_word: float = 0.38
+    scan_prefix: float = 12.0
     prefix_word: float = 0.03
     # The transform, which BKW ends with
-    spectrum_entry: float = 0.5
+    spectrum_entry: float = 0.3
     butterfly: float = 0.2
     spectrum_row: float = 2.2
-    bkw_row: float = 7.2  # one row through one level
+    bkw_row: float = 6.5  # one row through one level
     # Drawing the rows of a round
-    round: float = 900.0
-    drawn_row: float = 12.0
+    round: float = 1200.0
+    drawn_row: float = 10.0
     column: float = 0.5
-    pivot: float = 10.0
-    exchange: float = 0.9  # one word of 16 rows, for one pivot
-    survey_step: float = 1.5
+    pivot: float = 4.0
+    exchange: float = 1.0  # one word of 16 rows, for one pivot
+    survey_step: float = 1.2
     # Joining halves
     tail: float = 2.8
-    slice: float = 120.0
-    head: float = 3.9
-    bucket: float = 7.4
-    sorted_half: float = 1.1
-    comparison: float = 0.55  # of one signature with 16
-    hit: float = 9.5
+    slice: float = 170.0
+    head: float = 2.8
+    bucket: float = 8.5
+    sorted_half: float = 1.05
+    comparison: float = 0.52  # of one signature with 16
+    hit: float = 8.5

@@ -41,7 +41,8 @@ _SURPRISE = 2.5  # Rounds this much slower than foreseen are planned anew.
 _MIN_TASK_COST = 6e6
 _SPECTRUM_CHUNK = 1 << 19
 _MAX_PREFIXES = 1 << 17  # in one task, which lists them
-_CHEAP_SURVEY = 2e5  # One this cheap, or a tenth of the search, is made just to check the result.
+_CHEAP_SURVEY = 2e5  # One this cheap, or a tenth of the search, is made just to check the result,
+_CREDIBLE = math.log(0.05)  # if its score is below this.
 
 
 class Executor:
@@ -64,7 +65,10 @@ class Executor:
             case Scan() as plan:
                 self._scan(plan, step.cost)
             case Batches(sizes, counts, is_proof):
-                if all(self._rounds(sizes, plan, count) for plan, count in counts) and is_proof:
+                for rounds, count in counts:
+                    if not self._rounds(sizes, rounds, count):
+                        break
+                if is_proof:
                     self.ledger.review(sizes)
             case Transform():
                 self._transform(step.cost)
@@ -78,7 +82,12 @@ class Executor:
         n_rows, n_columns = self.costs.table.n_rows, self.sample.n_columns
         is_cheap = self.costs.survey() < _CHEAP_SURVEY + self.meter.spent / 10
         can_tell = rows_to_survey(n_rows, n_columns) > n_columns
-        if not self.ledger.space and is_cheap and can_tell and self.finds.ranked[0].score < 0:
+        if (
+            not self.ledger.space
+            and is_cheap
+            and can_tell
+            and self.finds.ranked[0].score < _CREDIBLE
+        ):
             self._survey()
         if self.finds.forms(self.ledger.space)[0] != self.finds.ranked[0].support:
             self._keep(self.finds.neighbours(self.ledger.space))
@@ -177,7 +186,7 @@ class Executor:
         step = max(1, int(_task_cost(total) / (fixed + expected)))
         tasks = (Task(plan, i, min(count, i + step), seed, prices) for i in range(0, count, step))
         self.workers.run(partial(run_task, self.finds.goal), tasks, take, total)
-        return as_planned or done == count
+        return as_planned
 
     def _new_seed(self) -> int:
         return int(self.rng.integers(2**62))

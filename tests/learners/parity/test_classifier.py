@@ -22,6 +22,7 @@ from sklearn_noisy import (
     rows_needed,
 )
 from sklearn_noisy.datasets import make_sparse_parity
+from sklearn_noisy.search import effort_budget
 from sklearn_noisy.search.running import _clock
 
 quiet = pytest.mark.filterwarnings("ignore::sklearn_noisy.NothingFoundWarning")
@@ -259,3 +260,17 @@ def test_the_estimate_foresees_method_and_effort(shape, r, eta, method):
 def test_the_estimate_does_not_count_on_elimination_among_sparse_bits(seed):
     X, y = make_sparse_parity(5000, 300, r=5, eta=0.005, p=0.02, random_state=seed)
     assert estimate_search(X, y, r=5, eta=0.005).method == "collisions"
+
+
+@pytest.mark.parametrize(
+    ("shape", "eta", "method"), [((500, 80), 0.125, "decoding"), ((200_000, 48), 0.3, "bkw")]
+)
+def test_the_estimate_leaves_time_to_find_a_parity_of_any_size(shape, eta, method):
+    X, y, truth = make_sparse_parity(
+        *shape, r=shape[1] // 2, eta=eta, return_truth=True, random_state=0
+    )
+    estimate = estimate_search(shape, r=None, eta=eta, stop="first")
+    model = SparseParityClassifier(None, eta=eta, stop="first", random_state=1).fit(X, y)
+    assert model.support_.tolist() == truth.support.tolist()
+    assert next(iter(model.search_.methods)) == estimate.method == method
+    assert model.search_.effort < effort_budget(estimate.max_time) < 1e9

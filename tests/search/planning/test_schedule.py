@@ -105,8 +105,9 @@ def test_a_find_makes_the_proof_cheaper():
 
 
 def test_a_first_find_ends_the_search_only_if_it_fits_eta():
-    assert not play(with_find(new_state(1000, 400, 4, 0.1, True), 4, 0.11))
-    assert play(with_find(new_state(1000, 400, 4, 0.1, True), 2, 0.3), limit=3)
+    for size, error, n_steps in (4, 0.11, 1), (2, 0.3, 2):  # Single bits are always scanned.
+        state = with_find(new_state(1000, 400, 4, 0.1, True), size, error)
+        assert len(play(state, limit=2)) == n_steps
 
 
 @pytest.mark.parametrize(
