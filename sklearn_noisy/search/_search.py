@@ -36,6 +36,7 @@ from sklearn_noisy.search.running import (
 
 _DIRECT_EFFORT = 5e5  # nominal nanoseconds, for a small table
 _HUNTS_AND_PROOF = 2  # A search that completes takes up to this many times what its proof does.
+_ENOUGH_TO_TIME = 1e8  # Less effort than this says little about the speed of the machine.
 
 
 class Settings(NamedTuple):
@@ -100,7 +101,7 @@ def search_parities(
         methods={name: cost / max(1, meter.spent) for name, cost in meter.by_method.most_common()},
         effort=meter.spent,
         seconds=clock.elapsed - start,
-        max_time_needed=_max_time_needed(state, meter) if cut_short else None,
+        max_time_needed=_max_time_needed(state, meter, start) if cut_short else None,
         rows=f"the {costs.table.n_rows} training rows",
         found=finds.best is not None,
     )
@@ -139,12 +140,13 @@ def _goal_for(settings: Settings, penalties: Reals) -> Goal:
     return Goal(penalties, cutoff, settings.top, stops, stop_score, settings.minimal)
 
 
-def _max_time_needed(state: State, meter: Meter) -> float:
-    """Return a `max_time` with which a search that was cut short should complete."""
+def _max_time_needed(state: State, meter: Meter, start: float) -> float:
+    """Return a `max_time` with which a search that began at `start` should have completed."""
     effort = _HUNTS_AND_PROOF * (meter.spent + cost_to_complete(state.planner))
     if meter.timed_out:  # This machine is slower than the budget allows for.
-        effort *= max(1.0, effort_budget(meter.clock.elapsed) / max(1, meter.spent))
-    return max_time_for(effort)
+        used = effort_budget(meter.clock.elapsed - start)
+        effort *= max(1.0, used / max(_ENOUGH_TO_TIME, meter.spent))
+    return max_time_for(effort + effort_budget(start))
 
 
 def _is_unique(

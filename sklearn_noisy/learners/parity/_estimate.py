@@ -173,7 +173,7 @@ def estimate_search(
     return SearchEstimate(
         method=method,
         seconds=(preparation + cost) / 1e9,
-        memory=memory + n_rows * (64 + _PACKED_COPIES * n_bits / 8),
+        memory=float(memory) + n_rows * (64 + _PACKED_COPIES * n_bits / 8),
         rows_needed=needed,
         # The time to a first find is random, and seldom five times its mean.
         max_time=(5 if stop == "first" else 2) * (preparation + cost) / effort_budget(1.0),

@@ -28,7 +28,7 @@ from sklearn_noisy._bits import (
     zeros,
 )
 
-NO_BITS: Any = np.int64(0)  # A literal 0 would compile the callee once more.
+TYPED_ZERO: Any = np.int64(0)  # A literal 0 would compile the callee once more.
 HIT_ROOM = 256
 BLOCK_OVERHEAD = 7  # Turning to a new set of right lanes takes as long as this many comparisons.
 
@@ -94,11 +94,11 @@ def _extend(shorter: Words, size: int, id_bits: int, n_columns: int, longer: Wor
 def prepare(left: Half, right: Half, id_bits: int, column_words: Words) -> None:
     """Bring heads and tails up to date with new column words. Lists of one size are shared."""
     _evaluate(right.unsorted_tails, right.tail_size, id_bits, column_words)
-    group(right.unsorted_tails, len(right.unsorted_tails.ids), NO_BITS, right.tails)
+    group(right.unsorted_tails, len(right.unsorted_tails.ids), TYPED_ZERO, right.tails)
     if left.head_size != right.tail_size:
         _evaluate(left.heads, left.head_size, id_bits, column_words)
     if left.tail_size != right.tail_size:
-        group(left.unsorted_tails, len(left.unsorted_tails.ids), NO_BITS, left.tails)
+        group(left.unsorted_tails, len(left.unsorted_tails.ids), TYPED_ZERO, left.tails)
 
 
 @subroutine
@@ -148,7 +148,8 @@ def fill(half: Half, id_bits: int, top: int, offset: int, position: int) -> tupl
     Return the number written and the next position, which is -1 at the end.
     """
     tails, starts = half.tails
-    mask, room = len(starts) - 3, len(half.chunk.words) - LANES
+    mask = len(starts) - 3
+    room = len(half.chunk.words) - LANES - 4  # `compare` reads its left entries four at a time.
     tail_bits = half.tail_size * id_bits
     # Every column of a tail lies below its head's lowest, so each subset is written once. That
     # bounds the tail's id, and ids ascend in a group: the wanted tails come first.

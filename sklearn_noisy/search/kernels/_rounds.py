@@ -16,7 +16,7 @@ from sklearn_noisy.search.kernels._draw import (
     new_draw,
     solve_pivots,
 )
-from sklearn_noisy.search.kernels._join import Half
+from sklearn_noisy.search.kernels._join import Grouped, Half
 from sklearn_noisy.search.kernels._sample import PackedColumns, PackedRows, Sample
 from sklearn_noisy.search.kernels._top_k import COST, TopK, must_pause, offer
 
@@ -115,9 +115,8 @@ def _run(
     cursor: Words,
     stop: int,
 ) -> None:
-    """Compile time grows with the depth of calls, so the loops all stand in this one kernel."""
-    left, right, id_bits, slices, hits, chosen = work
-    zero, limit = _join.NO_BITS, plan.max_differences + 1
+    left, right, id_bits, slices, _, _ = work
+    zero = _join.TYPED_ZERO
     while cursor[ROUND] < stop:
         draw.random_state[0] = scramble(seed + cursor[ROUND])
         if tableau is None:
@@ -125,7 +124,7 @@ def _run(
         else:
             label, n_guesses = draw_eliminated_words(rows, plan, draw, tableau, cursor[GUESS])
         _join.prepare(left, right, id_bits, draw.words)
-        mirror, last_checked = label & (len(slices) - 1) if skips_mirrors(plan) else 0, -1
+        mirror = label & (len(slices) - 1) if skips_mirrors(plan) else 0
         for i in range(len(slices)):
             slices[i] = i
         for visit in range(plan.n_slices):
@@ -136,33 +135,51 @@ def _run(
                 lefts = _join.arrange(left, n_left, plan.slice_bits)
                 while n_left and cursor[RIGHT] >= 0:
                     n_right, next_right = _join.fill(right, id_bits, top, zero, cursor[RIGHT])
-                    rights, bucket = _join.arrange(right, n_right, plan.slice_bits), zero
-                    while cursor[BLOCK] >= 0:
-                        if must_pause(top_k):
-                            return
-                        n_hits, n_comparisons, bucket, cursor[BLOCK] = _join.compare(
-                            lefts, rights, limit, bucket, cursor[BLOCK], hits
-                        )
-                        top_k.state[COST] += n_comparisons * prices.comparison + n_hits * prices.hit
-                        for k in range(n_hits):
-                            four, block, close = _join.close_pairs(lefts, rights, limit, hits[k])
-                            while close:
-                                i, close = lowest_bit(close), close & (close - 1)
-                                left_id = lefts.entries.ids[np.uint64(four + i // LANES)]
-                                right_id = rights.entries.ids[np.uint64(block + i % LANES)]
-                                # Halves that share unknowns give one parity over and over.
-                                digest = _join.unpack_pair(left_id, right_id, id_bits, chosen)
-                                if digest != last_checked:
-                                    last_checked = digest
-                                    top_k.state[COST] += prices.check
-                                    _check(columns, top_k, plan, tableau, chosen)
+                    chunks = lefts, _join.arrange(right, n_right, plan.slice_bits)
+                    _compare(columns, top_k, plan, prices, work, tableau, chunks, cursor)
+                    if cursor[BLOCK] >= 0:
+                        return
                     cursor[RIGHT], cursor[BLOCK] = next_right, 0
                 cursor[LEFT], cursor[RIGHT] = next_left * (next_left > 0), 0
                 cursor[SLICE] += next_left < 0
+        # A round with pivots to guess is drawn again for each guess.
         cursor[SLICE], cursor[GUESS] = 0, cursor[GUESS] + 1
         cursor[LACKED_RANK] |= n_guesses > plan.max_guesses
         if n_guesses > plan.max_guesses or cursor[GUESS] >> n_guesses:
             cursor[ROUND], cursor[GUESS] = cursor[ROUND] + 1, 0
+
+
+@inlined
+def _compare(
+    columns: PackedColumns,
+    top_k: TopK,
+    plan: Rounds,
+    prices: Prices,
+    work: _Workspace,
+    tableau: Tableau | None,
+    chunks: tuple[Grouped, Grouped],
+    cursor: Words,
+) -> None:
+    """Check the close pairs of two chunks. ``cursor[BLOCK]`` ends as -1, unless the task pauses."""
+    (lefts, rights), limit = chunks, plan.max_differences + 1
+    bucket, last_checked = _join.TYPED_ZERO, -1
+    while cursor[BLOCK] >= 0 and not must_pause(top_k):
+        n_hits, n_comparisons, bucket, cursor[BLOCK] = _join.compare(
+            lefts, rights, limit, bucket, cursor[BLOCK], work.hits
+        )
+        top_k.state[COST] += n_comparisons * prices.comparison + n_hits * prices.hit
+        for k in range(n_hits):
+            four, block, close = _join.close_pairs(lefts, rights, limit, work.hits[k])
+            while close:
+                i, close = lowest_bit(close), close & (close - 1)
+                left_id = lefts.entries.ids[np.uint64(four + i // LANES)]
+                right_id = rights.entries.ids[np.uint64(block + i % LANES)]
+                # Halves that share unknowns give one parity over and over.
+                digest = _join.unpack_pair(left_id, right_id, work.id_bits, work.chosen)
+                if digest != last_checked:
+                    last_checked = digest
+                    top_k.state[COST] += prices.check
+                    _check(columns, top_k, plan, tableau, work.chosen)
 
 
 @inlined

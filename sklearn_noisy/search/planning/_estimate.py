@@ -90,17 +90,19 @@ def forecast(
 
     by_method: defaultdict[str, float] = defaultdict(float)
     memory = 0.0
-    for sizes in reversed(ledger.open) if stop == "best" else [largest]:
+    # A parity that could not be significant on so few rows ends no search.
+    ends_early = stop == "first" and ledger.fits(largest).size > 0
+    for sizes in [largest] if ends_early else reversed(ledger.open):
         route = planner.route(sizes)
         by_method[route.method] += route.cost
         for rounds, count in route.work.counts if isinstance(route.work, Batches) else ():
             ledger.record_rounds(rounds, count, lacked_rank=False)  # They serve other sizes too.
             memory = max(memory, costs.rounds(sizes, rounds).round(rounds).memory)
     main, proof = max(by_method, key=by_method.__getitem__), sum(by_method.values())
-    if stop == "best":
+    if not ends_early:
         proof += min(hunt.cost, proof / 2)
     best = Forecast(main if proof < math.inf else hunt.method, proof, float(memory))
-    if stop == "first" and hunt.cost < proof:
+    if ends_early and hunt.cost < proof:
         best = hunt
     best = best._replace(cost=best.cost + _PLANNING_COST * min(len(ledger.open), best.cost / 1e6))
     transform = Forecast("transform", planner.transform().cost, 8 * 2**costs.table.n_columns)
