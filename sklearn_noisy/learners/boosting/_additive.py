@@ -39,7 +39,7 @@ from sklearn_noisy.learners.boosting._pools import (
     with_fitted_prior,
 )
 from sklearn_noisy.learners.boosting._sum import Sum, refit
-from sklearn_noisy.learners.boosting._terms import Ramp, Term
+from sklearn_noisy.learners.boosting._terms import Design, Ramp, Term
 
 _TOP = 32  # Near-copies of a term enter together, and the elastic net averages or drops them.
 _SPELLINGS = 8  # more finds for each term, as a parity can be spelled from several of them
@@ -48,6 +48,7 @@ _N_LEVELS = 4  # of the residuals' sizes in a search, which only nominates
 # of a column in use, and a few more times at the full price.
 _MAX_ENTRIES, _MAX_PAID_ENTRIES = 2, 4
 _FINAL_PASSES = 10  # over the rows: about what it takes to end a step and describe the model
+_FIT_PER_SCAN = 0.5  # the time to take in the terms of columns, over that to find them
 _PRIOR_UPDATES = 2  # of a pool's width, which starts from a fair estimate
 # Before interactions are searched, weak columns are pooled only at this multiple of alpha.
 # Afterwards half of alpha will do, if they promise a gain that is worth a longer formula.
@@ -62,7 +63,7 @@ class AdditiveBooster:
     def __init__(
         self, X: EncodedTable, make_loss: Callable[[Reals], Loss], searcher: Searcher, alpha: float
     ) -> None:
-        self.X, self.searcher, self.columns = X, searcher, ColumnTerms(X, searcher.out_of_time)
+        self.X, self.searcher, self.columns = X, searcher, ColumnTerms(X)
         self.loss = make_loss(X.counts)
         self.weighted_loss = None if np.array_equal(X.weights, X.counts) else make_loss(X.weights)
         self.alpha = alpha / len(self.loss.outputs)
@@ -88,7 +89,7 @@ class AdditiveBooster:
             return False
         before = self._state()
         steps = (
-            partial(self._recruit, lambda test: self.columns.admit(test, self.prices)),
+            partial(self._recruit, self._column_terms),
             partial(self._pool_main_effects, _EARLY_LEVEL, 0),
             partial(self._recruit, self._near_parities),
             self._pool_modified_terms,
@@ -107,10 +108,10 @@ class AdditiveBooster:
     def _state(self) -> dict[tuple[int, Term], bool]:
         return dict(zip(self.model.scored_terms(), self.model.pooled.tolist(), strict=True))
 
-    def _adopt(self, model: Sum) -> None:
+    def _adopt(self, model: Sum, design: Design | None = None) -> None:
         X, clock = self.X, self.searcher.clock
         start = clock.elapsed
-        self.model, self.design = model, model.design(X.packed, X.n_rows)
+        self.model, self.design = model, design or model.design(X.packed, X.n_rows)
         self.scores = self.design.scores(model.coefs, model.intercepts)
         self.residuals = self.loss.residuals(self.scores, model.noise)
         clock.reserved = min(_FINAL_PASSES * (clock.elapsed - start), clock.max_time / 2)
@@ -153,6 +154,17 @@ class AdditiveBooster:
         if self.entries[key] < _MAX_ENTRIES:
             return True
         return self.entries[key] < _MAX_PAID_ENTRIES and abs(evidence) > self.prices.full(key[1])
+
+    def _column_terms(self, test: ScoreTest) -> Iterator[tuple[Term, float]]:
+        """Look through the columns, and keep back more time the more there is to fit afterwards."""
+        clock = self.searcher.clock
+        start, reserved = clock.elapsed, clock.reserved
+
+        def out_of_time() -> bool:
+            clock.reserved = reserved + _FIT_PER_SCAN * (clock.elapsed - start)
+            return self.searcher.out_of_time()
+
+        return self.columns.admit(test, self.prices, out_of_time)
 
     def _near_parities(self, test: ScoreTest) -> Iterator[tuple[Term, float]]:
         """Search the pairs of all bits, and longer parities of the columns in use."""
@@ -257,7 +269,7 @@ class AdditiveBooster:
     def _refit(self, model: Sum, signs: Reals | None = None) -> None:
         signs = model.coefs if signs is None else signs
         design = model.design(self.X.packed, self.X.n_rows)
-        self._adopt(refit(model, signs, design, self.loss, self.searcher.out_of_time))
+        self._adopt(refit(model, signs, design, self.loss, self.searcher.out_of_time), design)
 
     def _tidy(self) -> None:
         """Move the cuts, and drop the terms that are no longer needed."""

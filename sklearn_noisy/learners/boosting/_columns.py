@@ -86,8 +86,8 @@ def _spread_steps(below: Reals, cuts: Reals) -> NDArray[np.intp]:
 class ColumnTerms:
     """Finds the terms of single columns that are worth their price."""
 
-    def __init__(self, X: EncodedTable, out_of_time: Callable[[], bool]) -> None:
-        self.X, self.out_of_time, self._staircases = X, out_of_time, dict[int, Staircase]()
+    def __init__(self, X: EncodedTable) -> None:
+        self.X, self._staircases = X, dict[int, Staircase]()
         self.is_coarse = np.isin(np.arange(X.encoder.n_features_in_), X.coarse_columns)
         self.is_numeric = X.encoder.refine & (X.refiner.n_values > _MIN_STEPS)
         self.is_numeric[X.encoder.text_columns_] = False
@@ -100,7 +100,9 @@ class ColumnTerms:
                 self._staircases[column] = Staircase(self.X, column)
         return self._staircases.get(column)
 
-    def admit(self, test: ScoreTest, prices: Prices) -> Iterator[tuple[Term, float]]:
+    def admit(
+        self, test: ScoreTest, prices: Prices, out_of_time: Callable[[], bool]
+    ) -> Iterator[tuple[Term, float]]:
         """Yield new terms with their signed evidence. A numeric column gets only its best."""
         X = self.X
         strengths = abs(test.evidence(test.marginal(Design.of_bits(X.packed[X.usable], X.n_rows))))
@@ -110,9 +112,9 @@ class ColumnTerms:
             frozenset([bit]): (X.column_of[bit], 0.0) for bit in bits.tolist()
         }
         for column in np.union1d(X.column_of[bits], X.level_columns).tolist():
-            nominees |= {
-                term: (column, extra) for term, extra in self._nominate(column, test, prices)
-            }
+            if (self.is_coarse[column] or self.is_numeric[column]) and not out_of_time():
+                found = self._nominate(column, test, prices)
+                nominees |= {term: (column, extra) for term, extra in found}
         best: dict[int | Term, tuple[float, Term, float]] = {}
         for term, evidence in test.weigh([t for t in nominees if t not in test.terms]).items():
             column, extra = nominees[term]
@@ -142,8 +144,6 @@ class ColumnTerms:
         self, column: int, test: ScoreTest, prices: Prices
     ) -> Iterator[tuple[Term, float]]:
         """Yield a column's best split and best ramps, if they are promising."""
-        if not (self.is_coarse[column] or self.is_numeric[column]) or self.out_of_time():
-            return
         X, splits, in_use = self.X, self.X.splits(column), column in prices.columns
         slopes, variances = test.residuals.slopes[0], test.residuals.variances[0]
         total = variances.sum() + MIN_SCATTER
