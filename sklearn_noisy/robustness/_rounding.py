@@ -34,7 +34,10 @@ _MIN_REPEATS, _MAX_TABLE_WIDTH, _UNEVEN_WIDTH = 4, 8, 12
 
 def design_storage(model: Any, X: Any, n_bits: int | str) -> FixedPointEncoder:
     """Even levels, with more bits or a table of codes for each column that the model needs so."""
-    design = _Design(model, X, n_bits)
+    encoder = FixedPointEncoder(n_bits, categorical=()).fit(X)
+    if encoder.widths_.max() == 1 and n_bits != 1:  # Two values are held exactly.
+        return encoder
+    design = _Design(model, X, encoder)
     if isinstance(n_bits, str):
         design.refine(MAX_WIDTH)
     else:
@@ -60,16 +63,15 @@ def rounding_loss(model: Any, X: Any, levels: Levels, loss: str, weights: Any = 
 class _Design:
     """An encoder that is being improved, and the rows on which the model judges it."""
 
-    def __init__(self, model: Any, X: Any, n_bits: int | str) -> None:
-        self.model, self.X, self.cells = model, X, read_cells(X)
-        self.encoder = FixedPointEncoder(n_bits, categorical=()).fit(X)
-        levels = self.encoder.levels_
+    def __init__(self, model: Any, X: Any, encoder: FixedPointEncoder) -> None:
+        self.model, self.X, self.cells, self.encoder = model, X, read_cells(X), encoder
+        levels = encoder.levels_
         self.n_bits = levels.widths.copy()
         self.listed: list[int] = []
         self.uneven = {
             c: values for c, values in levels.tables.items() if levels.kinds[c] == "uneven"
         }
-        self.probes, self.n_given = _probe_rows(self.cells, levels.widths.max() > 1)
+        self.probes, self.n_given = _probe_rows(self.cells)
         self._outputs: np.ndarray | None = None
 
     def refine(self, max_width: int) -> None:
@@ -172,7 +174,7 @@ def _predict(model: Any, X: Any, cells: Any) -> np.ndarray:
     return np.asarray(model.predict(rows_like(X, cells.copy())))
 
 
-def _probe_rows(cells: Any, is_shuffled: bool) -> tuple[Any, int]:
+def _probe_rows(cells: Any) -> tuple[Any, int]:
     """Some of the rows, and their number. Dense ones are followed by mixtures of their cells.
 
     A model that has learned its rows by heart is steady on them, and mixtures stand for new rows.
@@ -181,7 +183,7 @@ def _probe_rows(cells: Any, is_shuffled: bool) -> tuple[Any, int]:
     width = 1 + cells.nnz // n_rows if sparse.issparse(cells) else n_columns
     count = np.clip(_PROBE_CELLS // width, _MIN_PROBES, _MAX_PROBES)
     given = cells[np.sort(rng.choice(n_rows, min(n_rows, count), replace=False))]
-    if sparse.issparse(cells) or not is_shuffled:
+    if sparse.issparse(cells):
         return given, given.shape[0]
     sources = rng.integers(len(given), size=(count, n_columns))
     return np.concatenate([given, np.take_along_axis(given, sources, axis=0)]), len(given)

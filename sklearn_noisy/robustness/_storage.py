@@ -17,7 +17,6 @@ from sklearn_noisy._tables import column_names, declared_categories, first_row
 from sklearn_noisy.encoding.formats import (
     NATIVE_WIDTHS,
     FixedPointEncoder,
-    Levels,
     NativeEncoder,
     StorageEncoder,
     fitted_version,
@@ -30,10 +29,8 @@ from sklearn_noisy.robustness.readers import StoredModel, own_storage, unwrap
 STORAGE_CONSTRAINT = [StorageEncoder, FrozenEstimator, StrOptions({"native", *NATIVE_WIDTHS}), None]
 
 _N_PROBES = 32
-# Fewer rows span too little of a column's range to stand in for the training rows.
-_ROWS_FOR_LEVELS = 30
-# In this many rows, a table that mixes 0/1 and -1/+1 columns nearly always shows both 0 and -1.
-_ROWS_FOR_CODING = 6
+# Fewer rows span under half of a bell curve's range, and cannot stand in for the training rows.
+_ROWS_FOR_LEVELS = 10
 
 
 def fit_storage(model: Any, X: Any, storage: Any, n_bits: int | str) -> StorageEncoder:
@@ -76,15 +73,14 @@ def find_storage(model: Any, X: Any, storage: Any) -> StorageEncoder:
 def check_coding(model: Any, X: Any, encoder: StorageEncoder) -> None:
     """Refuse to guess whether a 1 flips to 0 or to -1, if a fitted model tells those apart."""
     levels = encoder.levels_
-    if levels.threshold is not None or not _holds_bits(levels).all() or _has_range(encoder).all():
+    if levels.threshold is not None or not levels.is_flag.all() or _has_range(encoder).all():
         return
     cells = read_cells(X)
     if sparse.issparse(cells) or cells.dtype.kind in "bu":
         return
     lowest = cells.min(axis=0)
     is_open = lowest == 1
-    is_settled = len(cells) >= _ROWS_FOR_CODING and len(np.unique(lowest[~is_open])) == 1
-    if is_settled or not is_open.any():
+    if not is_open.any() or len(np.unique(lowest[~is_open])) == 1:
         return
     transformers, final = unwrap(model)
     if get_tags((*transformers, final)[0]).input_tags.positive_only:
@@ -132,7 +128,7 @@ def _as_encoder(storage: Any) -> StorageEncoder:
 def _depends_on_rows(encoder: StorageEncoder, X: Any) -> np.ndarray:
     """Which columns other rows of the same table could have given other levels."""
     levels = encoder.levels_
-    is_fixed = _holds_bits(levels) | np.isin(levels.kinds, list(NATIVE_WIDTHS))
+    is_fixed = levels.is_flag | np.isin(levels.kinds, list(NATIVE_WIDTHS))
     is_fixed[list(declared_categories(X))] = True
     return ~(is_fixed | _has_range(encoder) | (levels.threshold is not None))
 
@@ -142,12 +138,6 @@ def _has_range(encoder: StorageEncoder) -> np.ndarray:
     ends = encoder.get_params().get("value_range")
     low, high = (np.nan, np.nan) if ends is None else ends
     return (encoder.low_ == np.asarray(low)) & (encoder.high_ == np.asarray(high))
-
-
-def _holds_bits(levels: Levels) -> np.ndarray:
-    """Which columns are 0/1 or -1/+1."""
-    is_flag = (levels.widths == 1) & (levels.high == 1) & np.isin(levels.low, (0, -1))
-    return is_flag & levels.is_affine
 
 
 def _binarizes_at(model: Any) -> float | None:

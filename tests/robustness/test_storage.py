@@ -122,6 +122,9 @@ def test_a_few_rows_do_not_fit_a_storage():
     model = LogisticRegression().fit(X := X[:, 1:], y)
     with pytest.raises(ValueError, match=r"storage is not fitted.*\.fit\(X_train\)"):
         expected_noise_loss(model, X[:1], 0.1, storage=FixedPointEncoder(8))
+    small = X[:20]  # It may be the whole table.
+    unfitted, fitted = FixedPointEncoder(8), FixedPointEncoder(8).fit(small)
+    assert len({expected_noise_loss(model, small, 0.1, storage=s) for s in (unfitted, fitted)}) == 1
     given = FixedPointEncoder(8, value_range=(-5, 5))
     losses = [
         expected_noise_loss(model, X[:1], 0.1, storage=s) for s in (given, clone(given).fit(X))
@@ -138,13 +141,22 @@ def test_a_fitted_storage_in_a_grid_is_not_refitted():
     assert_array_equal(changed.storage_.high_, X.max(axis=0))
 
 
-def test_one_row_does_not_tell_signs_from_bits():
+@pytest.mark.parametrize("low", [0, -1])
+@pytest.mark.parametrize("dtype", [int, np.int8, float])
+def test_one_row_of_a_plain_table_needs_no_storage(low, dtype):
+    bits = np.random.default_rng(0).integers(2, size=(200, 4))
+    X = np.where(bits, 1, low).astype(dtype)
+    model = LogisticRegression().fit(X, bits[:, :3].sum(axis=1) > 1)
+    assert_allclose(expected_noise_loss(model, np.array([[1, 1, 1, low]], dtype), 0.1), 0.028)
+
+
+def test_one_row_that_shows_signs_and_bits_is_refused():
     bits = np.random.default_rng(0).integers(2, size=(200, 4))
     X = bits * [2, 2, 2, 1] - [1, 1, 1, 0]
-    model, row = LogisticRegression().fit(X, bits[:, :3].sum(axis=1) > 1), [[1, 1, 1, 0]]
+    model, row = LogisticRegression().fit(X, bits[:, :3].sum(axis=1) > 1), [[1, 1, -1, 0]]
     with pytest.raises(ValueError, match="Column 0 of X holds only 1"):
         expected_noise_loss(model, row, 0.1)
-    assert_allclose(expected_noise_loss(model, row, 0.1, storage=FixedPointEncoder().fit(X)), 0.028)
+    assert_allclose(expected_noise_loss(model, row, 0.1, storage=FixedPointEncoder().fit(X)), 0.172)
 
 
 def test_a_series_of_rates_is_matched_by_name_or_refused():

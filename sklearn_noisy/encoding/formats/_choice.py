@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_noisy.encoding.formats._cells import MAX_EXACT_INTEGER, dense_column, name_column
-from sklearn_noisy.encoding.formats._columns import Bulk, Extent, list_values
+from sklearn_noisy.encoding.formats._columns import Bulk, Extent, list_values, sample_bulk
 from sklearn_noisy.encoding.formats._levels import Levels
 from sklearn_noisy.encoding.formats._records import MAX_WIDTH, table_range
 
@@ -16,6 +16,9 @@ USUAL_WIDTH = 8
 _SQUEEZED_LEVELS, _AMPLE_LEVELS = 8, 32
 # A column is taken for a set of codes if it has so few values, and hardly any come only once.
 _FEW_VALUES, _MOST_SINGLES = 16, 0.25
+# Enough rows to place the quartiles of a column to within a few percent of its rows. A glance at
+# fewer will do for a column that it shows to be this many times clear of being squeezed.
+SAMPLE_ROWS, _GLANCE_ROWS, _CLEARANCE = 512, 64, 3
 
 
 def threshold_levels(extent: Extent, threshold: float) -> Levels:
@@ -51,6 +54,13 @@ def needed_widths(spans: np.ndarray, bulk: Bulk) -> np.ndarray:
         squeeze = np.where(bulk.spread > 0, spans / bulk.spread, 1)
     ample = np.ceil(np.log2(squeeze * _AMPLE_LEVELS)).clip(max=MAX_WIDTH + 1).astype(int)
     return np.where(squeeze * _SQUEEZED_LEVELS > 2**USUAL_WIDTH, ample, USUAL_WIDTH)
+
+
+def doubtful_columns(numbers: Any, columns: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """Those of some columns that, at a glance, may be squeezed or repeat a few values."""
+    bulk = sample_bulk(numbers, columns, _GLANCE_ROWS)
+    widths = needed_widths(spans[columns], bulk._replace(spread=bulk.spread / _CLEARANCE))
+    return columns[(widths > USUAL_WIDTH) | (bulk.n_distinct <= 2 * _FEW_VALUES)]
 
 
 def code_tables(numbers: Any, columns: np.ndarray, bulk: Bulk) -> dict[int, np.ndarray]:
@@ -96,6 +106,8 @@ def with_tables(
     With `fill`, a spare code means the same as it would without its highest bit, so that no flip
     gives a value that the model has never seen.
     """
+    if not tables:
+        return levels
     low, high, widths = levels.low.copy(), levels.high.copy(), levels.widths.copy()
     kinds, missing, filled = levels.kinds.astype("U8"), levels.missing.copy(), dict(levels.tables)
     for column, values in tables.items():

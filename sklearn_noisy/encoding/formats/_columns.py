@@ -11,8 +11,6 @@ from sklearn_noisy.encoding.formats._cells import is_missing
 from sklearn_noisy.encoding.formats._records import as_table
 
 _CHUNK_CELLS = 2**16
-# Enough rows to place the quartiles of a column to within a few percent of its rows.
-_SAMPLE_ROWS = 512
 # Fewer cells than this show nothing of how a column's values are spread.
 _FEWEST_CELLS = 8
 
@@ -59,15 +57,23 @@ def _update_extent(
     has_fraction: np.ndarray,
     has_missing: np.ndarray,
 ) -> None:
-    for row in range(len(cells)):
-        for c in range(len(low)):
-            value = float(cells[row, c])
-            is_new = (value != low[c]) & (value != high[c]) & (value == value)
-            has_third[c] |= is_new & (low[c] < high[c])
-            has_fraction[c] |= value > np.floor(value)
-            has_missing[c] |= value != value
-            low[c] = value if value < low[c] else low[c]
-            high[c] = value if value > high[c] else high[c]
+    last = len(cells) - 1
+    for row in range(0, last + 1, 4):  # Four at a time, to load and store the results less often.
+        a, b = cells[row], cells[min(row + 1, last)]
+        c, d = cells[min(row + 2, last)], cells[min(row + 3, last)]
+        for at in range(len(low)):
+            least, most = low[at], high[at]
+            is_third = is_fraction = is_blank = False
+            for value in float(a[at]), float(b[at]), float(c[at]), float(d[at]):
+                is_third |= (value != least) & (value != most) & (value == value) & (least < most)
+                is_fraction |= value > np.floor(value)
+                is_blank |= value != value
+                least = value if value < least else least
+                most = value if value > most else most
+            low[at], high[at] = least, most
+            has_third[at] |= is_third
+            has_fraction[at] |= is_fraction
+            has_missing[at] |= is_blank
 
 
 class Bulk(NamedTuple):
@@ -80,10 +86,10 @@ class Bulk(NamedTuple):
     """The interquartile range of the distinct values, which no one frequent value can shrink."""
 
 
-def sample_bulk(numbers: Any, columns: np.ndarray) -> Bulk:
+def sample_bulk(numbers: Any, columns: np.ndarray, n_sampled: int) -> Bulk:
     """Look at some rows of these columns. Nearly empty sparse columns get zeros."""
     n_rows, bulk = numbers.shape[0], np.zeros((3, len(columns)))
-    rows = np.random.default_rng(0).choice(n_rows, min(n_rows, _SAMPLE_ROWS), replace=False)
+    rows = np.random.default_rng(0).choice(n_rows, min(n_rows, n_sampled), replace=False)
     sample, places = numbers[rows], np.arange(len(columns))
     if sparse.issparse(sample):
         sample = sample.tocsc()

@@ -147,10 +147,13 @@ class FixedPointEncoder(StorageEncoder):
     ) -> Levels:
         """Give more bits, or a table, to the columns whose values the usual levels would blur."""
         is_exact = extent.is_two_valued | (extent.is_whole & (levels.steps == 1))
-        if not len(columns := np.flatnonzero(is_free & ~is_exact)):
+        columns, spans = np.flatnonzero(is_free & ~is_exact), extent.high - extent.low
+        if len(columns):
+            columns = _choice.doubtful_columns(numbers, columns, spans)
+        if not len(columns):
             return levels
-        bulk, n_bits = sample_bulk(numbers, columns), self._given_widths()
-        n_bits[columns] = _choice.needed_widths((extent.high - extent.low)[columns], bulk)
+        bulk, n_bits = sample_bulk(numbers, columns, _choice.SAMPLE_ROWS), self._given_widths()
+        n_bits[columns] = _choice.needed_widths(spans[columns], bulk)
         levels = _choice.even_levels(extent, n_bits.clip(max=MAX_WIDTH), names)
         few = (
             _choice.code_tables(numbers, columns, bulk) if isinstance(self.categorical, str) else {}

@@ -9,6 +9,21 @@ from sklearn_noisy._jit import kernel
 
 # The most cells that the columns of a sparse matrix whose code 0 is not the value 0 may fill.
 MAX_FILLED_CELLS = 2**27
+# Cells that are compared at once, so that the second comparison finds them in the cache.
+_CHUNK_BYTES = 2**19
+
+
+def match_flags(cells: np.ndarray, low: int) -> np.ndarray | None:
+    """The bits of a table whose cells are all `low` or 1, or None if it holds another value."""
+    cells = cells.view(np.uint8) if cells.dtype == bool else cells  # Or numpy would widen them.
+    is_one = np.empty_like(cells, bool)
+    step = 1 + _CHUNK_BYTES // (cells.itemsize * cells.shape[1])
+    for start in range(0, len(cells), step):
+        part, ones = cells[start : start + step], is_one[start : start + step]
+        np.equal(part, 1, out=ones)
+        if np.count_nonzero(ones) + np.count_nonzero(part == low) < part.size:
+            return None
+    return np.ascontiguousarray(is_one).view(np.uint8)
 
 
 @kernel

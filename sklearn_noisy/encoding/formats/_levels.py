@@ -98,6 +98,12 @@ class Levels:
         return self.is_plain and self.dtype is np.uint8
 
     @cached_property
+    def is_flag(self) -> np.ndarray:
+        """Which columns are one bit for 0/1 or for -1/+1."""
+        has_ends = (self.high == 1) & ((self.low == 0) | (self.low == -1))
+        return has_ends & (self.widths == 1) & (self.kinds == "even")
+
+    @cached_property
     def is_resizable(self) -> np.ndarray:
         """Which columns have even levels, and so could take another width."""
         return np.isin(self.kinds, EVEN_KINDS)
@@ -134,9 +140,9 @@ class Levels:
         """Encode what `read_cells` returns, and count the values outside what can be stored."""
         if sparse.issparse(cells):
             return self._sparse_to_bits(cells, names)
-        may_be_bits = self.is_bits and self.threshold is None and cells.dtype.kind in "biu"
-        if may_be_bits and np.bitwise_or.reduce(cells, axis=None) in (0, 1):
-            return cells.astype(np.uint8, order="C"), 0
+        if self._flag_low is not None and cells.dtype != object:
+            if (flags := _layout.match_flags(cells, self._flag_low)) is not None:
+                return flags, 0
         bits, n_outside = np.empty((len(cells), self.n_bits), np.uint8), 0
         for part in self._batches(len(cells)):
             codes, count = self.to_codes(cells[part], names)
@@ -260,6 +266,12 @@ class Levels:
         for number, (_, columns) in enumerate(self._codecs):
             places[0, columns], places[1, columns] = number, np.arange(len(columns))
         return places
+
+    @cached_property
+    def _flag_low(self) -> int | None:
+        """0 if every column is one bit for 0/1, -1 if it is for -1/+1, and else None."""
+        is_alike = self.is_flag.all() and self.threshold is None and np.ptp(self.low) == 0
+        return int(self.low[0]) if is_alike else None
 
     @property
     def _sparse_dtype(self) -> type:
