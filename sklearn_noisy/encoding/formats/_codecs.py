@@ -181,7 +181,11 @@ class IntegerCodec:
             cells = np.frompyfunc(round, 1, 1)(np.where(blanks, 0, cells))
         elif cells.dtype.kind in "bf":
             cells = np.rint(np.where(blanks, 0, cells).astype(float))
-        is_low, is_high = cells < lowest, cells >= highest + 1  # A float may not hold `highest`.
+        if cells.dtype.kind in "iu":  # numpy 2.1 crashes on a bound that the cells' type lacks.
+            own = np.iinfo(cells.dtype)
+            is_low, is_high = cells < max(lowest, own.min), cells > min(highest, own.max)
+        else:  # A float may not hold `highest`.
+            is_low, is_high = cells < lowest, cells >= highest + 1
         numbers = np.where(is_low | is_high, 0, cells).astype(self.kind)
         numbers[is_low], numbers[is_high], numbers[blanks] = lowest, highest, self._mark
         return numbers.view(self._unsigned).astype(np.uint64), is_low | is_high

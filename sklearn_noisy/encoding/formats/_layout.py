@@ -16,6 +16,8 @@ _CHUNK_BYTES = 2**19
 def match_flags(cells: np.ndarray, low: int) -> np.ndarray | None:
     """The bits of a table whose cells are all `low` or 1, or None if it holds another value."""
     cells = cells.view(np.uint8) if cells.dtype == bool else cells  # Or numpy would widen them.
+    if cells.dtype.kind == "u" and low < 0:
+        return None
     is_one = np.empty_like(cells, bool)
     step = 1 + _CHUNK_BYTES // (cells.itemsize * cells.shape[1])
     for start in range(0, len(cells), step):

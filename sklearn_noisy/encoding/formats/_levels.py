@@ -140,9 +140,9 @@ class Levels:
         """Encode what `read_cells` returns, and count the values outside what can be stored."""
         if sparse.issparse(cells):
             return self._sparse_to_bits(cells, names)
-        if self._flag_low is not None and cells.dtype != object:
-            if (flags := _layout.match_flags(cells, self._flag_low)) is not None:
-                return flags, 0
+        low = None if cells.dtype == object else self._flag_low
+        if low is not None and (flags := _layout.match_flags(cells, low)) is not None:
+            return flags, 0
         bits, n_outside = np.empty((len(cells), self.n_bits), np.uint8), 0
         for part in self._batches(len(cells)):
             codes, count = self.to_codes(cells[part], names)
