@@ -123,7 +123,8 @@ def _begin_sweep(state: State, last: Sweep) -> Sweep:
         effort *= _GROWTH**2 if state.spent == last.spent else _GROWTH
     order = tuple(planner.ledger.open)
     sweep = Sweep(effort, order, len(order), state.spent, state.best)
-    if state.best is not None:
+    # A single bit that is too noisy for `eta` must not hold up the first hunt of an aimed search.
+    if state.best is not None and (last.effort or not state.is_aimed):
         routes = {sizes: _route(state, sizes, state.left) for sizes in order}
         sweep = sweep._replace(routes=routes, ahead=total_cost(routes.values()))
         if sweep.ahead > state.left:
