@@ -292,8 +292,8 @@ def _cast(values: NDArray, dtype: np.dtype) -> NDArray:
         return values
     if dtype.kind not in NUMERIC_KINDS:
         return values.astype(dtype.kind if dtype.kind in "SU" else dtype)  # Text of any length.
-    if values.dtype == object:
-        values = np.array(values.tolist())
+    if values.dtype == object and dtype.kind != "f":  # Large integers must not pass as floats.
+        values = np.array(values.ravel().tolist()).reshape(values.shape)
         values = values.astype(float) if values.dtype == object else values
     with np.errstate(invalid="ignore", over="ignore"):
         for candidate in dtype, np.dtype(np.int64):

@@ -175,3 +175,30 @@ def test_a_series_of_rates_is_matched_by_name_or_refused():
         noisy_channel(X > 0, wrong)
     with pytest.raises(ValueError, match="shuffled index"):
         noisy_channel([[0, 1]], pd.Series([0.2, 0.1]).sort_values())
+
+
+@pytest.mark.parametrize("storage", [FixedPointEncoder(), "native"])
+def test_labels_are_corrected_whatever_the_storage(storage):
+    rng = np.random.default_rng(0)
+    X = rng.choice([0.1, 0.25, 0.71], size=(400, 3))
+    y = (X.sum(axis=1) > 1) ^ (rng.random(400) < 0.1)
+    fits = [
+        NoiseAwareLinearModel(train_eta=0.1, eps=0, storage=each).fit(X, y).estimator_
+        for each in (storage, FixedPointEncoder(16))
+    ]
+    assert_allclose(fits[0].coef_, fits[1].coef_, rtol=0.01)
+
+
+def test_a_sampled_training_loss_does_not_draw_a_thousand_copies_of_many_rows():
+    X = np.random.default_rng(0).normal(size=(2000, 4))
+    counts = []
+
+    class Counting(Ridge):
+        def predict(self, X):
+            counts.append(len(X))
+            return super().predict(X) ** 3
+
+    aware = NoiseAwareLinearModel(Counting()).fit(X, X[:, 0])
+    assert sum(counts) < 400_000
+    reference = expected_noise_loss(aware, X, aware.eps, n_draws=50)
+    assert aware.enl_ == pytest.approx(reference, rel=0.05)

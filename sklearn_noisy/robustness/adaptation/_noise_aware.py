@@ -15,14 +15,19 @@ from sklearn.utils.metaestimators import available_if
 from sklearn_noisy._sklearn_private import Interval, fit_context
 from sklearn_noisy._structure import Delegation, Structured
 from sklearn_noisy._tables import as_frame_like, categorical_columns, take_rows
-from sklearn_noisy.encoding.formats import read_cells, saturate
+from sklearn_noisy.encoding.formats import FixedPointEncoder, read_cells, saturate
 from sklearn_noisy.robustness._base import StoredInputEstimator
-from sklearn_noisy.robustness._problem import check_weights, draw_seed
+from sklearn_noisy.robustness._problem import N_DRAWS, check_weights, draw_seed
 from sklearn_noisy.robustness._rates import storage_rates
 from sklearn_noisy.robustness._scores import noisy_score
 from sklearn_noisy.robustness.adaptation._moments import net_rates
 from sklearn_noisy.robustness.adaptation._refit import Training, refit
 from sklearn_noisy.robustness.readers import StoredModel, has_frozen_final
+
+# Noisy rows in all for an `enl_` that is sampled: a loss of 0.05 then has a standard error of 1%.
+_TRAINING_DRAWS = 2**18
+# Bits a column at which rounding is far below any sampling error.
+_FINE_WIDTH = 20
 
 
 def _wrapped_has(name: str) -> Callable[[Any], bool]:
@@ -77,7 +82,8 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
     rounding_loss_ : float
         The loss between the outputs on the training rows as given and as stored, with no flips.
     enl_ : float
-        The expected noise loss on the training rows.
+        The expected noise loss on the training rows. If it has to be sampled, it rests on up to
+        about 260,000 noisy rows, or two of each training row.
     classes_ : ndarray of shape (n_classes,)
         The labels, for a classifier.
     n_features_in_ : int
@@ -160,12 +166,20 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
         extra_rates = net_rates(rates * self.adapt, train_rates)
         if self.train_eta or extra_rates.any():
             self._check_refit()
-            model = StoredModel(self.estimator_, self.storage_.levels_, X)
-            bits, targets = saturate(model.levels, read_cells(X_used)), np.asarray(y)[used]
+            levels, cells = self.storage_.levels_, read_cells(X_used)
+            if not extra_rates.any() and not levels.is_affine.all():
+                # Only labels are corrected, so any bits that add up to the values will do.
+                levels = FixedPointEncoder(_FINE_WIDTH, categorical=()).fit(cells).levels_
+                extra_rates = np.zeros((2, levels.n_bits))
+            model = StoredModel(self.estimator_, levels, X)
+            bits, targets = saturate(levels, cells), np.asarray(y)[used]
             training = Training(model, bits, targets, weights, extra_rates, self.train_eta)
             refit(training, np.random.default_rng(draw_seed(self.random_state)))
         self._set_rounding_loss(X_used, weights)
-        self.enl_ = self._problem(X_used, sample_weight=weights).mean(rates)
+        problem = self._problem(X_used, sample_weight=weights)
+        if problem.is_sampled and (n_draws := 2 + _TRAINING_DRAWS // len(weights)) < N_DRAWS:
+            problem = self._problem(X_used, sample_weight=weights, n_draws=n_draws)
+        self.enl_ = problem.mean(rates)
         return self
 
     def expected_noise_loss(self, X: Any, sample_weight: Any = None) -> float:
