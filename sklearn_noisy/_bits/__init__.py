@@ -1,5 +1,6 @@
 """Packed bits: their layout, vector lanes, popcounts and transposes."""
 
+from sklearn_noisy._bits._compare import FoldedPanels, compare_panel, fold, fold_panels
 from sklearn_noisy._bits._compile import entry_point, inlined, subroutine
 from sklearn_noisy._bits._duplicates import digest_rows, first_equal_rows
 from sklearn_noisy._bits._gf2 import bit, eliminate
@@ -30,7 +31,6 @@ from sklearn_noisy._bits._packing import (
 from sklearn_noisy._bits._popcount import (
     HalfWords,
     aligned,
-    compare_panel,
     count_ones,
     count_overlaps,
     count_panel,
@@ -39,6 +39,6 @@ from sklearn_noisy._bits._popcount import (
 from sklearn_noisy._bits._random import pick_next, scramble, uniform
 from sklearn_noisy._bits._segments import Segments, quantize, segment_by_group, segment_by_weight
 from sklearn_noisy._bits._subsets import list_subsets, nth_subset
-from sklearn_noisy._bits._tile import PANEL, TILE_ROWS
+from sklearn_noisy._bits._tile import PANEL
 from sklearn_noisy._bits._transpose import new_tile, take_rows, transpose, transpose_into
 from sklearn_noisy._bits._walsh import walsh_hadamard

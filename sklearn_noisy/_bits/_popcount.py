@@ -1,7 +1,5 @@
 """Counting ones: of packed columns, and of all pairs from two sets of them."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -9,7 +7,7 @@ from sklearn_noisy._bits._compile import entry_point, inlined
 from sklearn_noisy._bits._lanes import Words
 from sklearn_noisy._bits._packing import as_words
 from sklearn_noisy._bits._segments import Segments
-from sklearn_noisy._bits._tile import PANEL, TILE_ROWS, add_common, add_differing
+from sklearn_noisy._bits._tile import PANEL, TILE_ROWS, add_common
 
 HalfWords = NDArray[np.int32]
 
@@ -71,29 +69,22 @@ def _interleave(columns: HalfWords, picks: Words, panels: HalfWords) -> None:
                     panels[panel, k, lane] = columns[column, k] if column >= 0 else 0
 
 
-def _panel_counter(add_tile: Any) -> Any:
-    @inlined
-    def count(
-        left: HalfWords, panel: HalfWords, bounds: Words, weights: NDArray, out: NDArray
-    ) -> None:
-        """Set ``out[o, i, lane]`` to the weighted count of ``left[i]`` against a panel's column.
+@inlined
+def count_panel(
+    left: HalfWords, panel: HalfWords, bounds: Words, weights: NDArray, out: NDArray
+) -> None:
+    """Set ``out[o, i, lane]`` to the weight on which ``left[i]`` and a panel's column are both 1.
 
-        `bounds` and `weights` are those of the `Segments`. `out` needs room for the rows of `left`,
-        rounded up to a multiple of `TILE_ROWS`.
-        """
-        for row in range(0, len(left), TILE_ROWS):
-            for output in range(len(out)):
-                for i in range(TILE_ROWS):
-                    for lane in range(PANEL):
-                        out[output, np.uint64(row + i), lane] = 0
-            for s in range(len(bounds)):
-                add_tile(left, row, panel, bounds[s, 0], bounds[s, 1], weights[s], out)
-
-    return count
-
-
-count_panel = _panel_counter(add_common)  # the rows on which both are 1
-compare_panel = _panel_counter(add_differing)  # the rows on which they differ
+    `bounds` and `weights` are those of the `Segments`. `out` needs room for the rows of `left`,
+    rounded up to a multiple of `TILE_ROWS`.
+    """
+    for row in range(0, len(left), TILE_ROWS):
+        for output in range(len(out)):
+            for i in range(TILE_ROWS):
+                for lane in range(PANEL):
+                    out[output, np.uint64(row + i), lane] = 0
+        for s in range(len(bounds)):
+            add_common(left, row, panel, bounds[s, 0], bounds[s, 1], weights[s], out)
 
 
 @entry_point

@@ -15,6 +15,7 @@ from sklearn_noisy._bits import (
     HalfWords,
     Words,
     aligned,
+    fold,
     inlined,
     load,
     popcount,
@@ -32,8 +33,9 @@ MAX_PREFIXES = BATCH + BATCH // 2  # with those that are derived
 class Batch(NamedTuple):
     """The prefixes at hand. Each has a *slot*: below `BATCH` if it is counted, else if derived."""
 
-    parities: Words  # by counted slot
+    parities: Words  # by counted slot, folded
     halves: HalfWords  # the same memory
+    seams: HalfWords  # (2 classes, counted slot): the weight of its seam
     ones: HalfWords  # (2 classes, slot, lane): the weight on which it differs from a panel's column
     own_ones: HalfWords  # by class and slot, flat: the weight on which the parity itself is 1
     slots: Words  # by prefix
@@ -47,6 +49,7 @@ def new_batch(n_words: int) -> Batch:
     return Batch(
         parities=parities,
         halves=parities.view(np.int32),
+        seams=np.zeros((2, BATCH), np.int32),
         ones=aligned((2, MAX_PREFIXES, PANEL), np.int32),
         own_ones=np.empty(2 * MAX_PREFIXES, np.int32),
         slots=np.empty(MAX_PREFIXES, np.int64),
@@ -112,12 +115,15 @@ def _share_stem(prefixes: Words, p: int, q: int) -> bool:
 
 @inlined
 def _fill_slot(columns: PackedColumns, support: Words, batch: Batch, slot: int) -> None:
-    counts = zeros()
+    counts = seams = zeros()
     for word in range(0, len(columns.weights), LANES):
         parity = parity_lanes(columns, support, len(support), word)
-        store(batch.parities, slot * len(columns.weights) + word, parity)
-        counts = counts + popcount(parity) * load(columns.weights, word)
-    ones = total(counts)
+        folded, weights = fold(parity), load(columns.weights, word)
+        store(batch.parities, slot * len(columns.weights) + word, folded)
+        counts = counts + popcount(parity) * weights
+        seams = seams + popcount(folded >> 32) * weights
+    ones, seam = total(counts), total(seams)
+    batch.seams[0, slot], batch.seams[1, slot] = seam & 0xFFFFFFFF, seam >> 32
     batch.own_ones[slot], batch.own_ones[MAX_PREFIXES + slot] = ones & 0xFFFFFFFF, ones >> 32
 
 

@@ -4,7 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy._bits import LANES, PANEL, HalfWords, Segments, Words, interleave
+from sklearn_noisy._bits import (
+    LANES,
+    PANEL,
+    FoldedPanels,
+    HalfWords,
+    Segments,
+    Words,
+    fold_panels,
+    interleave,
+)
 
 
 class Panels(NamedTuple):
@@ -14,12 +23,10 @@ class Panels(NamedTuple):
     `BitMatrix.ternary`, and stands for their unions as well.
     """
 
-    lanes: HalfWords  # from `interleave`
+    bits: FoldedPanels
     columns: HalfWords  # (n_panels, 3, LANES): the two halves and the unions, or -1 for none
     last_columns: Words  # the largest in each panel
     n_plain: int  # Plain panels come first.
-    bounds: Words  # of the rows' segments
-    weights: HalfWords  # (n_segments, 2 classes)
     unions: Words  # for the first of three ternary columns, 0, 1 or 2 to their union; else -1
 
 
@@ -35,12 +42,10 @@ def make_panels(words: Words, segments: Segments, ternary: Words) -> Panels:
     unions, firsts = np.full(len(words), -1), ternary.min(axis=1)
     unions[firsts] = ternary[:, 2] - firsts
     return Panels(
-        lanes=interleave(words, columns[:, :2]),
+        bits=fold_panels(interleave(words, columns[:, :2]), segments),
         columns=columns,
         last_columns=columns.max(axis=(1, 2)).astype(np.int64),
         n_plain=len(plain),
-        bounds=np.array(segments.bounds),
-        weights=segments.weights.astype(np.int32),
         unions=unions,
     )
 

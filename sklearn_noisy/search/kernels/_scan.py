@@ -133,7 +133,7 @@ def _scan(
     n_hits = n_words = 0
     while done < len(prefixes):
         n_prefixes, n_derived = fill_batch(columns, panels.unions, prefixes, done, batch)
-        for panel in range(first_panel, len(panels.lanes)):
+        for panel in range(first_panel, len(panels.columns)):
             if n_hits >= _ENOUGH_HITS or (n_hits and n_words >= _ENOUGH_WORDS):
                 return done, panel, n_hits
             if first_columns[done] > panels.last_columns[panel]:
@@ -143,7 +143,7 @@ def _scan(
                 n_active -= 1
             left = batch.halves[: batch.n_counted[n_active - 1]]
             n_words += len(left) * len(columns.weights)
-            compare_panel(left, panels.lanes[panel], panels.bounds, panels.weights, batch.ones)
+            compare_panel(left, batch.seams, panels.bits, panel, batch.ones)
             derive_unions(batch, n_derived)
             active = slice(done, done + n_active)
             n_hits = _test_panel(
