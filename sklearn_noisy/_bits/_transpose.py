@@ -19,7 +19,7 @@ def new_tile() -> Words:
     return np.zeros((64, LANES), np.int64)
 
 
-def take_rows(packed: NDArray, rows: Words) -> NDArray:
+def pick_rows(packed: NDArray, rows: Words) -> NDArray:
     """Return packed columns with only these table rows, in this order. -1 gives a row of zeros."""
     words = as_words(packed)
     by_row = transpose(words, np.arange(len(words)), int(rows.max(initial=0)) + 1)

@@ -5,15 +5,15 @@ from sklearn_noisy._bits import (
     count_ones,
     count_overlaps,
     pack_columns,
+    pick_rows,
     quantize,
     segment_by_group,
     segment_by_weight,
-    take_rows,
 )
 
 
 def overlaps(left, right, segments):
-    laid_out = (take_rows(pack_columns(bits), segments.rows) for bits in (left, right))
+    laid_out = (pick_rows(pack_columns(bits), segments.rows) for bits in (left, right))
     return count_overlaps(*laid_out, segments)
 
 
