@@ -17,6 +17,7 @@ from sklearn_noisy.learners._core._cells import (
     Reals,
     as_mask,
     group_rows,
+    group_values,
     parity_values,
     xor_columns,
 )

@@ -6,13 +6,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits import first_equal_rows, transpose, unpack_columns
+from sklearn_noisy._bits import first_equal_rows, pack_columns, transpose, unpack_columns
 
 BitSet = frozenset[int]
 Packed = NDArray[np.uint64]
 Reals = NDArray[np.float64]
 
 _MAX_KEY_BITS = 16  # With more bits, it is cheaper to transpose the table.
+_MAX_EXACT_BITS = 53  # of a whole number in a float
 _SPARE_KEYS = 8  # a row: with more possible keys, sorting is cheaper than counting
 
 
@@ -28,7 +29,8 @@ class Cells(NamedTuple):
         if keys.dtype.kind == "V" or keys.max() > _SPARE_KEYS * len(keys):
             distinct, of_row = np.unique(keys, return_inverse=True)
             return cls(of_row, len(distinct))
-        ranks = np.cumsum(np.bincount(keys.astype(np.intp, copy=False)) > 0) - 1
+        keys = keys.astype(np.intp, copy=False)
+        ranks = np.cumsum(np.bincount(keys) > 0) - 1
         return cls(ranks.take(keys), int(ranks[-1]) + 1)
 
     def split(self, codes: NDArray[np.intp]) -> Self:
@@ -40,6 +42,11 @@ class Cells(NamedTuple):
         rows = np.empty(self.n_cells, np.intp)
         rows[self.of_row] = np.arange(len(self.of_row))
         return rows
+
+    def add_up(self, counts: Reals) -> Reals:
+        """Sum the rows of a matrix within each cell."""
+        sums = [np.bincount(self.of_row, column, self.n_cells) for column in counts.T]
+        return np.array(sums, float).T
 
     def patterns(self, packed: Packed) -> NDArray[np.uint8]:
         """Return each cell's values of packed columns that are constant within cells."""
@@ -62,6 +69,13 @@ def group_rows(packed: Packed, n_rows: int, in_order: bool = False) -> Cells:
     if not in_order:
         return Cells.of(first_equal_rows(rows) + 1)
     return Cells.of(rows.view(f"V{rows[0].nbytes}" if rows.shape[1] > 1 else np.uint64)[:, 0])
+
+
+def group_values(values: NDArray[np.uint8]) -> Cells:
+    """Group the rows of a small array of bits."""
+    if values.shape[1] > _MAX_EXACT_BITS:
+        return group_rows(pack_columns(values), len(values))
+    return Cells.of((values @ 2.0 ** np.arange(values.shape[1])).astype(np.intp))
 
 
 def surely_distinct(packed: Packed, n_rows: int) -> bool:

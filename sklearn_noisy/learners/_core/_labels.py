@@ -16,7 +16,8 @@ def encode_labels(y: Any) -> tuple[NDArray, NDArray[np.intp]]:
     """Return the sorted classes, and each label's position among them."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    classes, labels = np.unique(_check_labels(y), return_inverse=True)
+    y = _check_labels(y)
+    classes = np.unique(y)
     if len(classes) > MAX_CLASSES:
         raise ValueError(
             f"y has {len(classes)} classes, but the limit is {MAX_CLASSES}, as each needs its own "
@@ -30,7 +31,7 @@ def encode_labels(y: Any) -> tuple[NDArray, NDArray[np.intp]]:
                 "differ only in case or spaces. Spell them alike or, if they are two classes, "
                 "rename one."
             )
-    return classes, labels
+    return classes, np.searchsorted(classes, y)
 
 
 def _check_labels(y: Any) -> NDArray:

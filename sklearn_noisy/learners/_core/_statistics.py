@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from sklearn_noisy.learners._core._cells import Reals
 from sklearn_noisy.search import Margins, log_p_value
@@ -13,8 +12,12 @@ from sklearn_noisy.search import Margins, log_p_value
 
 def log_likelihoods(counts: Reals) -> Reals:
     """Return the log likelihood of class counts, along the last axis, at their own rates."""
-    totals = counts.sum(axis=-1)
-    return special.xlogy(counts, counts).sum(axis=-1) - special.xlogy(totals, totals)
+    ones = np.ones(counts.shape[-1])  # A product is much quicker than a sum along a short axis.
+    return _x_log_x(counts) @ ones - _x_log_x(counts @ ones)
+
+
+def _x_log_x(x: Reals) -> Reals:
+    return x * np.log(np.maximum(x, np.finfo(float).tiny))
 
 
 def smoothed(counts: Reals, prior: Reals) -> Reals:

@@ -19,7 +19,7 @@ from sklearn_noisy.encoding import Splits
 from sklearn_noisy.learners._core import BitSet, Reals, log_likelihoods
 from sklearn_noisy.learners.junta._evidence import Evidence
 
-_N_ADDITIONS = 3
+_N_ADDITIONS = 3  # The quick score ranks bits only roughly, so a few go on to the full test.
 _STEPS = 16  # for the mean of weights that are not whole
 _MAX_CELLS = 256  # Only the most mixed cells of a larger table are looked into.
 _BATCH = 2**18  # counts at a time
@@ -50,7 +50,7 @@ class Candidates:
     def splits(self, bits: BitSet, columns: Iterable[int]) -> list[int]:
         """Return as bits the best splits of these columns, where they may be worth their price."""
         (cell, counts), X = self._mixed_cells(bits), self.X
-        places = np.where(cell < 0, 0, cell * counts.shape[1] + self.training.labels)
+        places = np.maximum(cell, 0) * counts.shape[1] + self.training.labels
         weights = X.counts * (cell >= 0)
         options = []
         for splits in map(X.splits, columns):

@@ -177,10 +177,8 @@ class NoisyJuntaClassifier(BitClassifier):
         columns = np.unique(X.column_of[list(bits)])
         self._axes = axes = [Axis.of(X, column, bits) for column in columns.tolist()]
         shape = (*(len(axis.patterns) for axis in axes), training.n_classes)
-        cells, n_cells = (
-            locate(axes, X.packed[self._bits_in_use()], X.n_rows),
-            math.prod(shape[:-1]),
-        )
+        cells = locate(axes, X.packed[self._bits_in_use()], X.n_rows)
+        n_cells = math.prod(shape[:-1])
         self.counts_ = training.class_counts(cells, n_cells, X.sample_weight).reshape(shape)
         if are_counts(X.sample_weight):
             self.counts_ = self.counts_.astype(np.int64)

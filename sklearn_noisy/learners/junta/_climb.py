@@ -10,7 +10,8 @@ from sklearn_noisy.learners.junta._candidates import Candidates
 from sklearn_noisy.learners.junta._evidence import Evidence
 
 MAX_TABLE_SIZE = 2**22  # cells times classes
-_LOOKAHEAD = 4
+_LOOKAHEAD = 4  # columns added in a row before a gain must show
+_N_PRUNED_SWAPS = 2  # Pruning costs a test a bit, and seldom saves a poor swap.
 _CLEAR_GAIN = 2.0  # nats; for less, the cuts of smooth effects would go on shifting each other
 
 
@@ -20,12 +21,8 @@ class Climber:
     def __init__(
         self, evidence: Evidence, r: int, log_alpha: float, out_of_time: Callable[[], bool]
     ) -> None:
-        self.evidence, self.r, self.log_alpha, self.out_of_time = (
-            evidence,
-            r,
-            log_alpha,
-            out_of_time,
-        )
+        self.evidence, self.r, self.log_alpha = evidence, r, log_alpha
+        self.out_of_time = out_of_time
         self.X, self.candidates = evidence.training.X, Candidates(evidence)
 
     def best_of(self, sets: Iterable[BitSet]) -> BitSet:
@@ -70,7 +67,8 @@ class Climber:
     def _moves(self, bits: BitSet) -> Iterator[list[BitSet]]:
         """Yield groups of neighbouring sets, the likeliest to be better first."""
         yield (longer := self._extensions([bits]))
-        yield [self.whole_columns(bits), *self._extensions(self.without_a_column(bits))]
+        swaps = sorted(self._extensions(self.without_a_column(bits)), key=self.evidence.log_p)
+        yield [self.whole_columns(bits), *swaps[:_N_PRUNED_SWAPS]]
         columns = self.evidence.columns(bits)
         if coarse := [column for column in columns if column in self.X.coarse_columns]:
             yield [self._move_cuts(bits, coarse)]
@@ -100,12 +98,13 @@ class Climber:
         """
         evidence = self.evidence
         while len(bits) > 1:
+            own_score = evidence.log_p(bits)  # First, as its subsets are tallied from it.
             scores = {bits - {bit}: evidence.log_p(bits - {bit}) for bit in sorted(bits)}
             for rest in self.without_a_column(bits):
                 log_p = evidence.log_p(rest)
                 scores[rest] = log_p + self.log_alpha * (log_p <= self.log_alpha)
             smaller = min(scores, key=scores.__getitem__)
-            if scores[smaller] > evidence.log_p(bits) and self.fits(bits):
+            if scores[smaller] > own_score and self.fits(bits):
                 break
             bits = smaller
         return bits

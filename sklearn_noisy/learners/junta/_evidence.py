@@ -11,9 +11,17 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sklearn_noisy._bits import pack_columns
-from sklearn_noisy.learners._core import BitSet, Cells, Reals, TrainingSet, fisher_log_p, group_rows
+from sklearn_noisy.learners._core import (
+    BitSet,
+    Cells,
+    Reals,
+    TrainingSet,
+    fisher_log_p,
+    group_rows,
+    group_values,
+)
 from sklearn_noisy.learners.junta._likelihoods import (
     log_marginal_likelihood,
     log_orders,
@@ -32,6 +40,30 @@ class Verdict(NamedTuple):
     parity: BitSet
 
 
+class _Tally(NamedTuple):
+    """The values that some bits have in each of their cells, and the cell's rows by class."""
+
+    bits: BitSet
+    patterns: NDArray[np.uint8]  # (n_cells, n_bits), with the bits in ascending order
+    counts: Reals
+
+    def values(self, bits: BitSet) -> NDArray[np.uint8]:
+        return self.patterns[:, [bit in bits for bit in sorted(self.bits)]]
+
+    def cells(self, bits: BitSet) -> Cells:
+        """Group the cells that agree in some of the bits."""
+        return group_values(self.values(bits))
+
+    def marginal(self, bits: BitSet) -> "_Tally":
+        """Return the tally of some of the bits, without going back to the rows."""
+        cells = self.cells(bits)
+        return _Tally(bits, self.values(bits)[cells.representatives()], cells.add_up(self.counts))
+
+    def odd_counts(self, parity: BitSet) -> Reals:
+        """Return the counts of the cells in which a parity is 1, with 0 for the others."""
+        return self.counts * np.bitwise_xor.reduce(self.values(parity), axis=1)[:, None]
+
+
 class Evidence:
     """Judges sets of bits on one training set, and remembers its verdicts."""
 
@@ -46,6 +78,7 @@ class Evidence:
         self._columns: dict[BitSet, Counter[int]] = {}
         self._parities: list[BitSet] = []
         self._verdicts: dict[BitSet, Verdict] = {}
+        self._latest = _Tally(BitSet(), np.empty((1, 0), np.uint8), training.totals[None])
 
     def consider(self, parity: BitSet) -> None:
         """From now on, also read the sets that hold this parity as a table beside it."""
@@ -74,10 +107,9 @@ class Evidence:
         if not bits:
             return Verdict(math.inf, bits)
         if bits not in self._verdicts:
-            (cells, counts), training = self.cells_of(bits), self.training
-            patterns = cells.patterns(training.X.packed[sorted(bits)])
-            log_ratio, parity = self._log_ratio(bits, patterns, counts)
-            ones, scored = patterns.sum(axis=1) % 2 @ counts, training.scored_classes
+            tally, training = self._tally(bits), self.training
+            log_ratio, parity = self._log_ratio(tally)
+            ones, scored = tally.odd_counts(bits).sum(axis=0), training.scored_classes
             xor = min(fisher_log_p(training.totals, ones, label) for label in scored)
             xor, penalty = xor + math.log(len(scored)), self._penalty(bits)
             is_xor = xor < -log_ratio
@@ -86,8 +118,17 @@ class Evidence:
             )
         return self._verdicts[bits]
 
-    def _log_ratio(self, bits: BitSet, patterns: np.ndarray, counts: Reals) -> tuple[float, BitSet]:
+    def _tally(self, bits: BitSet) -> _Tally:
+        """Count a set's cells. Pruning asks for many subsets of the set that was counted last."""
+        if bits <= self._latest.bits:
+            return self._latest.marginal(bits)
+        cells, counts = self.cells_of(bits)
+        self._latest = _Tally(bits, cells.patterns(self.training.X.packed[sorted(bits)]), counts)
+        return self._latest
+
+    def _log_ratio(self, tally: _Tally) -> tuple[float, BitSet]:
         """Return a table's best likelihood ratio, and the parity that it sets apart, if any."""
+        bits, _, counts = tally
         whole_table = log_marginal_likelihood(counts, self._prior) + self._log_orders
         best, columns = (whole_table, BitSet()), self.columns(bits)
         if len(columns) < 3 or counts.sum() > _MAX_PARITY_ROWS:
@@ -95,16 +136,12 @@ class Evidence:
         for parity in self._parities:
             if not parity < bits or any(columns[column] > 1 for column in self.columns(parity)):
                 continue
-            inside = np.array([bit in parity for bit in sorted(bits)])
-            cells = group_rows(pack_columns(patterns[:, ~inside]), len(patterns))
-            rest = patterns[cells.representatives()][:, ~inside]
-            halves = np.zeros((2, cells.n_cells, counts.shape[1]))
-            np.add.at(halves, (patterns[:, inside].sum(axis=1) % 2, cells.of_row), counts)
-            whole, size = halves.sum(axis=0), len(parity)
-            log_ratio = self._log_ratio(bits - parity, rest, whole)[0]
+            rest, size = tally.marginal(bits - parity), len(parity)
+            log_ratio = self._log_ratio(rest)[0]
             if log_ratio < _MIN_LOG_RATIO:
                 continue
-            log_ratio += parity_log_ratio(whole, halves[1], self.training.scored_classes)
+            ones = tally.cells(rest.bits).add_up(tally.odd_counts(parity))
+            log_ratio += parity_log_ratio(rest.counts, ones, self.training.scored_classes)
             log_ratio -= math.log(math.comb(len(columns), size) * size * (size - 1))
             if log_ratio > best[0]:
                 best = log_ratio, parity
@@ -116,10 +153,10 @@ class Evidence:
         A column to which bits can be added gives half of its part to the sets that have some.
         """
         X, columns = self.training.X, self.columns(bits)
-        added = self.columns(frozenset(bit for bit in bits if bit >= X.n_first_bits))
+        added = X.column_of[[bit for bit in bits if bit >= X.n_first_bits]].tolist()
         penalty = float(self._penalties[len(columns)])
         for column, used in columns.items():
-            width, n_added = int(self._widths[column]), added[column]
+            width, n_added = int(self._widths[column]), added.count(column)
             choices = math.comb(width, used - n_added) * (1 + (column in self._coarse))
             if n_added:
                 n_first = used - n_added

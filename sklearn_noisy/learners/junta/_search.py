@@ -27,14 +27,14 @@ from sklearn_noisy.search import Parity, SearchReport, size_penalties
 # Fractions of the budget. Only the first parity is worth a long search. The later ones shrink
 # further as the table's error falls: fewer rows are left to search, and there is less to gain.
 _FIRST_FRACTION = 0.975
-_FLUKE_FRACTION = 0.4
+_FLUKE_FRACTION = 0.4  # of what is left, after a find that is only just significant
 _RESIDUAL_FRACTION = 0.04
 _MINOR_FRACTION = 0.01
-_MIN_UNEXPLAINED = 0.25
-_MAX_SEARCHED_CELLS = 32
-_N_WEAK_SEEDS = 4
+_MIN_UNEXPLAINED = 0.25  # Searches shrink no further, as a rare class leaves few errors anyway.
+_MAX_SEARCHED_CELLS = 32  # With more, setting up the searches would take all of their effort.
+_N_WEAK_SEEDS = 4  # Each costs a climb, and lower ranks are mostly chance.
 _FIRM_LOG_LEVEL = -30.0  # Whatever could displace so firm a column is cheap to find.
-_AMPLE_LOG_LEVEL = -300.0
+_AMPLE_LOG_LEVEL = -300.0  # Evidence beyond this needs only a portion of the rows.
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,8 @@ class JuntaSearch:
 
     def __init__(self, evidence: Evidence, searcher: Searcher, r: int, alpha: float) -> None:
         self.evidence, self.searcher, self.r = evidence, searcher, r
-        self.training, self.X, self.log_alpha = (
-            evidence.training,
-            evidence.training.X,
-            math.log(alpha),
-        )
+        self.training, self.X = evidence.training, evidence.training.X
+        self.log_alpha = math.log(alpha)
         self.climber = Climber(evidence, r, self.log_alpha, searcher.out_of_time)
         self.best: BitSet = frozenset()
 

@@ -100,11 +100,8 @@ def _parity_groups(axes: list[Axis], parity: BitSet) -> NDArray[np.intp]:
     for axis in axes:
         inside, levels = np.isin(axis.bits, list(parity)), np.arange(len(axis.patterns))
         is_unknown = (levels == levels[-1]) & axis.has_missing & inside.any()
-        rest = (
-            np.add.outer(rest, 0 * levels)
-            if inside.any()
-            else np.add.outer(rest * len(levels), levels)
-        )
+        n_groups = 1 if inside.any() else len(levels)
+        rest = np.add.outer(rest * n_groups, levels % n_groups)
         odd = np.add.outer(odd, axis.patterns[:, inside].sum(axis=1, dtype=np.intp))
         unknown = np.logical_or.outer(unknown, is_unknown)
     return (3 * rest + np.where(unknown, 2, odd % 2)).ravel()
