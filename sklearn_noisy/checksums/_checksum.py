@@ -15,6 +15,8 @@ from sklearn_noisy.checksums._reach import Reach
 from sklearn_noisy.checksums._rules import CRC, Cyclic, Digest
 from sklearn_noisy.checksums._wording import describe_rule, digest_steps, write_c
 
+_MAX_LISTED = 10
+
 
 class Checksum:
     """A check field and its rule, as `find_checksum` returns them.
@@ -192,9 +194,8 @@ class Checksum:
         p_value = f"p = {self.p_value:.0e}" if self.p_value else "p < 1e-300"
         lines.append(f"{n_passing} of {self._n_frames} frames pass ({p_value}).")
         if len(self.rejected):
-            places = ", ".join(map(str, self.rejected[:10])) + " and more" * (
-                len(self.rejected) > 10
-            )
+            places = ", ".join(map(str, self.rejected[:_MAX_LISTED]))
+            places += " and more" * (len(self.rejected) > _MAX_LISTED)
             lines.append(f"Rejected, counting from 0: {places}.")
         return "\n".join([*lines, "", self.to_c()])
 

@@ -30,6 +30,7 @@ from sklearn_noisy.checksums._rules import CRC, Digest
 
 _MAX_PREAMBLE = 128  # bits
 _MAX_DIFFERENCES = 24  # enough to settle a digest, and to see whether it is worth judging
+_MAX_MULTIPLES = 12  # Each good one halves the chance that a stray factor remains.
 _N_LEADING = 5  # The frames of a draw that decide whether it succeeds.
 Groups = list[NDArray[np.uint8]]  # the bits of the frames of each length
 Codeword = tuple[int, int]  # the number of message bits, and the message and check as a polynomial
@@ -86,10 +87,8 @@ def usual_form(crc: CRC, frames: Frames) -> CRC | None:
     It may leave out bytes at the start that never change, such as a preamble.
     """
     layout, ones = crc.layout, 2**crc.layout.width - 1
-    named = named_crcs(crc)
-    ends = [(entry.init, entry.xorout) for entry in named] + [
-        *itertools.product((0, ones), repeat=2)
-    ]
+    ends = [(entry.init, entry.xorout) for entry in named_crcs(crc)]
+    ends += itertools.product((0, ones), repeat=2)
     one_of_each_length = [bits[:1] for _, bits in by_length(frames)]
     # A narrow check would fit by chance at one of many starts.
     last_start = first_varying_byte(frames, layout.skip) if layout.width >= 16 else layout.skip
@@ -150,7 +149,7 @@ def _common_divisor(multiples: Iterable[int], width: int) -> int:
     Later multiples narrow it down towards that degree. One that would go below it is damaged.
     """
     divisor = 0
-    for count, multiple in enumerate(filter(None, multiples)):
+    for count, multiple in enumerate(itertools.islice(filter(None, multiples), _MAX_MULTIPLES)):
         common = gcd(multiple, divisor)
         if degree(common) >= width:
             divisor = common

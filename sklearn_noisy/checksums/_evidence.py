@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sklearn_noisy.checksums._catalogue import named_crcs
 from sklearn_noisy.checksums._cyclic import count_mere_shifts
 from sklearn_noisy.checksums._frames import Frames, by_length
-from sklearn_noisy.checksums._gf2 import affine_span, to_integers
+from sklearn_noisy.checksums._gf2 import affine_span, degree, gcd, to_integers
 from sklearn_noisy.checksums._layout import Layout
 from sklearn_noisy.checksums._linear import LinearSystem, Solution
 from sklearn_noisy.checksums._rules import CRC, Cyclic, Digest, Keys, Rule, read_checks
@@ -22,10 +22,11 @@ from sklearn_noisy.checksums._rules import CRC, Cyclic, Digest, Keys, Rule, read
 _LOG_2 = math.log(2)
 _AMPLE_RANK = 128  # More independent frames than this would change no decision.
 _COUNTER_BITS, _SPARSE = 12, 16  # A counter takes more than one in 16 of its few patterns.
+_FEW_FAILING = 0.1  # of the frames. The carries of a counter or a sum would spoil more.
 _RANK_SLACK = 2  # The rank of random checks seldom falls short of its limit by more.
-# Frames of constant parity also fit their CRC times x + 1, one bit wider. This many bits of
-# evidence are asked of a field that starts within a byte, before it replaces one that does not.
-_UNALIGNED_BITS = 16
+# Frames of constant parity also fit their CRC times x + 1, one bit wider, and a CRC can be shifted
+# into a constant trailer. So many more bits of evidence are asked of a field in such a place.
+_ODD_PLACE_BITS = 16
 
 
 class Fit(NamedTuple):
@@ -47,9 +48,9 @@ def judge_cyclic(rule: Cyclic, frames: Frames, log_prior: float) -> Fit | None:
     is_named = isinstance(rule, CRC) and bool(named_crcs(rule))
     n_varying = int(np.bitwise_or.reduce(checks ^ checks[0])).bit_count()
     rank = _message_rank(good, layout)
-    if (2 * n_varying <= width and not is_named) or (rule.poly == 1 and rank <= width + 1):
+    if (2 * n_varying <= width and not is_named) or _fits_copies(rule, rank):
         return None  # A field that is merely copied fits such a rule.
-    if width < 8 and _is_dense(rank, len(good)) and 10 * len(good) < 9 * len(frames):
+    if width < 8 and _is_dense(rank, len(good)) and len(good) < (1 - _FEW_FAILING) * len(frames):
         return None  # A counter's stride is a multiple of some short polynomial, between carries.
 
     check_rank = len(affine_span(checks.tolist(), width))
@@ -63,9 +64,25 @@ def judge_cyclic(rule: Cyclic, frames: Frames, log_prior: float) -> Fit | None:
     log_form = (n_parameters - n_telling) * n_random_bits * _LOG_2 - log_prior
     log_form += _log_choose(_message_rank(frames, layout), rank)
 
-    is_unaligned = layout.start % int(good.lengths[0]) % 8 != 0
-    score = log_chance + (_UNALIGNED_BITS * is_unaligned - width * is_named) * _LOG_2
+    score = (
+        log_chance + (_ODD_PLACE_BITS * is_oddly_placed(layout, good) - width * is_named) * _LOG_2
+    )
     return Fit(rule, good, len(good), max(log_chance, log_form), score)
+
+
+def is_oddly_placed(layout: Layout, frames: Frames) -> bool:
+    """Tell whether a field starts within a byte, or ends in a byte that never changes."""
+    last_bytes = np.concatenate(
+        [bits[:, layout.field(bits.shape[1])[-8:]] for _, bits in by_length(frames)]
+    )
+    return bool(layout.start % frames.lengths[0] % 8) or not np.ptp(last_bytes, axis=0).any()
+
+
+def _fits_copies(rule: Cyclic, rank: int) -> bool:
+    """Tell whether most of the polynomial divides x**k + 1, and at most k bits have varied."""
+    width = rule.layout.width
+    periods = [k for k in (width, width // 8 * 8, -(-width // 8) * 8) if rank <= k + 1]
+    return any(4 * degree(gcd(1 << k | 1, rule.modulus)) >= 3 * width for k in periods)
 
 
 def judge_linear(
@@ -94,7 +111,7 @@ def _looks_like_carries(rule: Rule, frames: Frames, keys: Keys) -> bool:
     """Tell whether many frames fail, and either alike or with a payload as dense as a counter."""
     errors = rule.compute(frames.bits) ^ read_checks(rule.layout, frames.bits)
     counts = np.unique(errors[errors != 0], return_counts=True)[1]
-    if 10 * counts.sum() <= len(frames):
+    if counts.sum() <= _FEW_FAILING * len(frames):
         return False
     are_alike = rule.layout.width >= 4 and counts.max() > 1 and 3 * counts.max() > counts.sum()
     return bool(are_alike or _is_dense(int(np.count_nonzero(keys)), len(frames)))

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn_noisy._sklearn_private import Interval, validate_params
 from sklearn_noisy.checksums._checksum import Checksum
 from sklearn_noisy.checksums._cyclic import propose_crcs, propose_digests
-from sklearn_noisy.checksums._evidence import Fit, judge_cyclic, judge_linear
+from sklearn_noisy.checksums._evidence import Fit, is_oddly_placed, judge_cyclic, judge_linear
 from sklearn_noisy.checksums._frames import Frames, by_length, distinct, read_frames
 from sklearn_noisy.checksums._layout import (
     MAX_WIDTH,
@@ -26,15 +26,17 @@ from sklearn_noisy.checksums._rules import Rule
 
 MAX_FRAME_BITS = 2**15
 MAX_LINEAR_BITS = 2**11
+_LONG_FRAME_BITS = 2**10  # Beyond this, every draw in every layout would take seconds.
 _N_SAMPLED = 48  # The frames from which polynomials are drawn. All frames then judge them.
 # One draw is enough for undamaged frames. With a third damaged, 22 all fail once in a thousand.
 _DRAWS = (1, 5, 16)
+_TRIES_IF_GUESSED, _TRIES_IF_GIVEN = 4, 40  # eliminations a draw; a guess has ten fields or more
 _LINEAR_WORK = 1e6  # Row operations for one field in one pass: a tenth of a second at most.
 _CERTAIN = math.log(1e-12)  # A fit this good ends the search, even if some frames fail it.
 _MAX_EXCESS = 6  # The degree of a chance factor that few frames may share beside the polynomial.
 # One relation can be solved for several fields. A less likely one counts for this fraction.
 _OTHER_FIELD = 3 / 4
-_N_KINDS = 3
+_N_KINDS = 3  # CRCs, digests and linear maps have equal parts of the prior.
 
 
 @validate_params(
@@ -131,32 +133,54 @@ class _Search:
             sample = drawn[self._rng.sample(range(len(drawn)), min(len(drawn), _N_SAMPLED))]
             groups = [bits for _, bits in by_length(sample)]
             for layout, log_prior in self._layouts.items():
-                if propose is propose_crcs or layout.width == layout.size in USUAL_WIDTHS:
-                    for rule in propose(groups, layout, n_draws, max_excess, self._rng):
-                        if rule not in self._judged and self._could_win(rule):
-                            self._judged.add(rule)
-                            self._offer(judge_cyclic(rule, judges, log_prior - math.log(_N_KINDS)))
-                            yield
+                n_here = self._count_draws(layout, n_draws, is_digest=propose is propose_digests)
+                for rule in (
+                    propose(groups, layout, n_here, max_excess, self._rng) if n_here else ()
+                ):
+                    if rule not in self._judged and self._could_win(rule):
+                        self._judged.add(rule)
+                        self._offer(judge_cyclic(rule, judges, log_prior - math.log(_N_KINDS)))
+                        yield
+
+    def _count_draws(self, layout: Layout, n_draws: int, is_digest: bool) -> int:
+        """Spare the unlikely layouts of long frames, as a draw costs the square of the length."""
+        is_long = self._alike.shape[1] > _LONG_FRAME_BITS and self._field is None
+        is_usual = layout.width == layout.size in USUAL_WIDTHS
+        if is_digest:
+            return n_draws * (is_usual and not is_long)
+        is_last = layout.width == layout.size == -layout.start and not layout.skip
+        if not is_long or (is_last and layout.size % 8 == 0):
+            return n_draws
+        return int(n_draws == 1 or is_usual)
 
     def _try_linear(self, n_draws: int) -> None:
         """Fit any linear map, in the given field or in the usual ones."""
-        frames, length, is_guess = self._alike, self._alike.shape[1], self._field is None
+        n_frames, length = self._alike.shape
         if length > MAX_LINEAR_BITS:
             return
-        work = min(len(frames), 3 * length) * min(len(frames), length) / 2
-        n_tries = int(min(_LINEAR_WORK / work, n_draws * (4 if is_guess else 40)))
-        for place, layout in enumerate(linear_layouts(length, self._field)):
-            system = LinearSystem(frames.bits, layout)
-            # Until there is a sign of a linear rule, the less likely fields get fewer tries.
-            n_here = n_tries if self._trusted else n_tries // (1 + place)
-            solution = system.search(max(1, n_here), self._trusted, self._rng)
-            log_prior = -math.log(_N_KINDS * (place + 1) * (place + 2))  # These add up to 1.
-            fit = judge_linear(system, solution, frames, log_prior, is_guess)
-            if fit and self._best and not _overlap(layout, self._best.rule.layout, length):
-                fit = fit._replace(score=fit.score * _OTHER_FIELD)
-            self._offer(fit)
-            if fit is not None and fit is self._best:
-                self._trusted = solution.agreeing + solution.confirmed
+        work = min(n_frames, 3 * length) * min(n_frames, length) / 2
+        per_draw = _TRIES_IF_GUESSED if self._field is None else _TRIES_IF_GIVEN
+        n_tries = int(min(_LINEAR_WORK / work, n_draws * per_draw))
+        fields = list(enumerate(linear_layouts(length, self._field)))
+        wins = [place for place, layout in fields if self._fit_linear(layout, place, n_tries)]
+        # The frames that a part of the check has confirmed may solve a likelier field.
+        for place, layout in fields[: max(wins, default=0)]:
+            self._fit_linear(layout, place, n_tries)
+
+    def _fit_linear(self, layout: Layout, place: int, n_tries: int) -> bool:
+        """Solve for the field with this place in the order, and tell whether it is the new best."""
+        frames, system = self._alike, LinearSystem(self._alike.bits, layout)
+        if not self._trusted:  # Without a sign of a linear rule, unlikely fields get fewer tries.
+            n_tries //= 1 + place
+        solution = system.search(n_tries, self._trusted, self._rng)
+        log_prior = -math.log(_N_KINDS * (place + 1) * (place + 2))  # These add up to 1.
+        fit = judge_linear(system, solution, frames, log_prior, is_guess=self._field is None)
+        if fit and self._best and not _overlap(layout, self._best.rule.layout, system.length):
+            fit = fit._replace(score=fit.score * _OTHER_FIELD)
+        self._offer(fit)
+        if is_best := fit is not None and fit is self._best:
+            self._trusted = solution.agreeing + solution.confirmed
+        return is_best
 
     def _could_win(self, rule: Rule) -> bool:
         """Tell whether a rule would beat the best if every frame passed it."""
@@ -171,10 +195,11 @@ class _Search:
         return self._best is not None and self._best.log_p_value < _CERTAIN
 
     def _is_plain_and_whole(self) -> bool:
-        """Tell whether the best rule passes every frame and has a usual width."""
-        if self._best is None or self._best.rule.layout.width not in USUAL_WIDTHS:
+        """Tell whether the best rule passes every frame, and has a usual width and place."""
+        if self._best is None or self._best.n_passing < len(self._frames):
             return False
-        return self._best.n_passing == len(self._frames)
+        layout = self._best.rule.layout
+        return layout.width in USUAL_WIDTHS and not is_oddly_placed(layout, self._frames)
 
 
 def _overlap(first: Layout, second: Layout, length: int) -> bool:

@@ -1,8 +1,10 @@
 """Captured frames as a table of named bits."""
 
+import codecs
 import os
+import re
 from collections.abc import Iterator
-from io import TextIOBase
+from io import IOBase
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ from sklearn_noisy.checksums._hex import parse_lines
 
 MAX_CELLS = 2**31  # A cell takes a byte.
 _BITS = [Interval(Integral, 1, None, closed="left"), None]
+_FILE_NAME = re.compile(r"[^\s#]*\.[a-z]*[g-z][a-z]*")  # Its suffix is not hexadecimal.
 _BYTES = bytes | bytearray | memoryview
 
 
@@ -195,6 +198,8 @@ def is_table(source: Any) -> bool:
 
 
 def _from_table(table: Any) -> Frames:
+    if isinstance(table, list | tuple) and len(set(map(len, table))) > 1:
+        raise ValueError("The rows differ in length. Pass each frame as bytes, as in bytes(row).")
     cells = check_numbers(table)
     _check_size(*cells.shape)
     cells = cells.toarray() if sparse.issparse(cells) else cells
@@ -210,15 +215,16 @@ def _from_table(table: Any) -> Frames:
 
 def _read_numbers(source: Any, width: int | None, base: int | None) -> list[tuple[int, int]]:
     """Return the value and the number of bits of each frame."""
-    if isinstance(source, os.PathLike) or (isinstance(source, str) and os.path.isfile(source)):
-        source = Path(source).read_text(encoding="utf-8")
-    elif isinstance(source, TextIOBase):
-        source = source.read()
+    is_name = isinstance(source, str) and (_FILE_NAME.fullmatch(source) or os.path.isfile(source))
+    if is_name or isinstance(source, os.PathLike):
+        source = _decode(Path(source).read_bytes())
+    elif isinstance(source, IOBase):
+        source = _decode(source.read())
     if isinstance(source, str):
         return parse_lines(source.splitlines(), base)
     items: list[Any] = [source] if isinstance(source, _BYTES | Integral) else list(source)
     if all(isinstance(item, str) for item in items):
-        return parse_lines(items, base)
+        return parse_lines("\n".join(item.rstrip() for item in items).splitlines(), base)
     if isinstance(source, np.ndarray) and source.dtype.kind == "S":
         raise TypeError("numpy drops the final zeros of bytes. Pass a list of the bytes instead.")
     if all(isinstance(item, _BYTES) for item in items):
@@ -232,6 +238,14 @@ def _read_numbers(source: Any, width: int | None, base: int | None) -> list[tupl
     if width is None:
         raise ValueError("Integers do not say how many bits they have. Pass width.")
     return [(int(item), width) for item in items]
+
+
+def _decode(content: str | bytes) -> str:
+    """Return the text of a file. Windows shells write UTF-16, and comments may be in anything."""
+    if isinstance(content, str):
+        return content
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if is_wide else "utf-8", errors="replace")
 
 
 def _from_numbers(numbers: list[tuple[int, int]], width: int | None) -> Frames:

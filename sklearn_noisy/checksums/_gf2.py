@@ -19,8 +19,9 @@ class Hex(int):
 
 def to_integers(bits: NDArray) -> list[int]:
     """Read each row of bits as a number, with the first bit highest."""
-    padding = -bits.shape[1] % 8
-    return [int.from_bytes(row) >> padding for row in np.ascontiguousarray(np.packbits(bits, 1))]
+    padding, rows = -bits.shape[1] % 8, np.packbits(bits, axis=1)
+    octets, size = rows.tobytes(), rows.shape[1]
+    return [int.from_bytes(octets[k * size : (k + 1) * size]) >> padding for k in range(len(rows))]
 
 
 def to_bits(numbers: Iterable[int], width: int) -> NDArray[np.uint8]:
@@ -43,8 +44,8 @@ def multiply(a: int, b: int) -> int:
     """Multiply two polynomials, in time that follows the number of terms of `b`."""
     product = 0
     while b:
-        product ^= a << degree(b)
-        b ^= 1 << degree(b)
+        top = b.bit_length() - 1
+        product, b = product ^ a << top, b ^ 1 << top
     return product
 
 

@@ -14,7 +14,8 @@ from sklearn_noisy.checksums._gf2 import reflect
 MAX_WIDTH = 64
 USUAL_WIDTHS = (8, 16, 32, 24)
 _CRC_WIDTHS = (*USUAL_WIDTHS, *(w for w in range(MAX_WIDTH, 2, -1) if w not in USUAL_WIDTHS))
-_MAX_HEADER = 4  # The bytes at either end that may vary and yet be left out of the check.
+_MAX_MARGIN = 4  # The bytes that may vary between the field and an end of the frame.
+_MAX_HEADER = 8  # The bytes at the start that may vary and yet be left out of the message.
 _SHORT = 128  # Up to this many bits, as on a CAN bus, a check may lie in any byte.
 _STEADY = 0.7  # Padding has its usual value in this fraction of frames, even if many are damaged.
 
@@ -56,9 +57,8 @@ class Layout(NamedTuple):
 
     def message(self, length: int) -> NDArray[np.intp]:
         """Return the positions that are covered, in the order in which they are processed."""
-        covered = self.payload(length)[
-            self.skip : None if self.covers_rest else self.start % length
-        ]
+        stop = None if self.covers_rest else self.start % length
+        covered = self.payload(length)[self.skip : stop]
         return covered ^ 7 if self.reflect_in else covered
 
     def as_check(self, value: int) -> int:
@@ -87,7 +87,7 @@ def candidate_layouts(frames: Frames, field: tuple[int, int] | None) -> dict[Lay
     if field is not None:
         start, size = field
         places = [Layout(start, size, size, covers_rest=rest) for rest in (False, True)]
-        tiers = [places, [*_skipping(places), *_padded(places)]]
+        tiers = [places, [*_skipping(places, _MAX_HEADER), *_padded(places)]]
     else:
         n_steady = int(np.argmin(np.append(is_steady[::-1], False)))
         n_bytes = n_steady // 8  # The last byte of the check may look steady too.
@@ -99,8 +99,14 @@ def candidate_layouts(frames: Frames, field: tuple[int, int] | None) -> dict[Lay
         other = [
             *_padded(layout for layout in whole_bytes if layout.start % 8 == 0),
             *(Layout(-trailer - w, w, w) for trailer in trailers for w in _CRC_WIDTHS),
-            *(Layout(-8 * n - w, w, w) for n in range(1, _MAX_HEADER + 1) for w in USUAL_WIDTHS),
-            *_skipping(usual),
+            *(Layout(-8 * n - w, w, w) for n in range(1, _MAX_MARGIN + 1) for w in USUAL_WIDTHS),
+            *_skipping(usual, _MAX_HEADER),
+            *_skipping([Layout(-8 * n - w, w, w) for n in (1, 2) for w in (8, 16)], 2),
+            *(
+                Layout(8 * n, w, w, skip=skip, covers_rest=True)
+                for n, w in itertools.product(range(1, _MAX_MARGIN + 1), (8, 16, 32))
+                for skip in (8 * n, 0)
+            ),
         ]
         tiers = [usual + leading, other]
     priors: dict[Layout, float] = {}
@@ -124,8 +130,8 @@ def linear_layouts(length: int, field: tuple[int, int] | None) -> list[Layout]:
     return [layout for layout in layouts if layout.fits(length)]
 
 
-def _skipping(layouts: list[Layout]) -> Iterator[Layout]:
-    for n_bytes, layout in itertools.product(range(1, _MAX_HEADER + 1), layouts):
+def _skipping(layouts: list[Layout], max_bytes: int) -> Iterator[Layout]:
+    for n_bytes, layout in itertools.product(range(1, max_bytes + 1), layouts):
         yield layout._replace(skip=8 * n_bytes)
 
 

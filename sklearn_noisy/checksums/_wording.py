@@ -96,9 +96,6 @@ def _describe_layout(layout: Layout, length: int) -> str:
     if layout.width < layout.size:
         text += f", as the {'lowest' if layout.lead else 'highest'} {layout.width} bits of them"
     if layout.covers_rest:
-        return (
-            f"{text}, and covers the others"
-            + f" from bit {layout.skip} on" * bool(layout.skip)
-            + "."
-        )
+        first = layout.message(length).min()
+        return f"{text}, and covers the others{f' from bit {first} on' if layout.skip else ''}."
     return f"{text}, and covers bits {layout.skip} to {field[0] - 1}."

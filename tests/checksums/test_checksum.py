@@ -221,3 +221,40 @@ def test_no_rule_is_invented(name):
 def test_overlong_frames_are_refused():
     with pytest.raises(ValueError, match="limit is 32768"):
         find_checksum([bytes(5000)])
+
+
+@pytest.mark.parametrize(
+    ("build", "check"),
+    [
+        (lambda p, crc, other: p + crc + b"\r\n", slice(-32, -16)),
+        (lambda p, crc, other: b"\x7e" + p + crc + b"\x7e", slice(-24, -8)),
+        (lambda p, crc, other: other + p + crc, slice(-16, None)),
+        (lambda p, crc, other: other[:1] + p + crc + other[1:3], slice(-32, -16)),
+        (lambda p, crc, other: b"\x55\xaa" + crc + p, slice(16, 32)),
+        (lambda p, crc, other: other[:1] + crc + p, slice(8, 24)),
+    ],
+)
+@pytest.mark.parametrize(("n", "lengths"), [(10, [8]), (60, range(5, 14))])
+def test_the_field_is_told_from_headers_and_trailers(build, check, n, lengths):
+    pairs = zip(payloads_of(n, lengths), payloads_of(n, [6], seed=1), strict=True)
+    found = find_checksum([build(p, binascii.crc_hqx(p, 0xFFFF).to_bytes(2), o) for p, o in pairs])
+    assert (found.check, found.name) == (check, "CRC-16/IBM-3740")
+
+
+def test_a_payload_that_is_sent_twice_is_no_wide_crc():
+    frames = [p + bytes(255 - byte for byte in p) for p in payloads_of(10, [8])]
+    found = find_checksum(frames)
+    assert (found.width, found.poly) == (8, 1)  # It is true that all bytes XOR to a constant.
+
+
+@pytest.mark.parametrize("n_bytes", [1, 2])
+def test_a_linear_check_of_a_long_payload_survives_much_damage(n_bytes):
+    rng = np.random.default_rng(0)
+    payloads, keys = rng.integers(2, size=(1000, 64)), rng.integers(2, size=(64, 8 * n_bytes))
+    frames = np.column_stack([payloads, payloads @ keys % 2])
+    damaged = np.sort(rng.choice(1000, 250, replace=False))
+    frames[damaged, rng.integers(frames.shape[1], size=250)] ^= 1
+    found = find_checksum(frames)
+    assert_array_equal(found.matrix, keys.T)
+    assert_array_equal(found.rejected, damaged[found.verify(frames[damaged]) == 0])
+    assert len(found.rejected) > 240

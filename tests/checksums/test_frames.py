@@ -24,6 +24,12 @@ BITS = np.unpackbits(np.array([list(frame) for frame in RAW], np.uint8), axis=1)
         "a107 00\n0bff 30",
         "{24}a10700\n{24} 0b ff 30 0",
         "*a10700;\n*0bff30;",
+        "[00] {24} a1 07 00 : 10100001 00000111 00000000\ncodes     : {24}0bff30",
+        "b'\\xa1\\x07\\x00'\n\\x0b\\xff\\x30",
+        "0xa10x070x00\n($0B, $FF, $30)",
+        ["a10700\n0bff30\n"],
+        io.BytesIO(b"a10700 # 20 \xb0C\n0bff30"),
+        io.BytesIO("a10700\r\n0bff30".encode("utf-16")),
         ["a10700", "0bff30"],
         np.array(["a10700", "0bff30"]),
         pd.Series(["a10700", "0bff30"], index=[5, 3]),
@@ -106,3 +112,27 @@ def test_frames_are_a_table_for_the_learners():
     model = SparseParityClassifier(r=2, random_state=0)
     assert model.fit(frames, y).formula_ == "(byte0.bit6) XOR (byte1.bit0)"
     assert cross_val_score(model, frames, y, cv=2).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("123#DEADBEEF", "CAN log"),
+        ("0b10101111\n0b10101110", "base=2"),
+        ("10100001 00000111\n" * 4, "base=2"),
+        ("12 {8}a1", "line 1"),
+        ([[1, 200], [1, 2, 3]], "bytes"),
+    ],
+)
+def test_forms_that_would_be_misread_are_refused(source, message):
+    with pytest.raises(ValueError, match=message):
+        read_frames(source)
+
+
+def test_binary_literals():
+    assert read_frames("0b1010\n0b0011", base=2).bits.tolist() == [[1, 0, 1, 0], [0, 0, 1, 1]]
+
+
+def test_a_missing_file_is_not_read_as_hex(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        read_frames(str(tmp_path / "capture.txt"))
