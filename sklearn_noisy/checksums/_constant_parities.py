@@ -28,7 +28,8 @@ from sklearn_noisy.search import (
 
 _MISS = 0.1  # The chance that one search misses a parity that it could see. More draws are cheaper.
 _N_PROBES = 2  # Fruitless searches, cut short, after which more effort is better than more draws.
-_FIRST_EFFORT, _GROWTH = 1e7, 4
+_FIRST_EFFORT = 1e7  # nominal nanoseconds: twice what it takes to plan a search
+_GROWTH = 4  # All earlier rounds together then cost a third of the last.
 _PLANNING_COST = 5e6  # The nominal nanoseconds that a search takes beside its effort.
 _N_ALIKE = 4  # So many finds suggest a code, whose other checks are of their size and error,
 _ERROR_SPREAD = 1.5  # give or take this factor.

@@ -28,7 +28,7 @@ from sklearn_noisy.checksums._gf2 import (
 from sklearn_noisy.checksums._layout import Layout
 from sklearn_noisy.checksums._rules import CRC, Digest
 
-_MAX_PREAMBLE = 128  # bits
+_MAX_PREAMBLE = 128  # bits; radio preambles and link headers are shorter
 _MAX_DIFFERENCES = 24  # enough to settle a digest, and to see whether it is worth judging
 _MAX_MULTIPLES = 12  # Each good one halves the chance that a stray factor remains.
 _N_LEADING = 5  # The frames of a draw that decide whether it succeeds.

@@ -246,6 +246,7 @@ def _check_two_valued(encoder: BitEncoder) -> NDArray[np.intp]:
         bits = encoder.bit_names([repeats[0], repeats[0] + 1])
         raise ValueError(
             f"Column {columns[repeats[0]]} of X has more than two values, or missing cells, and "
-            f"would need the bits {bits}. To split bytes or integers into bits, use read_frames."
+            f"would need the bits {bits}. Drop the rows with missing cells, or split bytes and "
+            "integers into bits with read_frames."
         )
     return columns

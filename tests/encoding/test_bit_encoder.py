@@ -309,9 +309,9 @@ def test_describe_with_free_bits():
 @pytest.mark.parametrize(
     ("X", "error", "message"),
     [
-        ([[0.0], [np.inf]], ValueError, "infinity"),
+        ([[0.5, 0.0], [1.5, np.inf]], ValueError, "'x1' contains infinity"),
         (column(None, -np.inf), ValueError, "infinity"),
-        (sparse.csr_array([[np.inf]]), ValueError, "infinity"),
+        (sparse.csr_array([[2, 0, np.inf]]), ValueError, "'x2' contains infinity"),
         (np.empty((0, 2)), ValueError, "0 sample"),
         (pd.DataFrame({"a": []}), ValueError, "0 sample"),
         (pd.DataFrame(index=[0]), ValueError, "0 feature"),

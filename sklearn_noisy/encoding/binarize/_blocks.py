@@ -4,13 +4,13 @@ Every form gives the same histogram and the same bits for the same cells. Rules 
 number a block's columns from 0; `columns` gives their places in the table.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import assert_all_finite, gen_batches
+from sklearn.utils import gen_batches
 
 from sklearn_noisy._bits import count_words, pack_columns, pack_matches
 from sklearn_noisy.encoding.binarize._rules import Histogram, Kind, Rules
@@ -128,8 +128,7 @@ def dense_blocks(cells: NDArray, columns: NDArray[np.intp], max_levels: int) -> 
         return
     for part in gen_batches(len(columns), 1 + _SLAB // len(cells)):
         slab = np.asfortranarray(cells[:, part], dtype=np.float64)
-        if (block := _few_whole_numbers(slab, columns[part], max_levels)) is None:
-            assert_all_finite(slab, allow_nan=True, input_name="X")
+        block = _few_whole_numbers(slab, columns[part], max_levels)
         yield Dense(columns[part], slab.T) if block is None else block
 
 
@@ -143,10 +142,24 @@ def sparse_blocks(cells: sparse.sparray, columns: NDArray[np.intp]) -> Iterator[
         packed = _pack_entries(stored.row[ones], stored.col[ones], cells.shape)
         yield Flags(columns, packed, cells.shape[0])
         return
-    assert_all_finite(cells.data, allow_nan=True, input_name="X")
     cells = sparse.csc_array(cells, dtype=np.float64)
     for part in gen_batches(len(columns), 1 + _SLAB * len(columns) // cells.nnz):
         yield Sparse(columns[part], cells[:, part])
+
+
+def refuse_infinity(block: Block, name_of: Callable[[int], str]) -> None:
+    """Name the first column of a block that has an infinite cell, if there is one."""
+    if isinstance(block, Dense):
+        places = np.flatnonzero(np.isinf(block.cells).any(axis=1))
+    elif isinstance(block, Sparse):
+        places = block.cells.tocoo(copy=False).col[np.isinf(block.cells.data)]
+    else:
+        return
+    if len(places):
+        raise ValueError(
+            f"Column {name_of(block.columns[places[0]])!r} contains infinity. Replace it with a "
+            "large number, or with NaN if the cell is missing."
+        )
 
 
 def _few_whole_numbers(

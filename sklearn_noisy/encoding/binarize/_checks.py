@@ -10,7 +10,13 @@ from scipy import sparse
 from sklearn_noisy._sklearn_private import check_sample_weight
 from sklearn_noisy._tables import categorical_columns
 from sklearn_noisy._weights import are_counts
-from sklearn_noisy.encoding.binarize._blocks import Block, Dense, Sparse, sparse_blocks
+from sklearn_noisy.encoding.binarize._blocks import (
+    Block,
+    Dense,
+    Sparse,
+    refuse_infinity,
+    sparse_blocks,
+)
 from sklearn_noisy.encoding.binarize._limits import MAX_CELLS, check_packed_size
 from sklearn_noisy.encoding.binarize._numerals import refuse_numbers_as_text
 from sklearn_noisy.encoding.binarize._reading import Reader
@@ -23,6 +29,8 @@ def find_categorical(
     """Return the positions of the columns that are listed by name or position."""
     if categorical is None:
         return np.empty(0, np.intp)
+    if isinstance(categorical, str):
+        raise TypeError(f"categorical must be a list, as in categorical=[{categorical!r}].")
     places = {key: column for column in range(n_columns) for key in (column, name_of(column))}
     for column in categorical:
         if isinstance(column, bool | np.bool_) or column not in places:
@@ -31,9 +39,10 @@ def find_categorical(
 
 
 def checked_blocks(reader: Reader) -> Iterator[Block]:
-    """Read all columns, and refuse amounts that are held as text."""
+    """Read all columns, and refuse infinities and amounts that are held as text."""
     declared = None  # Looking at the types of a wide frame takes time.
     for block in reader.blocks(np.arange(reader.table.shape[1])):
+        refuse_infinity(block, reader.name_of)
         if isinstance(block, Dense) and block.categories:
             if declared is None:
                 declared = {*categorical_columns(reader.table), *reader.categorical}

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy._bits import count_words, pack_columns
-from sklearn_noisy.encoding.binarize._blocks import Block, Dense, Flags
+from sklearn_noisy.encoding.binarize._blocks import Block, Dense, Flags, refuse_infinity
 from sklearn_noisy.encoding.binarize._rules import (
     Histogram,
     Kind,
@@ -88,6 +88,7 @@ def apply_codebook(
     was_text = np.zeros(len(n_values), bool)
     was_text[list(texts)] = True
     for block in blocks:
+        refuse_infinity(block, name_of)
         places, lengths = np.arange(len(block.columns)), counts[block.columns]
         bits = order[concatenate_ranges(first[block.columns], lengths)]
         local = rules.take(bits)._replace(column=np.repeat(places, lengths))

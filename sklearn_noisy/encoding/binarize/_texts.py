@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 _HEX = re.compile(r"\s*(\{\d+\})?((0x)?[0-9a-f][\s:,]*){2,}", re.IGNORECASE)
 _MIN_FRAMES = 5  # Fewer distinct texts may well be categories, such as the blood group "AB".
-_SAMPLE = 100
+_SAMPLE = 100  # distinct texts, which are enough to see that a column is not hex
 
 HEX_ADVICE = "If it holds frames in hex, turn them into a table of bits with read_frames."
 

@@ -115,7 +115,7 @@ class BitLearner(BaseEstimator, metaclass=ABCMeta):
         """Keep what the fitted model needs of the training table."""
 
     def _encode(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> Any:
-        """Return what `_fit_bits` learns from: a target, and a `EncodedTable` as its `X`."""
+        """Return what `_fit_bits` learns from: a target, and an `EncodedTable` as its `X`."""
         training = encode_training_set(X, y, sample_weight, self.encoder)
         self.classes_ = training.classes
         return training

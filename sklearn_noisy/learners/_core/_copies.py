@@ -16,6 +16,7 @@ from scipy import optimize, special
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.learners._core._cells import Packed, Reals
 
+_SIGMAS = 3  # standard deviations of a Poisson count, beyond which it is not chance
 _FAR_MORE = 2.0  # times the repeats that the width explains
 _DISAGREEMENT = 0.2  # of what independent rows would show: a few copies may be mislabelled
 # A table that holds this much of what its columns could show is narrow, unless it lacks many rows.
@@ -91,7 +92,7 @@ def _far_too_many(chances: Reals, natural: Reals, n_rows: float) -> bool:
     if coverage >= _NARROW_COVERAGE and n_distinct * (1 - coverage) < _MANY_UNSEEN * coverage:
         return False
     explained = max(natural.sum() - n_distinct, 0)
-    return bool(n_rows - n_distinct > _FAR_MORE * explained + 3 * np.sqrt(explained))
+    return bool(n_rows - n_distinct > _FAR_MORE * explained + _SIGMAS * np.sqrt(explained))
 
 
 def _capped(row: NDArray[np.intp], counts: Reals, natural: Reals) -> Reals:
@@ -109,7 +110,7 @@ def _agree(row: NDArray[np.intp], target: NDArray[np.intp], counts: Reals, natur
 
     if_copies = n_mixed(np.bincount(target), natural)
     if_independent = n_mixed(np.bincount(target, counts), np.bincount(row, counts))
-    allowed = max(3 * np.sqrt(if_copies), _DISAGREEMENT * (if_independent - if_copies))
+    allowed = max(_SIGMAS * np.sqrt(if_copies), _DISAGREEMENT * (if_independent - if_copies))
     return bool(np.count_nonzero(np.bincount(row) > 1) <= if_copies + allowed)
 
 

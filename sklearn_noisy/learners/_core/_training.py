@@ -13,7 +13,7 @@ from sklearn_noisy.learners._core._labels import encode_labels
 from sklearn_noisy.learners._core._searcher import Contrast
 from sklearn_noisy.learners._core._table import EncodedTable, encode_table
 
-_HASH_BITS = 24
+_HASH_BITS = 24  # Rows that share a hash are merely thinned in their given order.
 
 
 class TrainingSet:

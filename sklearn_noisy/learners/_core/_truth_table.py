@@ -10,7 +10,7 @@ from sklearn_noisy.learners._core._cells import group_rows
 from sklearn_noisy.learners._core._searcher import Searcher
 from sklearn_noisy.learners._core._training import TrainingSet
 
-_REPEATS = 32
+_REPEATS = 32  # Even a table of four rows is then significant at any usual level.
 _SMALL_TABLE = 32  # rows; in a larger truth table, a short rule is significant anyway
 
 

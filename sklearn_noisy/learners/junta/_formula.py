@@ -7,8 +7,8 @@ from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import Reals, join_conditions, log_likelihoods
 from sklearn_noisy.learners.junta._table import Axis
 
-_MAX_WORDED_CELLS = 1 << 14
-_MAX_TERMS = 32
+_MAX_WORDED_CELLS = 1 << 14  # Covering a larger table with terms would slow the fit.
+_MAX_TERMS = 32  # A longer formula is harder to read than the table.
 _NOTABLE = 0.25  # of the clearest step in any class's probability
 
 
