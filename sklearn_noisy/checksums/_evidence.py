@@ -57,16 +57,16 @@ def judge_cyclic(rule: Cyclic, frames: Frames, log_prior: float) -> Fit | None:
     n_random_bits = width if check_rank >= min(width, rank - 1) - _RANK_SLACK else check_rank
     n_parameters = 2 + (isinstance(rule, Digest) or np.ptp(good.lengths) > 0)
     n_confirming = sum(map(len, _distinct_messages(good, layout))) - n_parameters
-    log_chance = n_confirming * _log_guess(checks, n_random_bits) - log_prior
-    log_chance += _log_choose(len(frames), len(good))
+    log_choices = _log_choose(len(frames), len(good)) - log_prior
+    log_chance = n_confirming * _log_guess(checks, n_random_bits) + log_choices
     # Any linear map passes the XOR of frames that it passes, so only independent ones show a form.
     n_telling = rank - (count_mere_shifts(rule, good) if isinstance(rule, Digest) else 0)
     log_form = (n_parameters - n_telling) * n_random_bits * _LOG_2 - log_prior
     log_form += _log_choose(_message_rank(frames, layout), rank)
 
-    score = (
-        log_chance + (_ODD_PLACE_BITS * is_oddly_placed(layout, good) - width * is_named) * _LOG_2
-    )
+    # One relation fits several fields. Checks that are equal by luck must not choose among them.
+    score = n_confirming * _log_guess(checks, n_random_bits, n_sigmas=3) + log_choices
+    score += (_ODD_PLACE_BITS * is_oddly_placed(layout, good) - width * is_named) * _LOG_2
     return Fit(rule, good, len(good), max(log_chance, log_form), score)
 
 
@@ -149,10 +149,15 @@ def _message_rank(frames: Frames, layout: Layout) -> int:
     return sum(len(affine_span(m, _AMPLE_RANK)) + 1 for m in _distinct_messages(frames, layout))
 
 
-def _log_guess(checks: Keys, n_random_bits: int) -> float:
-    """Return the log chance of guessing a check, which is higher if they mostly take few values."""
+def _log_guess(checks: Keys, n_random_bits: int, n_sigmas: float = 0) -> float:
+    """Return the log chance of guessing a check, which is higher if they mostly take few values.
+
+    The number of equal pairs is first lowered by `n_sigmas` standard deviations.
+    """
     counts = np.unique(checks, return_counts=True)[1]
-    return math.log(max(2.0**-n_random_bits, (counts * (counts - 1.0)).sum() / len(checks) ** 2))
+    n_pairs = (counts * (counts - 1.0)).sum() / 2
+    n_pairs -= n_sigmas * math.sqrt(n_pairs)
+    return math.log(max(2.0**-n_random_bits, 2 * n_pairs / len(checks) ** 2))
 
 
 def _log_choose(n: int, k: int) -> float:

@@ -258,3 +258,10 @@ def test_a_linear_check_of_a_long_payload_survives_much_damage(n_bytes):
     assert_array_equal(found.matrix, keys.T)
     assert_array_equal(found.rejected, damaged[found.verify(frames[damaged]) == 0])
     assert len(found.rejected) > 240
+
+
+def test_checks_that_are_equal_by_luck_do_not_turn_a_crc_into_a_digest():
+    crc = BY_NAME["CRC-8/ROHC"]
+    for seed in range(12):
+        frames = framed(payloads_of(27, [6], seed), crc.calc, 1) + payloads_of(13, [7], 99 + seed)
+        assert find_checksum(frames).name == "CRC-8/ROHC"
