@@ -88,7 +88,7 @@ def usual_form(crc: CRC, frames: Frames) -> CRC | None:
     """
     layout, ones = crc.layout, 2**crc.layout.width - 1
     ends = [(entry.init, entry.xorout) for entry in named_crcs(crc)]
-    ends += itertools.product((0, ones), repeat=2)
+    ends += itertools.product((0, ones), (0, ones))
     one_of_each_length = [bits[:1] for _, bits in by_length(frames)]
     # A narrow check would fit by chance at one of many starts.
     last_start = first_varying_byte(frames, layout.skip) if layout.width >= 16 else layout.skip

@@ -110,10 +110,10 @@ class _Search:
             for _ in self._try_cyclic(self._frames, n_draws, _MAX_EXCESS * (n_draws > 1)):
                 if n_draws == 1 and self._is_plain_and_whole():
                     return self._best
-            if self._is_certain():
+            if self._is_settled():
                 break
             self._try_linear(n_draws)
-            if self._is_certain() and self._best and self._best.n_passing == len(self._alike):
+            if self._is_settled() and self._best and self._best.n_passing == len(self._alike):
                 break
         if self._best:  # Among frames that passed, bad luck in the draws cannot hide a better rule.
             is_linear = self._best.rule.kind == "linear"
@@ -191,8 +191,10 @@ class _Search:
         if fit and fit.log_p_value <= math.log(self._alpha):
             self._best = min(self._best or fit, fit, key=lambda each: each.score)
 
-    def _is_certain(self) -> bool:
-        return self._best is not None and self._best.log_p_value < _CERTAIN
+    def _is_settled(self) -> bool:
+        """Tell whether the best rule is certain, and not just that of one length among many."""
+        best = self._best
+        return bool(best and best.log_p_value < _CERTAIN and 2 * best.n_passing > len(self._frames))
 
     def _is_plain_and_whole(self) -> bool:
         """Tell whether the best rule passes every frame, and has a usual width and place."""
