@@ -21,6 +21,7 @@ from sklearn_noisy.learners._core import (
     xor_columns,
 )
 from sklearn_noisy.learners.boosting._admission import (
+    WORTHWHILE_GAIN,
     Prices,
     ScoreTest,
     admit,
@@ -30,7 +31,6 @@ from sklearn_noisy.learners.boosting._admission import (
 from sklearn_noisy.learners.boosting._columns import ColumnTerms
 from sklearn_noisy.learners.boosting._losses import Loss
 from sklearn_noisy.learners.boosting._pools import (
-    WORTHWHILE_GAIN,
     Pool,
     main_effects,
     modified_terms,
@@ -227,14 +227,11 @@ class AdditiveBooster:
             is_small[i] = not self.prices.is_paid(model.terms[i], sizes[i])
         scores = self.design.scores(model.coefs * ~is_small, model.intercepts)
         residuals, large = self.loss.residuals(scores, model.noise), model.only(~is_small)
-        # A sum that has small terms is likely to have more.
-        level = self.alpha * (1 if is_small.any() else _EARLY_LEVEL)
-        self._add_pools(
-            {
-                t.output: products_of_terms(ScoreTest(large, t.output, residuals, self.X), t, level)
-                for t in self._each_score()
-            }
-        )
+        pools = {}
+        for test in self._each_score():
+            given_large = ScoreTest(large, test.output, residuals, self.X)
+            pools[test.output] = products_of_terms(given_large, test, self.alpha)
+        self._add_pools(pools)
 
     def _pool_main_effects(self, level: float, min_gain: float) -> None:
         """Give every column a small effect, if those not in use are significant together."""

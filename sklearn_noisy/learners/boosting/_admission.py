@@ -19,7 +19,10 @@ _FAMILIAR_DISCOUNT, _JOINT_DISCOUNT = 0.5, 0.7  # for the effect of one bit, and
 _MIN_UNEXPLAINED = (
     0.02  # of a term's scatter, so that a near copy of another is not tested on noise
 )
-_GAP = 0.5  # A term this much smaller than the next larger one belongs to another population.
+WORTHWHILE_GAIN = 0.004  # nats on each row: about 0.005 in AUC where the signal is moderate
+# A term this much smaller than the next larger one belongs to another population. It takes the
+# wider gap to drop one that would be a worthwhile gain.
+_GAP, _WIDE_GAP = 0.5, 0.3
 _SURE_SIZE = 5.0  # standard errors: chance gives no such term
 _LARGE_COEF = 0.5  # Below it, the log likelihood is nearly a parabola.
 _NEGLIGIBLE_SIZE = 0.5  # standard errors
@@ -192,7 +195,8 @@ def are_needed(model: Sum, sizes: Reals, X: EncodedTable, alpha: float) -> NDArr
     """
     single = ~model.pooled
     ordered = np.sort(sizes[single])[::-1]
-    gaps = np.flatnonzero(ordered[1:] < np.minimum(_GAP * ordered[:-1], _SURE_SIZE))
+    ratios = np.where(ordered[1:] ** 2 / 2 > WORTHWHILE_GAIN * X.counts.sum(), _WIDE_GAP, _GAP)
+    gaps = np.flatnonzero(ordered[1:] < np.minimum(ratios * ordered[:-1], _SURE_SIZE))
     large = single & (sizes >= (ordered[gaps[0]] if len(gaps) else 0))
     prices = Prices(compress(model.terms, large), X, alpha)
     needed = large | ~model.leading | (model.pooled & (sizes > _NEGLIGIBLE_SIZE))

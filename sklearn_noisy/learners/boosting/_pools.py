@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from itertools import combinations, compress
+from itertools import combinations, compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,11 @@ from sklearn_noisy.learners.boosting._columns import ColumnTerms
 from sklearn_noisy.learners.boosting._sum import Sum
 from sklearn_noisy.learners.boosting._terms import MIN_SCATTER, Design, Ramp, Term
 
-WORTHWHILE_GAIN = 0.004  # nats on each row: about 0.005 in AUC where the signal is moderate
 _PRODUCTS_GAIN = 0.02  # Products make a formula far longer, so they must bring more.
 _N_PROBES = 16  # They estimate the deviation of the joint statistic to within a fifth, at worst.
 _MAX_RAMP_CELLS = 2**25  # Beyond these, a pool takes the first bits of numeric columns instead,
 _MAX_RAMPS = 256  # as it does in a table with more such columns.
+_BIT_SIZE = 0.15  # As a factor, any bit counts as a term of this part of the largest coefficient.
 _MAX_FACTORS, _MAX_PRODUCTS = 64, 256  # Smaller ones are lost in the noise of the larger.
 # A bit that scales the score by this much is worth having at a lower price: that of a column in
 # use, or else the level alpha itself, which the full price exceeds by about so many nats.
@@ -144,22 +144,25 @@ def modified_terms(test: ScoreTest, prices: Prices) -> Pool | None:
 
 
 def products_of_terms(test: ScoreTest, factors: ScoreTest, level: float) -> Pool | None:
-    """Return the products of two of the parities in `factors`, if they are significant together.
+    """Return the products of the parities in `factors` with each other, if significant together.
 
     A target that is a curved function of a sum of parities holds all their products. The prior
     variance of one follows the size of its factors, but not their square, which is too steep.
     """
     weights: dict[BitSet, float] = defaultdict(float)
-    for (first, a), (second, b) in combinations(_largest_parities(factors).items(), 2):
+    parities, bits = _largest_parities(factors), test.X.usable.tolist()
+    pairs = list(combinations(parities.items(), 2))
+    if len(bits) <= _MAX_FACTORS:  # Among more, few bits matter, and the test would be diluted.
+        size = _BIT_SIZE * max(map(abs, parities.values()), default=0)
+        pairs += product(parities.items(), [(frozenset([bit]), size) for bit in bits])
+    for (first, a), (second, b) in pairs:
         weights[first ^ second] += abs(a * b)
-    known = set(test.terms)
+    known = {frozenset(), *test.terms}
     ranked = sorted(
         (p for p in weights if weights[p] and p not in known), key=lambda p: -weights[p]
     )
     products: list[Term] = list(ranked[:_MAX_PRODUCTS])
-    relative = np.array(
-        [weights[product] / weights[ranked[0]] for product in ranked[:_MAX_PRODUCTS]]
-    )
+    relative = np.array([weights[p] / weights[ranked[0]] for p in ranked[:_MAX_PRODUCTS]])
     design = Design.of(products, test.X.packed, test.X.n_rows)
     variance = weigh_together(test, design, relative, level, _PRODUCTS_GAIN)
     return Pool(products, variance * relative) if variance else None
