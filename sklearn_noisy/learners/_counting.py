@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits import count_overlaps, pack_mask, segment_by_weight, take_rows
+from sklearn_noisy._bits import count_overlaps, pack_mask, pick_rows, segment_by_weight
 from sklearn_noisy._weights import are_counts
 from sklearn_noisy.learners._core import Packed, Reals
 
@@ -27,7 +27,7 @@ class ClassCounter:
 
     def lay_out(self, packed: Packed) -> Packed:
         """Return columns with their rows grouped by class and weight."""
-        return take_rows(packed, self._segments.rows)
+        return pick_rows(packed, self._segments.rows)
 
     def count(self, masks: Packed) -> Reals:
         """Return the negatives and positives in each mask."""
