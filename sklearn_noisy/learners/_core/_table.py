@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
-from sklearn_noisy._bits import pack_columns, take_rows
+from sklearn_noisy._bits import pack_columns, pick_rows
 from sklearn_noisy._sklearn_private import check_sample_weight
 from sklearn_noisy._weights import are_counts, row_counts
 from sklearn_noisy.encoding import MIN_LEVEL_ROWS, BitEncoder, Refiner, Splits
@@ -141,7 +141,7 @@ class EncodedTable:
         used, inputs = np.flatnonzero(self.sample_weight), self._equal_rows(in_order=True).of_row
         pairs = Cells(inputs[used], self.n_rows).split(_codes(target[used]))
         rows, merged = used[pairs.representatives()], copy(self)
-        merged.packed, merged.n_rows = take_rows(self.packed, rows), len(rows)
+        merged.packed, merged.n_rows = pick_rows(self.packed, rows), len(rows)
         merged.sample_weight, merged.counts, merged.weights = (
             np.bincount(pairs.of_row, weights[used]).astype(float)
             for weights in (self.sample_weight, self.counts, self.weights)
@@ -195,7 +195,7 @@ class EncodedTable:
             return (self.splits(column).codes[rows] + 1 for column in lossy.tolist())
 
         is_complete = not len(lossy) and len(rows) == 2 ** len(bits)
-        packed = np.ascontiguousarray(take_rows(self.packed[bits], rows))
+        packed = np.ascontiguousarray(pick_rows(self.packed[bits], rows))
         return DistinctRows(len(rows), is_complete, packed, codes)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits import pack_columns, take_rows
+from sklearn_noisy._bits import pack_columns, pick_rows
 from sklearn_noisy.encoding import Encoded
 from sklearn_noisy.learners._core._cells import Packed, Reals, as_mask, group_rows
 from sklearn_noisy.learners._core._table import EncodedTable
@@ -30,7 +30,7 @@ class Background(NamedTuple):
         packed, weights = X.packed[bits], X.weights * X.known(bits[missing_is_unknown])
         weights = weights if weights.any() else X.weights
         if len(weights) > _MAX_ROWS:
-            packed, weights = take_rows(packed, _evenly(weights, _MAX_ROWS)), np.ones(_MAX_ROWS)
+            packed, weights = pick_rows(packed, _evenly(weights, _MAX_ROWS)), np.ones(_MAX_ROWS)
         cells = group_rows(packed, len(weights), in_order=True)
         frequencies: NDArray = np.bincount(cells.of_row, weights)
         if cells.n_cells > _MAX_PATTERNS:
@@ -49,7 +49,7 @@ class Background(NamedTuple):
         if not unknown.any():
             return outputs
         rows = np.flatnonzero(as_mask(np.bitwise_or.reduce(unknown), encoded.n_rows))
-        known, unknown = take_rows(encoded.packed & ~unknown, rows), take_rows(unknown, rows)
+        known, unknown = pick_rows(encoded.packed & ~unknown, rows), pick_rows(unknown, rows)
         fillings = pack_columns(self.patterns[:, unknown.any(axis=1)])
         cells = group_rows(fillings, len(self.patterns))
         patterns = self.patterns[cells.representatives(), :, None]
