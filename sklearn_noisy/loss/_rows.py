@@ -104,7 +104,8 @@ class BitRows(NamedTuple):
         """Add up ``terms[state of bit, bit, ...]`` over the bits of each row."""
         corrections = np.ascontiguousarray(terms[1] - terms[0]).reshape(self.n_bits, -1)
         sums = sum_over_ones(self, corrections).reshape(self.n_rows, *terms.shape[2:])
-        return sums + terms[0].sum(axis=0)
+        sums += terms[0].sum(axis=0)
+        return sums
 
     def gather_by_state(self, values: np.ndarray) -> np.ndarray:
         """Add up ``values[row, ...]`` over the rows that hold each ``[state, bit]``."""

@@ -20,11 +20,7 @@ from sklearn_noisy.loss import LOSSES
 from sklearn_noisy.robustness._problem import Problem, check_model
 from sklearn_noisy.robustness._rates import check_rate_values, storage_rates
 from sklearn_noisy.robustness._rounding import rounding_loss
-from sklearn_noisy.robustness._storage import (
-    STORAGE_CONSTRAINT,
-    check_coding,
-    fit_storage,
-)
+from sklearn_noisy.robustness._storage import STORAGE_CONSTRAINT, check_coding, fit_storage
 from sklearn_noisy.robustness.readers import own_storage
 
 

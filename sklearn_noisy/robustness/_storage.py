@@ -61,10 +61,11 @@ def find_storage(model: Any, X: Any, storage: Any) -> StorageEncoder:
             f"{place} is not binary, so the loss depends on how it is stored. Pass "
             'storage=FixedPointEncoder().fit(X_train), or storage="native".'
         )
-    if is_open.any() and (n_rows := read_cells(X).shape[0]) < _ROWS_FOR_LEVELS:
+    if is_open.any() and read_cells(X).shape[0] < _ROWS_FOR_LEVELS:
         raise ValueError(
-            f"storage is not fitted, and {n_rows} rows do not show which values it has to hold "
-            f"({place}). Fit it on the training rows: storage={template!r}.fit(X_train)."
+            f"storage is not fitted, and fewer than {_ROWS_FOR_LEVELS} rows do not show which "
+            f"values it has to hold ({place}). Fit it on the training rows: "
+            f"storage={template!r}.fit(X_train)."
         )
     check_coding(model, X, encoder)
     return encoder

@@ -9,7 +9,6 @@ from sklearn_noisy.encoding.formats._cells import (
 )
 from sklearn_noisy.encoding.formats._choice import quantiles, with_tables
 from sklearn_noisy.encoding.formats._codecs import FLOAT_KINDS, NATIVE_WIDTHS
-from sklearn_noisy.encoding.formats._columns import list_values
 from sklearn_noisy.encoding.formats._encoder import (
     StorageEncoder,
     fitted_version,

@@ -123,10 +123,8 @@ class Levels:
         """What each bit adds to an affine column; NaN for the bits of other columns."""
         columns = self.bit_columns
         values = np.where(self.is_affine, self.steps, np.nan)[columns] * 2.0**self.bit_places
-        is_sign = np.char.startswith(self.kinds, "int")[columns] & (
-            np.diff(columns, prepend=-1) > 0
-        )
-        return np.where(is_sign, -values, values)
+        is_first = np.diff(columns, prepend=-1) > 0
+        return np.where(np.char.startswith(self.kinds, "int")[columns] & is_first, -values, values)
 
     @cached_property
     def can_be_nonfinite(self) -> np.ndarray:

@@ -77,11 +77,9 @@ class NativeEncoder(StorageEncoder):
         is_listed = has_text(cells)
         is_listed[list(declared)] = True
         missing = np.zeros(len(kinds), bool)
-        for column in np.flatnonzero(
-            np.isin(kinds, ("bool", *INTEGER_KINDS)) & ~is_listed
-        ).tolist():
-            if cells.dtype.kind in "fO":
-                missing[column] = is_missing(dense_column(cells, column)).any()
+        needs_mark = np.isin(kinds, ("bool", *INTEGER_KINDS)) & ~is_listed
+        for column in np.flatnonzero(needs_mark).tolist() if cells.dtype.kind in "fO" else ():
+            missing[column] = is_missing(dense_column(cells, column)).any()
         is_listed |= missing & (kinds == "bool")
         is_flag = is_listed | (kinds == "bool")  # Listed columns get their tables below.
         if (faults := ~is_flag & ~np.isin(kinds, list(NATIVE_WIDTHS))).any():

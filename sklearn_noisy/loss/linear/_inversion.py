@@ -66,18 +66,20 @@ class Inversion:
         self._has_singles = is_felt and margins.min() < single_flip_range(shift, grid)
         single = np.exp(log_single + self._log_part) if self._has_singles else None
 
-        self._products, sums = spectra(self._factors, rows, grid.size, single)
+        self._products, few = spectra(self._factors, rows, grid.size, single)
         self._waves = waves(-margins * spacing, grid.size)
         self._step, self._bands = _filters(theta, grid)
-        few = self._tilted_no_flip[:, None] * (1 + sums) * self._waves
+        few += 1  # No flip, beside the single ones. These arrays are large, so all is in place.
+        few *= self._tilted_no_flip[:, None]
+        few *= self._waves
         self._products *= self._waves
-        many = self._products - few
+        self._blurred_few = self._bounds * (few @ self._step).real
+        many = np.subtract(self._products, few, out=few)
 
         self._counted = np.zeros(rows.n_rows)
         if self._has_singles:
             odds = np.exp(shift.log_odds + self._log_part)
             self._counted = self._no_flip * shift.single_flips(rows, margins, odds)
-        self._blurred_few = self._bounds * (few @ self._step).real
         self.blurred = self._bounds * (many @ self._step).real
         self.values = self._counted + self.blurred
         # The highest frequencies that are there tell what the missing ones would have added.
@@ -120,11 +122,10 @@ class Inversion:
         holders = self._rows.gather_by_state(np.full(self._rows.n_rows, 1 / self._rows.n_rows))
         variances = (holders * self._tilt.stay * self._tilt.flip).sum(axis=0)
         bins, beyond = np.divmod(self._factors.angles / (2 * np.pi) % 1 * n_bins, 1)
-        histogram = np.bincount(
-            np.concatenate([bins, bins + 1]).astype(int) % n_bins,
-            np.concatenate([variances * (1 - beyond), variances * beyond]),
-            n_bins,
-        )
+        # Single precision is twice as quick, and its rounding is far below that of the binning.
+        histogram = np.zeros(n_bins, np.float32)
+        for places, part in (bins, 1 - beyond), (bins + 1, beyond):
+            np.add.at(histogram, places.astype(int) % n_bins, (variances * part).astype(np.float32))
         k = np.arange(SCANNED_FREQUENCIES)
         cosines = fft.rfft(histogram)[: len(k)].real / _binning_loss(n_bins)
         moduli = np.exp(np.clip(cosines - variances.sum(), -300, 0))

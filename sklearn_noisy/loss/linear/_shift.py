@@ -58,9 +58,11 @@ class Shift:
     def log_bounds(self, rows: BitRows, margins: np.ndarray) -> np.ndarray:
         """Chernoff bounds on log P(shift > margin), for each row and each tilt of the grid."""
         growth = softplus(self.log_odds[..., None] + self.pushes[..., None] * self.thetas)
-        bounds = rows.sum_by_state(self.log_stay[..., None] + growth)
         # Large terms that cancel within a row leave rounding behind, which must not lower a bound.
-        return bounds - margins[:, None] * self.thetas + 1e-14 * growth.sum(axis=(0, 1))
+        bounds = rows.sum_by_state(self.log_stay[..., None] + growth)
+        bounds -= margins[:, None] * self.thetas
+        bounds += 1e-14 * growth.sum(axis=(0, 1))
+        return bounds
 
     def single_flips(self, rows: BitRows, margins: np.ndarray, odds: np.ndarray) -> np.ndarray:
         """The sum of ``odds`` over the bits of each row that cross its margin by flipping alone."""
@@ -98,8 +100,10 @@ def _sum_beyond(
     totals = np.zeros(len(bits) + 1)
     for rank, bit in enumerate(bits):
         totals[rank + 1] = totals[rank] + odds[0, bit]
-    sums = np.empty(len(margins))
+    sums, largest = np.zeros(len(margins)), max(-negated[0], negated[-1])
     for row, margin in enumerate(margins):
+        if margin >= largest:
+            continue
         count = np.searchsorted(negated, -margin)
         zeros, ones = totals[count], 0.0
         for bit in rows.ones[rows.start[row] : rows.stop[row]]:

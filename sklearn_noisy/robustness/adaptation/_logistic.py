@@ -140,20 +140,16 @@ class ExpectedLogLoss:
         n_classes = self.memberships.shape[1]
         classes = np.eye(n_classes)[1:] if n_classes == 2 else np.eye(n_classes)
         self.n_scores = len(classes)
-        self._pairs = []
+        self._pairs, read_as_one = [], [self.rates[0], 1 - self.rates[1]]
         for first, second in combinations(range(n_classes), 2):
             members = np.flatnonzero(self.memberships[:, [first, second]].any(axis=1))
-            rows, (own, other) = (
-                self.rows.take(members),
-                self.memberships[members].T[[first, second]],
-            )
+            rows = self.rows.take(members)
+            own, other = self.memberships[members].T[[first, second]]
             # log(1 + exp(s)) is log(2 cosh(s / 2)) + s / 2. The linear part needs only mean bits.
-            tilt = (own - other) / 2
-            mean_bits = (rows.gather_by_state(tilt) * [self.rates[0], 1 - self.rates[1]]).sum(
-                axis=0
-            )
+            excess = (own - other) / 2
+            mean_bits = (rows.gather_by_state(excess) * read_as_one).sum(axis=0)
             contrast = classes[:, second] - classes[:, first]
-            self._pairs.append((contrast, rows, own + other, mean_bits, tilt.sum()))
+            self._pairs.append((contrast, rows, own + other, mean_bits, excess.sum()))
 
     def __call__(
         self, weights: np.ndarray, bias: np.ndarray
@@ -162,14 +158,14 @@ class ExpectedLogLoss:
         origin, matrix = self.columns
         bit_weights, offsets = matrix @ weights, bias + origin @ weights
         value, by_bits, by_bias = 0.0, np.zeros_like(bit_weights), np.zeros_like(bias)
-        for contrast, rows, row_weights, mean_bits, tilt in self._pairs:
+        for contrast, rows, row_weights, mean_bits, excess in self._pairs:
             pair, offset = bit_weights @ contrast, offsets @ contrast
             scores = rows.sum_by_state(np.stack([0 * pair, pair])) + offset
             loss = expected_log_loss(pair, rows, scores, self.rates, row_weights, self.max_gain)
-            value += loss.value + mean_bits @ pair + tilt * offset
+            value += loss.value + mean_bits @ pair + excess * offset
             by_pair = loss.by_weights + rows.gather_by_state(loss.by_scores)[1] + mean_bits
             by_bits += np.outer(by_pair, contrast)
-            by_bias += (loss.by_scores.sum() + tilt) * contrast
+            by_bias += (loss.by_scores.sum() + excess) * contrast
         return value, matrix.T @ by_bits + np.outer(origin, by_bias), by_bias
 
 
