@@ -509,6 +509,8 @@ def test_errors_name_their_cause():
 @pytest.mark.parametrize("routing", [False, True])
 @pytest.mark.parametrize("several", [False, True])
 def test_a_search_hands_its_weights_to_the_scorer(routing, several):
+    if not routing:
+        pytest.importorskip("sklearn", "1.7")  # Before that, a search gave no scorer its weights.
     X, y = make_bits(6)
     weights, (train, test) = np.where(X[:, 0] == y, 9.0, 1.0), np.split(np.arange(120), 2)
     model, scorer = lm.LogisticRegression(), make_noise_scorer(0.1)

@@ -88,11 +88,12 @@ def test_a_regressor_is_not_ruined_either():
 
 
 @pytest.mark.parametrize("storage", [None, "native"])
-def test_a_pipeline_on_a_mixed_table_works_whole(storage):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("blank", [None, np.nan])
+def test_a_pipeline_on_a_mixed_table_works_whole(storage, blank):
+    rng, towns = np.random.default_rng(0), np.array(["Aix", "Bath", "Cork", blank], object)
     X = pd.DataFrame(
         {
-            "town": rng.choice(["Aix", "Bath", "Cork", None], 300),
+            "town": pd.Series(towns[rng.integers(4, size=300)], dtype=object),
             "size": pd.Categorical(rng.choice(["S", "M", "L"], 300)),
             "deck": rng.integers(1, 4, 300, np.int8),
             "age": np.where(rng.random(300) < 0.1, np.nan, rng.normal(40, 9, 300)).astype("f4"),
@@ -108,7 +109,9 @@ def test_a_pipeline_on_a_mixed_table_works_whole(storage):
     aware = NoiseAwareLinearModel(model, eps=0.02, storage=storage, adapt=True).fit(X, y)
     bits = aware.storage_.transform(X).repeat(50, axis=0)
     clean, noisy = (
-        pd.DataFrame(aware.storage_.inverse_transform(each), columns=X.columns).infer_objects()
+        pd.DataFrame(aware.storage_.inverse_transform(each), None, X.columns, object).astype(
+            {"deck": float, "age": float}
+        )
         for each in (bits, noisy_channel(bits, 0.02, random_state=0))
     )
     is_taken = ~np.isinf(noisy.age)

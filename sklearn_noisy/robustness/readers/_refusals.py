@@ -73,7 +73,8 @@ class Refusals:
     def apply(self, method: Callable[[Any], np.ndarray], values: Any) -> np.ndarray:
         """The method's columns of floats, with NaN in each row that the model refuses."""
         numbers = (values := _dense(values))[:, self._floats].astype(float)
-        is_refused = (is_missing(values) & self._refuses_missing).any(axis=1)
+        # Only NaN was tried. None is a column's own mark, which an encoder may know as a category.
+        is_refused = ((values != values) & self._refuses_nan).any(axis=1)
         is_refused |= ((numbers >= self._limits[0]) | (-numbers >= self._limits[1])).any(axis=1)
         for column, known in self.picky_columns.items():
             is_refused |= known.refused(values[:, column], partial(self._refuses, column))
@@ -107,7 +108,7 @@ class Refusals:
         return refused
 
     @cached_property
-    def _refuses_missing(self) -> np.ndarray:
+    def _refuses_nan(self) -> np.ndarray:
         refuses = self._levels.can_be_nonfinite.copy()
         refuses[refuses] = self._refuses(np.flatnonzero(refuses), np.full(refuses.sum(), np.nan))
         return refuses
