@@ -14,7 +14,7 @@ from sklearn_noisy.interactions._ridge import RidgeFit
 _ROWS_AT_A_TIME = 256  # Their part of the null model stays in the cache for all sets.
 
 
-class Terms(NamedTuple):
+class CellDesign(NamedTuple):
     """A square design for the cells of a table, in C order.
 
     The first `n_lower` columns are the terms of lower order: for a pair, its main effects. The
@@ -26,16 +26,16 @@ class Terms(NamedTuple):
 
 
 @cache
-def terms_of(shape: tuple[int, ...]) -> Terms:
+def design_of(shape: tuple[int, ...]) -> CellDesign:
     """Return the design for columns with these numbers of levels."""
     # For one column: ones, the level, and a flag for each level from 2 on.
     bases = [np.column_stack([np.ones(n), np.arange(n), np.eye(n)[:, 2:]]) for n in shape]
     is_highest = np.array([all(term) for term in itertools.product(*map(range, shape))])
     design = reduce(np.kron, bases)[:, np.argsort(is_highest, kind="stable")]
-    return Terms(design, int(np.count_nonzero(~is_highest)))
+    return CellDesign(design, int(np.count_nonzero(~is_highest)))
 
 
-class Cells(NamedTuple):
+class CellSums(NamedTuple):
     """Sums over the rows of each cell. The first two axes are (n_sets, n_cells)."""
 
     counts: NDArray[np.float64]  # by stratum, on a third axis
@@ -61,7 +61,7 @@ def tabulate(
     fit: RidgeFit,
     strata: NDArray[np.intp],
     extras: NDArray[np.float64],
-) -> Cells:
+) -> CellSums:
     """Sum a fit, and `extras`, over the rows in which a set's columns are all present."""
     cells = cell_of_rows(table.read(sets.ravel()).reshape(*sets.shape, -1), shape)
     values = np.column_stack([fit.residuals, fit.weights, extras])
@@ -70,7 +70,7 @@ def tabulate(
         for width in (strata.max() + 1, values.shape[1], fit.explained.shape[1])
     )
     _add_rows(cells, strata, values, fit.explained, counts, sums, explained)
-    return Cells(counts, sums[..., 0], sums[..., 1], sums[..., 2], explained)
+    return CellSums(counts, sums[..., 0], sums[..., 1], sums[..., 2], explained)
 
 
 @kernel

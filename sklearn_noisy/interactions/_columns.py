@@ -88,7 +88,7 @@ class EncodedColumns(Columns):
         self.counts = self.levels.level_counts(min(max_levels, self.fine_counts.shape[1]))
 
 
-def read_table(X: Any, rows: NDArray[np.intp], max_levels: int) -> Columns:
+def read_levels(X: Any, rows: NDArray[np.intp], max_levels: int) -> Columns:
     """Read some rows of any table that the learners take."""
     if isinstance(X, Genotypes):
         return Columns(X[rows].calls, N_GENOTYPES, X.feature_names)

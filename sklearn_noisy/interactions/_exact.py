@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import special
 from sklearn.utils import gen_batches
 
-from sklearn_noisy.interactions._cells import Cells, tabulate, terms_of
+from sklearn_noisy.interactions._cells import CellSums, design_of, tabulate
 from sklearn_noisy.interactions._levels import PackedLevels
 from sklearn_noisy.interactions._likelihood import BinaryLikelihood, MeasuredLikelihood
 from sklearn_noisy.interactions._ridge import RidgeFit
@@ -63,12 +63,12 @@ class NullModel:
         return results
 
 
-def _score_tests(cells: Cells, shape: tuple[int, ...], estimated: bool) -> tuple:
+def _score_tests(cells: CellSums, shape: tuple[int, ...], estimated: bool) -> tuple:
     """Test each term of the interaction given all before it, by Gram-Schmidt.
 
     Return the statistics, which terms are not redundant, and the product's coefficient.
     """
-    design, n_lower = terms_of(shape)
+    design, n_lower = design_of(shape)
     scores, covariance = cells.residuals @ design, (design.T * cells.weights[:, None]) @ design
     floors = _TOLERANCE * (covariance.diagonal(axis1=1, axis2=2) + 1e-3)
     if estimated:

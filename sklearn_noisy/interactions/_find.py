@@ -11,12 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_noisy._sklearn_private import Interval, Options, StrOptions, validate_params
 from sklearn_noisy.interactions._cells import cell_of_rows
-from sklearn_noisy.interactions._columns import Columns, count_levels, count_rows, read_table
+from sklearn_noisy.interactions._columns import Columns, count_levels, count_rows, read_levels
 from sklearn_noisy.interactions._genotypes import Genotypes
 from sklearn_noisy.interactions._linkage import clump
 from sklearn_noisy.interactions._null import fit_null_models
 from sklearn_noisy.interactions._results import CellTable, Interaction, InteractionList, ScanReport
-from sklearn_noisy.interactions._scan import Findings, Tests, pass_rate, scan
+from sklearn_noisy.interactions._scan import ExactTests, TestedSets, pass_rate, scan_sets
 from sklearn_noisy.interactions._scope import Scope, read_among
 from sklearn_noisy.interactions._trait import read_trait
 from sklearn_noisy.learners import CONSTRAINTS, new_generator
@@ -115,31 +115,29 @@ def find_interactions(
     clock, rng = Clock(max_time or math.inf), new_generator(random_state or 0)
     n_rows = count_rows(X)
     trait = read_trait(y, covariates, n_rows)
-    columns = read_table(X, trait.rows, _MAX_LEVELS[r])
+    columns = read_levels(X, trait.rows, _MAX_LEVELS[r])
     varies = np.count_nonzero(columns.counts, axis=1) > 1
     scope = Scope(read_among(among, r, columns.names) & varies)
     if not scope.n_sets:
         raise ValueError(f"There is nothing to scan: it takes r={r} columns that are not constant.")
 
-    tests = Tests(
+    tests = ExactTests(
         fit_null_models(columns, trait, rng), columns.levels, count_levels(columns.counts)
     )
     rate = pass_rate(scope.n_sets, alpha or _USUAL_ALPHA, top or 0)
     sampled = tests.run(scope.sample(_SAMPLED_SETS, rng))["log_p"] if rate < 1 else np.empty(0)
-    findings = scan(tests, scope, rate, clock, n_jobs, verbose)
+    tested = scan_sets(tests, scope, rate, clock, n_jobs, verbose)
 
-    found = InteractionList(
-        _report_clumps(findings, tests, columns.names, scope.n_sets, alpha, top)
-    )
+    found = InteractionList(_report_clumps(tested, tests, columns.names, scope.n_sets, alpha, top))
     found.tables = [_cell_table(columns, item.support, trait.values) for item in found]
     found._snps = X.snps if isinstance(X, Genotypes) else None
-    log_p = np.sort(findings.results["log_p"])
+    log_p = np.sort(tested.results["log_p"])
     # Only well beyond the screen's threshold is the ranking known to be whole.
     top_log_p = log_p if rate == 1 else log_p[log_p < math.log(rate / 10)]
     found.search = ScanReport(
         r=r,
         n_sets=scope.n_sets,
-        n_covered=findings.n_covered,
+        n_covered=tested.n_covered,
         n_tested=len(log_p),
         n_rows=len(trait.rows),
         n_dropped=n_rows - len(trait.rows),
@@ -156,18 +154,18 @@ def find_interactions(
 
 
 def _report_clumps(
-    findings: Findings,
-    tests: Tests,
+    tested: TestedSets,
+    tests: ExactTests,
     names: NDArray,
     n_sets: int,
     alpha: float | None,
     top: int | None,
 ) -> list[Interaction]:
     log_level = math.log((alpha or _USUAL_ALPHA) / n_sets)
-    order = np.argsort(findings.results["log_p"], kind="stable")
+    order = np.argsort(tested.results["log_p"], kind="stable")
     if alpha is not None:
-        order = order[findings.results["log_p"][order] <= log_level]
-    sets, results = findings.sets[order], findings.results[order]
+        order = order[tested.results["log_p"][order] <= log_level]
+    sets, results = tested.sets[order], tested.results[order]
     clumps = clump(tests.table, sets, results["log_p"], log_level, top)
     effects, interactions = tests.effects(sets[[lead for lead, _ in clumps]]).tolist(), []
     for (lead, linked), effect in zip(clumps, effects, strict=True):

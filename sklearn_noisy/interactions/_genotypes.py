@@ -171,7 +171,7 @@ def read_plink(path: str | os.PathLike[str]) -> Genotypes:
         for part in slabs(len(people), len(snps)):
             counts = source.read(np.s_[:, part], dtype="int8").T
             calls.write(part, counts | (counts >> 7))  # -127, for a missing call, becomes -1.
-    return Genotypes(calls, snps, people, _read_trait(people["phenotype"]))
+    return Genotypes(calls, snps, people, _read_phenotypes(people["phenotype"]))
 
 
 def _read_records(path: Path, fields: np.dtype) -> NDArray:
@@ -209,7 +209,7 @@ def _check_bed(path: Path, n_people: int, n_snps: int) -> None:
                 raise ValueError(f"{path} has calls for more people than the .fam's {n_people}.")
 
 
-def _read_trait(phenotypes: NDArray[np.object_]) -> NDArray[np.float64]:
+def _read_phenotypes(phenotypes: NDArray[np.object_]) -> NDArray[np.float64]:
     values = np.array([_as_number(text) for text in phenotypes])
     values[(values == -9) | np.isinf(values)] = np.nan
     if np.isin(values[~np.isnan(values)], (0, 1, 2)).all():

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from sklearn_noisy._bits import quantize
-from sklearn_noisy.interactions._cells import Cells, terms_of, weighted_fit
+from sklearn_noisy.interactions._cells import CellSums, design_of, weighted_fit
 from sklearn_noisy.interactions._ridge import RidgeFit
 
 _STRATUM_WIDTH, _MAX_LOG_ODDS = 0.5, 9.0  # Rows with such close log odds count as alike.
@@ -45,8 +45,8 @@ class BinaryLikelihood:
         chances = np.bincount(self.strata, self.extras) / np.bincount(self.strata)
         self._log_odds = special.logit(np.clip(chances, 1e-9, 1 - 1e-9))
 
-    def ratios(self, cells: Cells, shape: tuple[int, ...]) -> Ratios:
-        design, n_lower = terms_of(shape)
+    def ratios(self, cells: CellSums, shape: tuple[int, ...]) -> Ratios:
+        design, n_lower = design_of(shape)
         counts, cases = cells.counts, np.round(cells.residuals + cells.extras)
         # Start each cell where its strata expect as many cases as its rows do.
         means, variances = self._moments(counts, np.zeros(cases.shape))
@@ -102,8 +102,8 @@ class MeasuredLikelihood:
         # Relative to a normal distribution. No tail is trusted to be lighter than that.
         self._excess = np.maximum(2 * cumulants / np.maximum(_TILTS**2, 1e-9), 1)
 
-    def ratios(self, cells: Cells, shape: tuple[int, ...]) -> Ratios:
-        design, n_lower = terms_of(shape)
+    def ratios(self, cells: CellSums, shape: tuple[int, ...]) -> Ratios:
+        design, n_lower = design_of(shape)
         counts = cells.counts[..., 0]
         variances = self._cell_variances(cells, shape)
         weights, scores = counts / variances, cells.residuals / variances
@@ -120,7 +120,7 @@ class MeasuredLikelihood:
         cumulants = (squares[..., None] * excess).sum(axis=1) * _FRACTIONS**2
         return (2 * squares.sum(axis=1, keepdims=True) * _FRACTIONS - cumulants).max(axis=1)
 
-    def _cell_variances(self, cells: Cells, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    def _cell_variances(self, cells: CellSums, shape: tuple[int, ...]) -> NDArray[np.float64]:
         """Raise the variance of each margin, and then of each cell, that is clearly noisier.
 
         The spread within cells decides, as an interaction does not raise it. The value is the

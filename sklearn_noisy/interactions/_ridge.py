@@ -83,7 +83,5 @@ def _evidence_terms(gram: NDArray, score: NDArray, fixed_penalty: NDArray) -> tu
     spreads, axes = linalg.eigh(gram[k:, k:] - gram[k:, :k] @ slopes, driver="evd")
     scores = (score[k:] - score[:k] @ slopes) @ axes
     growth = 1 + np.outer(_VARIANCES, np.maximum(spreads, 0))
-    gains = score[:k] @ linalg.cho_solve(fixed, score[:k]) + _VARIANCES * (scores**2 / growth).sum(
-        1
-    )
-    return gains, np.log(growth).sum(axis=1)
+    fixed_gain = score[:k] @ linalg.cho_solve(fixed, score[:k])
+    return fixed_gain + _VARIANCES * (scores**2 / growth).sum(axis=1), np.log(growth).sum(axis=1)

@@ -12,7 +12,7 @@ from sklearn_noisy.interactions._levels import PackedLevels
 from sklearn_noisy.interactions._null import NullModels
 from sklearn_noisy.interactions._pair_scores import WIDTH
 from sklearn_noisy.interactions._scope import Scope
-from sklearn_noisy.interactions._screen import Screen, Tile
+from sklearn_noisy.interactions._screen import Screen, ScreenTile
 from sklearn_noisy.interactions._views import Views
 from sklearn_noisy.search import Clock, Progress, Workers
 
@@ -27,7 +27,7 @@ _MAX_TILE_PANELS = 256  # Their scores stay in the cache.
 _QUIET_SECONDS = 3.0
 
 
-class Tests(NamedTuple):
+class ExactTests(NamedTuple):
     """The exact tests of one study."""
 
     models: NullModels
@@ -44,7 +44,7 @@ class Tests(NamedTuple):
         return self.models.original.test(self.table, self.n_levels, sets)["effect"]
 
 
-class Findings(NamedTuple):
+class TestedSets(NamedTuple):
     """The sets that got the exact test, their results, and how many sets were screened."""
 
     sets: NDArray[np.intp]
@@ -61,21 +61,26 @@ def pass_rate(n_sets: int, alpha: float, top: int) -> float:
     return min(max(rate, _LOWEST_PASS_RATE, special.chdtrc(1, _SAFETY * significant)), 1.0)
 
 
-def scan(
-    tests: Tests, scope: Scope, rate: float, clock: Clock, n_jobs: int | None, verbose: int | str
-) -> Findings:
+def scan_sets(
+    tests: ExactTests,
+    scope: Scope,
+    rate: float,
+    clock: Clock,
+    n_jobs: int | None,
+    verbose: int | str,
+) -> TestedSets:
     """Test the sets that pass the screen, until all are covered or the clock runs out."""
     if rate == 1:
         sets = scope.every_set()
-        return Findings(sets, tests.run(sets), scope.n_sets)
+        return TestedSets(sets, tests.run(sets), scope.n_sets)
     views = Views(tests.table, tests.n_levels, scope.groups)
     screen = Screen(views, tests.models.deciding[-1].fit.residuals, scope.r)
     parts, n_covered = [], 0
 
-    def take(findings: Findings) -> bool:
+    def take(tested: TestedSets) -> bool:
         nonlocal n_covered
-        parts.append(findings)
-        n_covered += findings.n_covered
+        parts.append(tested)
+        n_covered += tested.n_covered
         progress.show(n_covered, scope.n_sets)
         return not clock.expired
 
@@ -87,17 +92,17 @@ def scan(
     ):
         workers.run(_run_task, _tasks(views, scope), take, cost)
     sets, first = np.unique(np.concatenate([p.sets for p in parts]), axis=0, return_index=True)
-    return Findings(sets, np.concatenate([p.results for p in parts])[first], n_covered)
+    return TestedSets(sets, np.concatenate([p.results for p in parts])[first], n_covered)
 
 
-def _run_task(shared: tuple[Screen, float, Tests], tiles: list[Tile]) -> Findings:
+def _run_task(shared: tuple[Screen, float, ExactTests], tiles: list[ScreenTile]) -> TestedSets:
     screen, threshold, tests = shared
     sets = np.concatenate([screen.passing_sets(tile, threshold) for tile in tiles])
     sets = np.unique(np.sort(sets), axis=0)
-    return Findings(sets, tests.run(sets), sum(_count_sets(screen.views, tile) for tile in tiles))
+    return TestedSets(sets, tests.run(sets), sum(_count_sets(screen.views, tile) for tile in tiles))
 
 
-def _tasks(views: Views, scope: Scope) -> Iterator[list[Tile]]:
+def _tasks(views: Views, scope: Scope) -> Iterator[list[ScreenTile]]:
     """Gather tiles into tasks of about equal work."""
     tiles, work = [], 0.0
     for tile in _tiles(views, scope):
@@ -110,7 +115,7 @@ def _tasks(views: Views, scope: Scope) -> Iterator[list[Tile]]:
         yield tiles
 
 
-def _tiles(views: Views, scope: Scope) -> Iterator[Tile]:
+def _tiles(views: Views, scope: Scope) -> Iterator[ScreenTile]:
     """Cover each set once, with its members in the order of the views."""
     side = min(math.ceil(math.sqrt(_TASK_WORK / views.table.n_rows) / WIDTH), _MAX_TILE_PANELS)
     for block in scope.blocks:
@@ -122,10 +127,10 @@ def _tiles(views: Views, scope: Scope) -> Iterator[Tile]:
             for i in range(max(left.start, (third or 0) // WIDTH), left.stop, side):
                 rows = range(i, min(i + side, left.stop))
                 for j in range(max(right.start, i), right.stop, side):
-                    yield Tile(rows, range(j, min(j + side, right.stop)), third)
+                    yield ScreenTile(rows, range(j, min(j + side, right.stop)), third)
 
 
-def _count_sets(views: Views, tile: Tile) -> int:
+def _count_sets(views: Views, tile: ScreenTile) -> int:
     """Count the sets of columns whose first views lie in a tile."""
     parts = (slice(run.start * WIDTH, run.stop * WIDTH) for run in (tile.left, tile.right))
     left, right = (views.ranks[part][views.is_first[part]] for part in parts)

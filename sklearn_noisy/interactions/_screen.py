@@ -28,7 +28,7 @@ _SLACK = 1.15  # A damped score may fall short by this factor, which the thresho
 _TILTS = np.geomspace(0.05, 30, 40)
 
 
-class Tile(NamedTuple):
+class ScreenTile(NamedTuple):
     """The pairs of views from two runs of panels. For triples, each is joined by the `third`."""
 
     left: range
@@ -47,9 +47,9 @@ class Screen:
         self.views, self._residuals = views, residuals
         if r == 2:
             self._target = _Target.of(residuals)
-            self._panels = _Panels.of(views, range(views.n_panels), self._target)
+            self._panels = _ViewPanels.of(views, range(views.n_panels), self._target)
 
-    def passing_sets(self, tile: Tile, threshold: float) -> NDArray[np.intp]:
+    def passing_sets(self, tile: ScreenTile, threshold: float) -> NDArray[np.intp]:
         """Return the columns of each set whose score exceeds the threshold, one set a row."""
         found = [np.empty((0, 2), np.intp)]
         for left, right, scores in self.scores(tile):
@@ -61,7 +61,7 @@ class Screen:
         ranks = self.views.ranks[views]
         return self.views.columns[views[(np.diff(ranks, prepend=-1) > 0).all(axis=1)]]
 
-    def scores(self, tile: Tile) -> Iterator[tuple[int, int, Singles]]:
+    def scores(self, tile: ScreenTile) -> Iterator[tuple[int, int, Singles]]:
         """Yield blocks of scores, each after its first left and right view. Blocks share memory.
 
         A score is the larger of the product's and the table's, on the product's scale.
@@ -86,15 +86,19 @@ class Screen:
             table += PRICE_OF_A_TERM
             yield rows.start * WIDTH, columns.start * WIDTH, np.maximum(product, table, out=table)
 
-    def _parts(self, tile: Tile) -> Iterator[tuple["_Target", "_Panels", "_Panels"]]:
+    def _parts(self, tile: ScreenTile) -> Iterator[tuple["_Target", "_ViewPanels", "_ViewPanels"]]:
         if tile.third is None:
             yield self._target, self._panels, self._panels
             return
         for contrast in _contrasts(self.views, tile.third):
             target = _Target.of(self._residuals * contrast)
-            left = _Panels.of(self.views, tile.left, target)
+            left = _ViewPanels.of(self.views, tile.left, target)
             is_square = tile.left == tile.right
-            yield target, left, left if is_square else _Panels.of(self.views, tile.right, target)
+            yield (
+                target,
+                left,
+                left if is_square else _ViewPanels.of(self.views, tile.right, target),
+            )
 
 
 def _contrasts(views: Views, view: int) -> Iterator[NDArray[np.float64]]:
@@ -139,7 +143,7 @@ def _damping(values: NDArray, fractions: NDArray) -> np.float32:
     return np.float32(max(np.min((_SLACK * means**2 / deviances - 1) / means), 0))
 
 
-class _Panels(NamedTuple):
+class _ViewPanels(NamedTuple):
     """A run of views, laid out for one target as `score_pairs` takes them."""
 
     first: int

@@ -10,7 +10,7 @@ from scipy import special
 
 from sklearn_noisy.interactions import _scan, find_interactions
 from sklearn_noisy.interactions._levels import PackedLevels
-from sklearn_noisy.interactions._screen import Screen, Tile
+from sklearn_noisy.interactions._screen import Screen, ScreenTile
 from sklearn_noisy.interactions._views import Views
 
 
@@ -42,7 +42,7 @@ def test_scores_are_those_of_least_squares():
     table.write(slice(None), X.T.astype(np.int8))
     screen = Screen(Views(table, np.full(70, 3), [np.arange(70)]), residuals, 2)
     scores = np.zeros((80, 80))
-    for left, right, block in screen.scores(Tile(range(5), range(5))):
+    for left, right, block in screen.scores(ScreenTile(range(5), range(5))):
         scores[left : left + len(block), right:] = block
     pairs = [(i, j) for i, j in itertools.combinations(range(70), 2) if j - i in (1, 2, 17, 40)]
     pairs = [(i, j) for i, j in pairs if len(np.unique(3 * X[:, i] + X[:, j])) > 5]
