@@ -1,11 +1,12 @@
 """Any table as columns of a few levels."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._bits import pack_columns, take_rows, unpack_columns
+from sklearn_noisy._bits import pack_columns, pick_rows, unpack_columns
 from sklearn_noisy._tables import is_frame
 from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.interactions._genotypes import N_GENOTYPES, Genotypes
@@ -14,6 +15,9 @@ from sklearn_noisy.interactions._levels import MISSING, PackedLevels
 # A measurement is cut into bins of about this many rows for its main effect. Wide bins would
 # leave some of that effect over, which a correlated column then picks up as an interaction.
 _ROWS_A_BIN, _FEWEST_CUTS, _MOST_CUTS = 64, 8, 63
+# How PLINK, bed-reader, VCF and HapMap files write a failed call
+_MISSING_CODES = {"-9", "-127", "./.", ".|.", "00", "0 0", "NN", "--", "NA"}
+_COLUMNS_CHECKED = 20
 
 
 class Columns:
@@ -33,6 +37,19 @@ class Columns:
         """Name each level of a column."""
         return [f"{self.names[column]}={level}" for level in range(N_GENOTYPES)]
 
+    def warn_of_codes(self) -> None:
+        """Warn if the level that a column has beside three genotypes looks like a failed call."""
+        suspects = np.flatnonzero(np.count_nonzero(self.fine_counts, axis=1) == N_GENOTYPES + 1)
+        for column in suspects[:_COLUMNS_CHECKED].tolist():
+            for level in self.describe_levels(column):
+                if level.rpartition("=")[2].strip("'\"") in _MISSING_CODES:
+                    message = (
+                        f"{level} is read as a level of its own. If it marks a missing call, make "
+                        "it NaN or None, or it will distort the tests and the effects."
+                    )
+                    warnings.warn(message, stacklevel=4)
+                    return
+
 
 class EncodedColumns(Columns):
     """Columns as `BitEncoder` reads them, each merged down to at most `max_levels`."""
@@ -42,7 +59,7 @@ class EncodedColumns(Columns):
         self._encoder = encoder = BitEncoder(n_cuts, n_cuts=n_cuts)
         self._bits, n_rows = encoder.fit_packed(X)
         if len(rows) < n_rows:
-            self._bits = take_rows(self._bits, rows)
+            self._bits = pick_rows(self._bits, rows)
         n_levels = max(int(encoder.bit_levels_.max()) + 1, N_GENOTYPES)
         default_names = np.array([f"x{j}" for j in range(encoder.n_features_in_)], object)
         names = getattr(encoder, "feature_names_in_", default_names)

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_noisy._sklearn_private import Interval, Options, StrOptions, validate_params
 from sklearn_noisy.interactions._cells import cell_of_rows
 from sklearn_noisy.interactions._columns import Columns, count_levels, count_rows, read_levels
+from sklearn_noisy.interactions._copies import find_copies
 from sklearn_noisy.interactions._genotypes import Genotypes
 from sklearn_noisy.interactions._linkage import clump
 from sklearn_noisy.interactions._null import fit_null_models
@@ -58,7 +59,7 @@ def find_interactions(
 
     Every pair is tested given its own main effects, the covariates, the columns with strong
     effects of their own, and a small additive effect of all columns, which stands for ancestry
-    and relatedness. Linked pairs are reported once.
+    and relatedness. Linked pairs are reported once, and copies of a row count once.
 
     Parameters
     ----------
@@ -66,8 +67,8 @@ def find_interactions(
         Genotypes from :func:`read_plink`, or any table that `BitEncoder` takes. A pair is tested
         on the rows where neither of its cells is missing.
     y : array-like of shape (n_samples,)
-        Two labels, of which the larger marks the cases, or a measurement. Rows where it is missing
-        are dropped.
+        Two labels, or a measurement. The larger label marks the cases, unless it is a word such
+        as "control" or "unaffected". Rows where `y` is missing are dropped.
     r : {2, 3}, default=2
         2 scans pairs. 3 scans triples, each given its three pairs.
     covariates : {array-like, data frame} of shape (n_samples, n_covariates), default=None
@@ -116,6 +117,11 @@ def find_interactions(
     n_rows = count_rows(X)
     trait = read_trait(y, covariates, n_rows)
     columns = read_levels(X, trait.rows, _MAX_LEVELS[r])
+    n_dropped, is_copy = n_rows - len(trait.rows), find_copies(columns.fine, trait)
+    if is_copy.any():
+        trait = trait.take(~is_copy)
+        columns = read_levels(X, trait.rows, _MAX_LEVELS[r])
+    columns.warn_of_codes()
     varies = np.count_nonzero(columns.counts, axis=1) > 1
     scope = Scope(read_among(among, r, columns.names) & varies)
     if not scope.n_sets:
@@ -129,7 +135,7 @@ def find_interactions(
     tested = scan_sets(tests, scope, rate, clock, n_jobs, verbose)
 
     found = InteractionList(_report_clumps(tested, tests, columns.names, scope.n_sets, alpha, top))
-    found.tables = [_cell_table(columns, item.support, trait.values) for item in found]
+    found._tables = {i.support: _cell_table(columns, i.support, trait.values) for i in found}
     found._snps = X.snps if isinstance(X, Genotypes) else None
     log_p = np.sort(tested.results["log_p"])
     # Only well beyond the screen's threshold is the ranking known to be whole.
@@ -140,8 +146,10 @@ def find_interactions(
         n_covered=tested.n_covered,
         n_tested=len(log_p),
         n_rows=len(trait.rows),
-        n_dropped=n_rows - len(trait.rows),
+        n_dropped=n_dropped,
+        n_copies=int(is_copy.sum()),
         is_binary=trait.is_binary,
+        case_label=trait.case_label,
         leads=tuple(tests.models.leads),
         seconds=clock.elapsed,
         top_log10_p_values=top_log_p / math.log(10),

@@ -124,7 +124,9 @@ class Genotypes:
 
 
 def _positions(key: Any, length: int) -> NDArray[np.intp]:
-    return np.atleast_1d(np.arange(length)[key])
+    if np.asarray(key).dtype.kind in "SU":
+        raise TypeError('Select by name with a mask, as in X[:, np.isin(X.snps["name"], names)].')
+    return np.arange(length)[key].ravel()
 
 
 def read_plink(path: str | os.PathLike[str]) -> Genotypes:
@@ -176,10 +178,11 @@ def read_plink(path: str | os.PathLike[str]) -> Genotypes:
 
 def _read_records(path: Path, fields: np.dtype) -> NDArray:
     """Split on any white space, as PLINK does. bed-reader wants tabs, and takes # as a comment."""
-    if not path.stat().st_size:
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if not text.strip():
         raise ValueError(f"{path} is empty.")
     try:
-        return np.loadtxt(path, fields, comments=None, usecols=range(6), ndmin=1, encoding="utf-8")
+        return np.loadtxt(text.split("\n"), fields, comments=None, usecols=range(6), ndmin=1)
     except ValueError as error:
         raise ValueError(
             f"{path} must have the columns {', '.join(fields.names or ())}: {error}"
@@ -194,7 +197,9 @@ def _check_bed(path: Path, n_people: int, n_snps: int) -> None:
             raise ValueError(f"{path} is not a PLINK 1 .bed file: its first two bytes are wrong.")
         if mode == b"\x00":
             raise ValueError(f"{path} is sample-major. Rewrite it with plink --make-bed.")
-        if mode != _SNP_MAJOR or size != 3 + n_snps * bytes_a_snp:
+        if mode not in (_SNP_MAJOR, b""):
+            raise ValueError(f"{path} is in PLINK 2's format. Rewrite it with plink2 --make-bed.")
+        if size != 3 + n_snps * bytes_a_snp:
             raise ValueError(
                 f"{path} has {size} bytes, but {n_people} people (.fam) at {n_snps} SNPs (.bim) "
                 f"take {3 + n_snps * bytes_a_snp}. A file is truncated, or is from another set."

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
-from sklearn_noisy._bits import count_ones, count_words, pack_columns, take_rows, unpack_columns
+from sklearn_noisy._bits import count_ones, count_words, pack_columns, pick_rows, unpack_columns
 
 MISSING = -1
 _SLAB = 1 << 21  # Cells handled at a time, so that no whole table is ever unpacked.
@@ -77,5 +77,5 @@ class PackedLevels(NamedTuple):
         planes = np.empty((*self.planes.shape[:2], count_words(len(rows))), np.uint64)
         for part in slabs(self.n_rows, self.n_columns) if len(rows) else ():
             for source, target in zip(self.planes, planes, strict=True):
-                target[part] = take_rows(np.ascontiguousarray(source[part]), rows)
+                target[part] = pick_rows(np.ascontiguousarray(source[part]), rows)
         return type(self)(planes, len(rows))

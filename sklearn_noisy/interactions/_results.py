@@ -97,8 +97,12 @@ class ScanReport:
         The rows used.
     n_dropped : int
         The rows left out because the trait or a covariate is missing.
+    n_copies : int
+        The rows left out because they are copies of another.
     is_binary : bool
         Whether the trait has two values, and so a logistic model.
+    case_label : str or None
+        The label of the cases, if the trait is text or categorical.
     leads : tuple of int
         The columns whose own effects are in the null model in full.
     seconds : float
@@ -122,7 +126,9 @@ class ScanReport:
     n_tested: int
     n_rows: int
     n_dropped: int
+    n_copies: int
     is_binary: bool
+    case_label: str | None
     leads: tuple[int, ...]
     seconds: float = field(compare=False)
     top_log10_p_values: NDArray[np.float64] = field(repr=False, compare=False)
@@ -135,7 +141,8 @@ class ScanReport:
 
     def __str__(self) -> str:
         sets = "pairs" if self.r == 2 else "triples"
-        dropped = f" ({self.n_dropped} dropped for missing values)" if self.n_dropped else ""
+        causes = {"for missing values": self.n_dropped, "as copies": self.n_copies}
+        dropped = "".join(f" ({n} dropped {cause})" for cause, n in causes.items() if n)
         return (
             f"Scanned {self.n_covered:,} of {self.n_sets:,} {sets} on {self.n_rows} rows{dropped}, "
             f"given {len(self.leads)} lead column{'s' * (len(self.leads) != 1)}."
@@ -149,8 +156,6 @@ class InteractionList(list[Interaction]):
     ----------
     search : ScanReport
         What the scan covered.
-    tables : list of CellTable
-        The table of each item.
 
     Examples
     --------
@@ -162,8 +167,13 @@ class InteractionList(list[Interaction]):
     """
 
     search: ScanReport
-    tables: list[CellTable]
+    _tables: dict[tuple[int, ...], CellTable]
     _snps: NDArray | None = None
+
+    @property
+    def tables(self) -> list[CellTable]:
+        """The table of each item, in the list's present order."""
+        return [self._tables[item.support] for item in self]
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """Return a flat table with a row for each item, which can be written to a file.

@@ -13,9 +13,9 @@ from sklearn_noisy._bits import (
     Segments,
     aligned,
     interleave,
+    pick_rows,
     quantize,
     segment_by_group,
-    take_rows,
     unpack_columns,
 )
 from sklearn_noisy.interactions._levels import slabs
@@ -159,7 +159,7 @@ class _ViewPanels(NamedTuple):
         for part in slabs(len(rows) * WIDTH, len(panels)):
             start, stop = (WIDTH * (panels.start + end) for end in (part.start, part.stop))
             planes = views.planes(slice(start, stop)).reshape(2, len(bits[part]), WIDTH, -1)
-            packed = take_rows(planes.swapaxes(0, 1).reshape(-1, planes.shape[-1]), rows)
+            packed = pick_rows(planes.swapaxes(0, 1).reshape(-1, planes.shape[-1]), rows)
             bits[part] = interleave(packed)
             sums = np.bitwise_count(packed).astype(np.float32) @ word_weights
             margins[part, :, 1:] = sums.reshape(-1, 2, WIDTH, 2).transpose(0, 3, 1, 2)

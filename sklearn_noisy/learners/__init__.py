@@ -2,8 +2,10 @@
 
 from sklearn_noisy.learners._core import (
     CONSTRAINTS,
+    DistinctRows,
     NothingFoundWarning,
     TruthTableWarning,
+    discount_copies,
     encode_table,
     new_generator,
     warn_out_of_time,

@@ -83,7 +83,9 @@ class PairTableDisplay:
                 f"The scan has {len(interactions)} results, so none at index {index}. To see pairs "
                 "that are not significant, scan with alpha=None and top."
             )
-        label = "Fraction of cases" if interactions.search.is_binary else "Mean trait"
+        report = interactions.search
+        cases = "cases" if report.case_label is None else f"“{shorten(report.case_label)}”"
+        label = f"Fraction of {cases}" if report.is_binary else "Mean trait"
         return cls(*interactions.tables[index], label).plot(ax)
 
     def plot(self, ax: Any = None, **imshow_kw: Any) -> Self:
@@ -106,14 +108,17 @@ class PairTableDisplay:
         counts, means = (np.reshape(cells, (len(down), -1)) for cells in (self.counts, self.means))
         ax = axes_for(ax, 2 + 1.3 * (len(side) + len(across)), 1.2 + 0.7 * len(down))
         centre = np.nansum(counts * means) / counts.sum()
-        reach = np.nanmax(np.abs(means - centre)) or 1
+        reach = np.nanmax(np.abs(means - centre))
+        reach = reach if reach > 1e-9 * abs(centre) else 1  # Less is rounding error.
         limits = {} if "norm" in imshow_kw else {"vmin": centre - reach, "vmax": centre + reach}
         self.image_ = ax.imshow(
             means, **{"cmap": "RdBu_r", "aspect": "auto", **limits, **imshow_kw}
         )
+        # Enough digits to tell the cells apart, however far from zero they lie
+        n_digits = 3 + int(np.log10(max(abs(centre) / reach, 1)))
         for row, column in zip(*np.nonzero(counts), strict=True):
             is_dark = np.mean(self.image_.to_rgba(means[row, column])[:3]) < 0.45
-            text = f"{means[row, column]:.3g}\nn = {counts[row, column]}"
+            text = f"{means[row, column]:.{n_digits}g}\nn = {counts[row, column]}"
             ax.text(column, row, text, ha="center", va="center", color="w" if is_dark else "k")
         ax.set_facecolor("0.85")
         is_long = max(map(len, across)) > 14

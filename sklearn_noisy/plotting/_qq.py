@@ -107,6 +107,6 @@ class QQDisplay:
             ax.set_yscale("symlog", linthresh=10)
             ax.yaxis.set_major_formatter("{x:g}")
         ax.set(xlabel="Expected -log10 p", ylabel="Observed -log10 p", xlim=0, ylim=0)
-        ax.legend(loc="upper left")
+        ax.legend(loc="lower right")
         self.ax_, self.figure_ = ax, ax.figure
         return self

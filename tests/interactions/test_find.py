@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -201,6 +203,77 @@ def test_containers_give_the_same(study, convert):
     assert found.log10_p_value == pytest.approx(expected.log10_p_value, rel=1e-5)
 
 
+@pytest.mark.parametrize("is_binary", [True, False])
+def test_copies_of_a_row_count_once(rng, is_binary):
+    X, y = rng.binomial(2, 0.3, (400, 40)), rng.normal(size=400)
+    rows = np.r_[:400, rng.choice(np.flatnonzero(y > 1), 300)]
+    y = y > 1 if is_binary else y
+    found = find_interactions(X[rows], y[rows], alpha=None, top=3)
+    assert found == find_interactions(X, y, alpha=None, top=3)
+    assert "400 rows (300 dropped as copies)" in str(found.search)
+
+
+@pytest.mark.parametrize(("n_columns", "frequency"), [(2, 0.3), (6, 0.3), (30, 0.02)])
+def test_rows_that_agree_by_chance_are_kept(rng, n_columns, frequency):
+    X = rng.binomial(2, frequency, (N, n_columns))
+    for table in X, np.repeat(X, 5, axis=1):
+        for y in cases(0, rng), cases(-3, rng), rng.normal(size=N):
+            assert find_interactions(table, y, among=slice(10)).search.n_copies == 0
+
+
+def test_a_few_twins_are_kept(rng):
+    X = rng.binomial(2, 0.3, (N, 30))
+    X[:3] = X[3:6]
+    assert find_interactions(X, np.arange(N) > 500).search.n_copies == 0
+
+
+@pytest.mark.parametrize("words", [("control", "case"), ("Unaffected", "Affected"), ("no", "yes")])
+def test_words_tell_who_is_a_case(study, words):
+    X, y = study
+    found = find_interactions(X, np.where(y > 1, words[1], words[0]))
+    assert (found, found.search.case_label) == (find_interactions(X, y > 1), words[1])
+
+
+def test_a_categorical_series_of_numbers_names_groups(study, rng):
+    X, y = study
+    site = rng.integers(4, size=N)
+    y, series = y + 3 * (site == 1), pd.Series(site, dtype="category")
+    expected = find_interactions(X, y, covariates=site.astype(str))
+    assert find_interactions(X, y, covariates=series) == expected
+
+
+def test_no_covariates_may_be_an_empty_frame(study):
+    empty = pd.DataFrame(index=range(N))
+    assert find_interactions(*study, covariates=empty) == find_interactions(*study)
+
+
+@pytest.mark.parametrize("levels", [(0, 1, 2, -9), (0, 1, 2, -127), ("0/0", "0/1", "1/1", "./.")])
+def test_a_code_for_failed_calls_is_pointed_out(study, levels):
+    X, y = study
+    X[:30, 5] = 3
+    with pytest.warns(UserWarning, match="x5.*missing call") as caught:
+        find_interactions(np.array(levels)[X], y)
+    assert caught[0].filename == __file__
+
+
+def test_a_trait_in_plinks_three_codes_is_pointed_out(study):
+    with pytest.warns(UserWarning, match="read as a measurement") as caught:
+        find_interactions(study[0], np.arange(N) % 3)
+    assert caught[0].filename == __file__
+
+
+def test_minus_nine_among_its_like_is_a_measurement(study):
+    X, y = study
+    assert supports(find_interactions(X, np.round(5 * y) - 9)) == [(3, 7)]
+
+
+def test_tables_follow_a_sorted_list(study):
+    found = find_interactions(*study, alpha=None, top=3)
+    best = found.tables[0]
+    found.reverse()
+    assert pickle.loads(pickle.dumps(found)).tables[-1].levels == best.levels
+
+
 def test_labels_give_the_same(study):
     X, y = study
     sick = y > 1
@@ -250,6 +323,9 @@ def test_one_wild_value_hides_nothing(study):
         ({"y": np.ones(N - 1)}, "1000 rows, but y has 999"),
         ({"y": np.full(N, np.nan)}, "Only 0 of 1000"),
         ({"y": np.resize([1, 2, -9], N)}, "PLINK's code"),
+        ({"y": np.resize([170, 182.5, 155, -9], N)}, "PLINK's code"),
+        ({"covariates": np.resize([18, 40, 85, -9], N)}, "covariates holds -9"),
+        ({"y": pd.Series(np.arange(N) % 4, dtype="category")}, "4 classes"),
         ({"y": np.resize(["a", "b", "c"], N)}, "3 classes"),
         ({"y": np.resize([1, np.inf], N)}, "infinity"),
         ({"y": np.ones((N, 2))}, "one trait"),

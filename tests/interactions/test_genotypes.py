@@ -74,6 +74,9 @@ def test_any_white_space_and_any_name_will_do(stem):
         (".bed", lambda data: data + data, "another set"),
         (".bed", lambda data: data[:2] + b"\0" + data[3:], "sample-major"),
         (".bed", lambda data: b"chr1\t1\t2", "not a PLINK"),
+        (".bed", lambda data: data[:2] + b"\x10" + data[3:], "PLINK 2"),
+        (".bed", lambda data: data[:2], "truncated"),
+        (".fam", lambda data: b"\n", "empty"),
         (".bim", lambda data: data.split(b"\n", 1)[1], "12 SNPs"),
         (".bim", lambda data: data[:-8], "must have the columns"),
         (".fam", lambda data: data.split(b"\n", 1)[1], "300 people"),
@@ -93,6 +96,21 @@ def test_people_missing_from_the_last_byte_are_noticed(tmp_path):
     (tmp_path / "a.fam").write_text((tmp_path / "a.fam").read_text().split("\n", 1)[1])
     with pytest.raises(ValueError, match="more people"):
         read_plink(tmp_path / "a")
+
+
+def test_files_from_a_windows_editor_are_read(stem):
+    fam = file_of(stem, ".fam")
+    text = fam.read_bytes().replace(b"\n", b"\r\n").replace(b"iid", b"\xe9")
+    fam.write_bytes(b"\xef\xbb\xbf" + text)
+    people = read_plink(stem).people
+    assert (len(people), people["family"][0]) == (301, "0")
+
+
+def test_selection_by_a_mesh_or_by_name(stem, calls):
+    X, mesh = read_plink(stem), np.ix_([5, 2], [3, 4, 0])
+    assert_array_equal(X[mesh], calls[mesh])
+    with pytest.raises(TypeError, match="by name"):
+        X[:, ["sid1"]]
 
 
 def test_a_missing_file_is_named(stem):

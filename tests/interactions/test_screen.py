@@ -118,6 +118,20 @@ def test_workers_change_nothing(in_many_tasks, back_end):
     assert found[0].support == (3, 290)
 
 
+def test_dask_changes_nothing(in_many_tasks):
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
+    with (
+        distributed.LocalCluster(n_workers=1, **options) as cluster,
+        distributed.Client(cluster),
+        distributed.get_task_stream() as stream,
+        parallel_config(backend="dask"),
+    ):
+        found = find_interactions(*in_many_tasks, alpha=None, top=5, n_jobs=2)
+    assert len(stream.data) > 1
+    assert found == find_interactions(*in_many_tasks, alpha=None, top=5)
+
+
 def test_a_scan_that_runs_out_of_time_says_so(in_many_tasks):
     with pytest.warns(UserWarning, match="reached max_time.*of 44,850 pairs"):
         report = find_interactions(*in_many_tasks, max_time=1e-9).search
