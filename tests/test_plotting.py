@@ -179,7 +179,8 @@ def test_a_thousand_features(top, n_bars):
 
 
 def test_interactions_beside_the_significance_line():
-    ranking = find_parities(np.tile(X, (5, 1)), np.tile(X[NAMES[0]] ^ X[NAMES[1]], 5), r=2)
+    bits = np.random.default_rng(0).integers(2, size=(2000, X.shape[1]))
+    ranking = find_parities(bits, bits[:, 0] ^ bits[:, 1], r=2)
     assert ranking[0].p_value == 0  # It underflows, and is still drawn.
     display = InteractionDisplay.from_ranking(ranking, alpha=1e-20)
     evidence = display.points_.get_offsets()[:, 0]
