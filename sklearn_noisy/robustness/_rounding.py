@@ -26,6 +26,8 @@ from sklearn_noisy.loss import CHANGE, distance
 _AIM, _RUIN = 0.005, 0.05
 # The model is asked about this many rows, and as many mixtures; fewer if they are wide.
 _MAX_PROBES, _MIN_PROBES, _PROBE_CELLS = 2000, 200, 2**20
+# Where harm is spread over many columns, to single each out would take two predictions a column.
+_MANY_COLUMNS, _MAX_GROUPS = 64, 8
 # Each two bits quarter the rounding error.
 _WIDENING = 2
 # A table is for values that each come this often on average; uneven levels are the last resort.
@@ -78,7 +80,9 @@ class _Design:
         """Improve the columns that do most harm, until little is left or nothing more helps."""
         while True:
             stored = _as_stored(self.encoder.levels_, self.probes)
-            blamed = self._blame(stored, _changed_columns(stored, self.probes), _AIM)
+            changed = _changed_columns(stored, self.probes)
+            max_groups = _MAX_GROUPS if len(changed) > _MANY_COLUMNS else np.inf
+            blamed = self._blame(stored, changed, _AIM, max_groups)
             if not sum(self._improve(column, max_width) for column in blamed):
                 return
             self._refit()
@@ -124,14 +128,26 @@ class _Design:
         encoder = FixedPointEncoder(self.n_bits.copy(), categorical=sorted(self.listed)).fit(self.X)
         self.encoder = with_levels(encoder, with_tables(encoder.levels_, self.uneven, "uneven"))
 
-    def _blame(self, altered: Any, columns: np.ndarray, limit: float) -> list[int]:
-        """Find by halving the fewest columns whose alteration does more harm than the limit."""
-        harms = self._harms(altered, columns)
-        if harms.mean() <= limit and harms[: self.n_given].mean() / 2 <= limit:
-            return []
-        halves = np.array_split(columns, 2) if len(columns) > 1 else ()
-        blamed = [column for half in halves for column in self._blame(altered, half, limit)]
-        return blamed or columns.tolist()
+    def _blame(
+        self, altered: Any, columns: np.ndarray, limit: float, max_groups: float = np.inf
+    ) -> list[int]:
+        """Find by halving the fewest columns whose alteration does more harm than the limit.
+
+        Once `max_groups` groups are each too harmful, they are blamed whole.
+        """
+
+        def is_harmful(group: np.ndarray) -> bool:
+            harms = self._harms(altered, group)
+            return not (harms.mean() <= limit and harms[: self.n_given].mean() / 2 <= limit)
+
+        blamed, groups = [], [columns] if is_harmful(columns) else []
+        while 0 < len(groups) < max_groups:
+            parents, groups = groups, []
+            for parent in parents:
+                halves = np.array_split(parent, 2) if len(parent) > 1 else []
+                groups += (harmful := list(filter(is_harmful, halves)))
+                blamed += [] if harmful else [parent]
+        return sorted(column for group in blamed + groups for column in group.tolist())
 
     def _harms(self, altered: Any, columns: np.ndarray) -> np.ndarray:
         """The harm to each probe if only these columns are altered; infinite for a refusal."""

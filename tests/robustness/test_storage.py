@@ -205,3 +205,17 @@ def test_a_sampled_training_loss_does_not_draw_a_thousand_copies_of_many_rows():
     assert sum(counts) < 400_000
     reference = expected_noise_loss(aware, X, aware.eps, n_draws=50)
     assert aware.enl_ == pytest.approx(reference, rel=0.05)
+
+
+def test_a_wide_table_of_codes_is_not_probed_column_by_column():
+    X, calls = np.random.default_rng(0).choice([101, 205, 990], size=(60, 200)), []
+
+    def is_code(rows):
+        calls.append(len(rows))
+        return rows == 205
+
+    model = make_pipeline(FunctionTransformer(is_code), Ridge())
+    aware = NoiseAwareLinearModel(model, eps=0).fit(X, (X == 205).sum(axis=1))
+    assert len(calls) < 100
+    assert set(aware.storage_.kinds_) == {"table"}
+    assert aware.rounding_loss_ == 0
