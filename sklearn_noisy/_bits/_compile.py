@@ -25,6 +25,14 @@ class _Library(codegen.JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         pass
 
+    def add_ir_module(self, ir_module: Any) -> None:
+        # Unpacking Python's arguments takes more code than most kernels, and runs once a call.
+        for function in ir_module.functions if ir_module.name == "wrapper" else ():
+            if not function.is_declaration:
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(ir_module)
+
 
 class _Compiler(compiler.Compiler):
     def compile_extra(self, function: Any) -> Any:
