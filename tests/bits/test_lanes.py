@@ -32,10 +32,19 @@ WITHOUT_VECTOR_POPCOUNT = """
 import numpy as np
 from sklearn_noisy._bits import *
 
-bits = np.random.default_rng(0).random((4000, 37)) < np.linspace(0.1, 1, 37)
+bits = np.random.default_rng(0).random((4000, 37)) < np.linspace(1, -0.2, 37)
 packed = pack_columns(bits)
 counts = count_overlaps(packed, packed, segment_by_group(np.zeros(4000, int), np.ones((1, 1))))
 assert (counts[0] == bits.T @ (1.0 * bits)).all()
+
+@entry_point
+def compare(left, seams, panels, out):
+    compare_panel(left, seams, panels, 0, out)
+
+panels = fold_panels(interleave(packed), segment_by_group(np.zeros(4000, int), np.ones((1, 1))))
+distances = np.empty((1, PANEL, PANEL), np.int32)
+compare(fold(packed[:PANEL]).view(np.int32), panels.seams[0], panels, distances)
+assert (distances[0] == (bits[:, :PANEL, None] != bits[:, None, :PANEL]).sum(axis=0)).all()
 """
 
 

@@ -103,18 +103,19 @@ def test_scan_pauses_at_a_find_that_is_good_enough(stop_score, stops):
     assert read_top_k(top_k)[0].support == (70, 900)
 
 
-def test_minimal_parities_score_better_than_all_their_parts():
+@pytest.mark.parametrize("planted", [(0, 5, 6), (4, 13), (0, 7), (2, 3)])
+def test_minimal_parities_score_better_than_all_their_parts(planted):
     rng = np.random.default_rng(0)
     X = draw_bits("biased", 500, 14, rng)
-    sample = sample_of(X, (X[:, 0] == 1) ^ (rng.random(500) < 0.1) ^ (X[:, 5] != X[:, 6]))
+    sample = sample_of(X, (X[:, planted].sum(axis=1) % 2 == 1) ^ (rng.random(500) < 0.1))
     scores = {support: score for size in (1, 2, 3) for score, support in score_all(sample, size)[0]}
     expected = [
         (score, support)
         for score, support in score_all(sample, 3)[0]
         if all(scores[part] > score for k in (1, 2) for part in itertools.combinations(support, k))
     ]
-    found, _ = scan_all(sample, 3, goal_for(sample, 3, 30, minimal=True))
-    assert 0 < len(expected) < 30
+    found, _ = scan_all(sample, 3, goal_for(sample, 3, 100, minimal=True))
+    assert 0 < len(expected) < 100
     assert found == expected
 
 

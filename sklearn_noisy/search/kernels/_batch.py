@@ -26,7 +26,7 @@ from sklearn_noisy._bits import (
 )
 from sklearn_noisy.search.kernels._sample import PackedColumns, parity_lanes
 
-BATCH = 256  # Enough prefixes to hide the time in which a panel comes from memory.
+BATCH = 128  # Enough prefixes to hide a panel's way from memory; more would crowd the cache.
 MAX_PREFIXES = BATCH + BATCH // 2  # with those that are derived
 
 

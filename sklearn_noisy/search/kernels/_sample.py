@@ -141,7 +141,7 @@ def _count_weights(
     weights: NDArray[np.floating] | None, labels: NDArray[np.bool_], n_levels: int | None
 ) -> tuple[Words, float]:
     """Return whole-number weights, and the number of rows that they count as."""
-    if weights is None:
+    if weights is None or (weights == 1).all():
         return np.ones(len(labels), np.int64), float(len(labels))
     rows = row_counts(weights)
     n_effective = float(rows.sum())

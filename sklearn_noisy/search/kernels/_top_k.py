@@ -16,7 +16,7 @@ from sklearn_noisy.search.kernels._significance import (
 )
 
 # Places in TopK.state
-CUTOFF, WORST, COST, COST_LIMIT = range(4)
+CUTOFF, WORST, COST, COST_LIMIT, PART_SIZE, PART_SCORE = range(6)
 _JUDGING_COST = 130  # nominal nanoseconds
 _MAX_SIZE_FOR_ALL_PARTS = 8
 
@@ -49,7 +49,7 @@ class TopK(NamedTuple):
     min_chi2: Reals  # by size, the chi-square statistic that the cutoff demands
     state: Reals
     candidate: Words  # scratch space for the parity on offer
-    part: Words  # and for a part of it
+    part: Words  # and for a part of it, which stays there if it scored better
     stop_score: float  # A find this good pauses the task.
     minimal: bool
 
@@ -64,7 +64,7 @@ def new_top_k(goal: Goal, columns: PackedColumns, cost_limit: float = np.inf) ->
         supports=np.zeros((goal.top, max_size), np.int64),
         penalties=np.array(goal.penalties),
         min_chi2=np.append(0.0, min_chi2),
-        state=np.array([goal.cutoff, 0.0, 0.0, cost_limit]),
+        state=np.array([goal.cutoff, 0.0, 0.0, cost_limit, 0.0, 0.0]),
         candidate=np.zeros(max_size + 1, np.int64),
         part=np.zeros(max_size, np.int64),
         stop_score=float(goal.stop_score) if goal.stop_at_first else -np.inf,
@@ -115,8 +115,11 @@ def judge(columns: PackedColumns, top_k: TopK, size: int, counts: int) -> None:
     size, worst = _sort_and_cancel(top_k.candidate, size), int(top_k.state[WORST])
     if size == 0:
         return
-    score = _score(columns.margins, counts, top_k.penalties[size], top_k.state[CUTOFF])
-    if _compare(top_k, worst, score, top_k.candidate, size) >= 0:
+    margins, penalty, to_beat = columns.margins, top_k.penalties[size], _known_part(top_k, size)
+    if chi_square(margins, counts) <= chi_square_floor(margins, to_beat - penalty):
+        return
+    score = _score(margins, counts, penalty, min(to_beat, top_k.state[CUTOFF]))
+    if score >= to_beat or _compare(top_k, worst, score, top_k.candidate, size) >= 0:
         return
     if top_k.minimal and _has_better_part(columns, top_k, size, score):
         return
@@ -146,6 +149,19 @@ def _score(margins: Margins, counts: int, penalty: float, cutoff: float) -> floa
     return penalty + log_tail(margins, ones0, ones1, cutoff - penalty + 1e-6, np.inf)
 
 
+@inlined
+def _known_part(top_k: TopK, size: int) -> float:
+    """Return the score of the part that beat an earlier candidate, if it is part of this one.
+
+    A strong column gives a good score to thousands of parities, and then beats nearly all of them.
+    """
+    part_size, n_shared = int(top_k.state[PART_SIZE]), 0
+    for k in range(size):
+        n_shared += n_shared < part_size and top_k.part[n_shared] == top_k.candidate[k]
+    is_part = 0 < n_shared == part_size < size <= _MAX_SIZE_FOR_ALL_PARTS
+    return top_k.state[PART_SCORE] if is_part else np.inf
+
+
 @subroutine
 def _has_better_part(columns: PackedColumns, top_k: TopK, size: int, score: float) -> bool:
     """Tell whether the parity of some of the candidate's columns scores at least as well.
@@ -160,8 +176,11 @@ def _has_better_part(columns: PackedColumns, top_k: TopK, size: int, score: floa
             n_chosen += choice >> k & 1 if tries_all else (k == choice % size) ^ (choice > size)
         top_k.state[COST] += _JUDGING_COST
         counts = tally(columns, top_k.part, n_chosen)
-        if _score(columns.margins, counts, top_k.penalties[n_chosen], score) <= score:
+        part_score = _score(columns.margins, counts, top_k.penalties[n_chosen], score)
+        if part_score <= score:
+            top_k.state[PART_SIZE], top_k.state[PART_SCORE] = n_chosen, part_score
             return True
+    top_k.state[PART_SIZE] = 0
     return False
 
 
