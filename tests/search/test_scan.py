@@ -103,11 +103,12 @@ def test_scan_pauses_at_a_find_that_is_good_enough(stop_score, stops):
     assert read_top_k(top_k)[0].support == (70, 900)
 
 
-@pytest.mark.parametrize("planted", [(0, 5, 6), (4, 13), (0, 7), (2, 3)])
-def test_minimal_parities_score_better_than_all_their_parts(planted):
+@pytest.mark.parametrize("main_effect", [0.0, 0.3, 0.6])
+def test_minimal_parities_score_better_than_all_their_parts(main_effect):
     rng = np.random.default_rng(0)
     X = draw_bits("biased", 500, 14, rng)
-    sample = sample_of(X, (X[:, planted].sum(axis=1) % 2 == 1) ^ (rng.random(500) < 0.1))
+    y = (X[:, 0] == 1) ^ (rng.random(500) < 0.1) ^ (X[:, 5] != X[:, 6])
+    sample = sample_of(X, np.where(rng.random(500) < main_effect, X[:, 5] == 1, y))
     scores = {support: score for size in (1, 2, 3) for score, support in score_all(sample, size)[0]}
     expected = [
         (score, support)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
+from sklearn_noisy._bits import lowest_bit
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.learners._core._cells import Packed, Reals
 
@@ -126,33 +127,50 @@ def _add_log_chances(packed: Packed, weights: Reals, floor: float, log_chances: 
     """Add the log frequency of each row's bits, until all sums are below `floor`.
 
     Neighbouring bits count as one column for as long as each parts at most one of its levels. That
-    holds for the steps of a number, and for one-hot columns.
+    holds for the steps of a number, and for one-hot columns. Only the ones are visited: rows that
+    are still in level 0 when their column ends get its log frequency through `common`.
     """
-    n_rows, n_levels = len(weights), 1
-    place = np.zeros(n_rows, np.int64)  # twice a row's level, plus its bit
-    sums, logs = np.zeros(2 * n_rows), np.zeros(2 * n_rows)
-    successor = np.zeros(2 * n_rows, np.int64)
-    for j in range(len(packed)):
-        for k in range(2 * n_levels):
-            sums[k] = 0.0
-        for i in range(n_rows):
-            place[i] += np.int64(packed[j, i >> 6] >> np.uint64(i & 63)) & 1
-            sums[place[i]] += weights[i]
-        n_parted, zeros, ones = 0, 0.0, 0.0
-        for k in range(0, 2 * n_levels, 2):
-            n_parted += sums[k] > 0 and sums[k + 1] > 0
-            zeros, ones = zeros + sums[k], ones + sums[k + 1]
-        mask = -1
-        if n_parted > 1:  # A new column starts: forget the levels.
-            sums[0], sums[1], n_levels, mask = zeros, ones, 1, 1
-        n_places, n_levels = 2 * n_levels, 0
-        for k in range(n_places):
-            if sums[k] > 0:
-                logs[k], successor[k] = np.log(sums[k] / (sums[k] + sums[k ^ 1])), 2 * n_levels
-                n_levels += 1
-        highest = -np.inf
-        for i in range(n_rows):
-            log_chances[i] += logs[place[i] & mask]
-            place[i], highest = successor[place[i] & mask], max(highest, log_chances[i])
-        if highest < floor:
-            return
+    n_rows = len(weights)
+    level, ones, moved = np.zeros((3, n_rows), np.int64)  # `moved` lists the rows past level 0.
+    sizes, hits = np.zeros((2, n_rows), np.int64)  # by level: its rows, and the bit's ones on them
+    masses = np.zeros(n_rows)
+    sizes[0], masses[0] = n_rows, 1.0
+    n_levels, n_moved, n_unchecked, common = 1, 0, 0, 0.0
+    for j in range(len(packed) + 1):
+        n_ones = 0
+        for w in range(packed.shape[1] if j < len(packed) else 0):
+            word = np.int64(packed[j, w])
+            while word:
+                ones[n_ones] = row = 64 * w + lowest_bit(word)
+                hits[level[row]] += 1
+                n_ones, word = n_ones + 1, word & (word - 1)
+        n_parted = parted = 0
+        for k in range(n_levels):
+            if 0 < hits[k] < sizes[k]:
+                n_parted, parted = n_parted + 1, k
+            hits[k] = 0
+        if n_parted > 1 or j == len(packed):  # A column ends: add its levels, and forget them.
+            for k in range(n_levels):
+                masses[k] = np.log(masses[k])
+            for row in moved[:n_moved]:
+                log_chances[row] += masses[level[row]] - masses[0]
+                level[row] = 0
+            common, n_unchecked = common + masses[0], n_unchecked + n_moved
+            sizes[0], masses[0], n_levels, n_moved, parted = n_rows, 1.0, 1, 0, 0
+            if 4 * n_unchecked > n_rows:  # A look at all rows then costs no more than the rest.
+                n_unchecked, highest = 0, -np.inf
+                for log_chance in log_chances:
+                    highest = max(highest, log_chance)
+                if highest + common < floor:
+                    break
+        if n_parted:
+            size, mass = 0, 0.0
+            for row in ones[:n_ones]:
+                if level[row] == parted:
+                    level[row], size, mass = n_levels, size + 1, mass + weights[row]
+                    if parted == 0:
+                        moved[n_moved], n_moved = row, n_moved + 1
+            sizes[n_levels], masses[n_levels], n_levels = size, mass, n_levels + 1
+            sizes[parted], masses[parted] = sizes[parted] - size, masses[parted] - mass
+    for row in range(n_rows):
+        log_chances[row] += common
