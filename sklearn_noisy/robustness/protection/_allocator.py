@@ -315,7 +315,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
 
     def _choose_budget(self, X: Any, on_step: Callable[[], object]) -> Planner:
         self._unrounded, self.budget_ = self.storage_, self._count_bits(self.budget)
-        planner = self._study(X, True, on_step).planner(self.storage_)
+        planner = self._study(X, smoothed=True, on_step=on_step).planner(self.storage_)
         if self.target_loss is not None:
             self.budget_ = planner.reach(self.target_loss, self.budget_, self.code)
         return planner
@@ -325,7 +325,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         most = FINE_WIDTH if isinstance(self.n_bits, str) else self.n_bits
         widths = finest_widths(self.storage_.levels_, read_cells(X), most)
         self._unrounded = self.storage_.with_widths(widths)
-        study = self._study(X, True, on_step)
+        study = self._study(X, smoothed=True, on_step=on_step)
         self.storage_, planner = study.choose_widths(self.total_bits, self.code)
         self.budget_ = self._count_bits(self.total_bits - planner.n_bits)
         self._set_rounding_loss(X)
@@ -352,7 +352,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
             stride=self._layout.spreading_stride() if self.interleave else 1,
         )
 
-    def _study(self, X: Any, smoothed: bool, on_step: Callable[[], object] = int) -> Study:
+    def _study(self, X: Any, smoothed: bool, on_step: Callable[[], object] = lambda: None) -> Study:
         smoothing = smoothed * (1.0 if isinstance(self.smoothing, str) else self.smoothing)
         n_queries = _N_EXACT_QUERIES if self.smoothing == 0 else 1
 

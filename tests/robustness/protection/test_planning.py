@@ -29,6 +29,7 @@ from sklearn_noisy.robustness.protection.planning import Study
 from sklearn_noisy.robustness.protection.planning._blocks import one_block
 from sklearn_noisy.robustness.protection.planning._effects import Effects
 from sklearn_noisy.robustness.protection.planning._new_rows import make_new_rows
+from sklearn_noisy.robustness.protection.planning._responses import _Bands
 from sklearn_noisy.robustness.protection.planning._surrogate import Surrogate
 
 MODELS = {
@@ -77,6 +78,23 @@ def test_a_plan_holds_on_new_rows(name, eps, budget):
     if eps == 0.1:
         assert losses.optimised < 0.7 * losses.uniform
         assert real_loss(found, new) == pytest.approx(losses.optimised, rel=0.2)
+
+
+def test_the_loss_holds_on_texts_of_unequal_length():
+    rng = np.random.default_rng(0)
+    X = (rng.random((2400, 400)) < rng.uniform(0.02, 0.3, (2400, 1))).astype(np.uint8)
+    y = X @ rng.normal(size=400) + rng.normal(scale=5, size=2400) > 0
+    found = RedundancyAllocator(eps=1e-3, budget=0.125).fit(X[:400], y[:400])
+    assert 0.6 < found.loss_ / found.compare(X[400:]).optimised < 2
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [(0.5, 0.4, 0.05), (0.5, 0.6, 0.05), (3, 0.2, 0), (3, -0.2, 1), (3, -np.inf, 1), (2, 2, 0)],
+)
+def test_only_small_shifts_are_smoothed(before, after, expected):
+    margins = np.array([[before], [after]], float)
+    assert_allclose(_Bands(1.0, 1.0).smooth(*margins, margins[1] < 0), expected)
 
 
 def test_a_flip_that_only_nears_the_boundary_counts_next_to_nothing():

@@ -64,17 +64,34 @@ def _balanced_neighbours(codes: Any, smoothing: float, rng: np.random.Generator)
     Central rows are the neighbours of many. Unbalanced, they would crowd out the extreme values,
     and those are where a model's boundary often lies.
     """
-    n_rows = codes.shape[0]
-    # Rows of bits are often equally far away, and which then wins would depend on the threads.
-    parts = codes, 1e-3 * rng.random((n_rows, 1))
-    points = sparse.hstack(parts, "csr") if sparse.issparse(codes) else np.hstack(parts)
-    count = int(min(1 + np.ceil(smoothing * _N_NEIGHBOURS), n_rows))
-    search = NearestNeighbors(algorithm="brute").fit(points)
-    links = sparse.csr_array(search.kneighbors_graph(points, count)).sorted_indices()
-    links, scales = links.maximum(links.T), np.ones(n_rows)
+    count = int(min(1 + np.ceil(smoothing * _N_NEIGHBOURS), codes.shape[0]))
+    links, scales = _link_neighbours(codes, count, rng), np.ones(codes.shape[0])
     for _ in range(_N_BALANCING_STEPS):  # Sinkhorn's iteration.
         scales = np.sqrt(scales / (links @ scales))
     return sparse.csr_array(links * scales * (1 / (links @ scales))[:, None])
+
+
+def _link_neighbours(codes: Any, count: int, rng: np.random.Generator) -> Any:
+    """A symmetric graph that links each row to itself and to its nearest others.
+
+    Among many columns a few rows, such as the shortest texts, are the nearest of all. Balancing
+    would cut those links and leave each row to itself. So a row counts as near by how much nearer
+    it is than to its own neighbours.
+    """
+    n_rows = codes.shape[0]
+    # Rows of bits are often equally far away, and which then wins would depend on the threads.
+    points = _append_column(codes, 1e-3 * rng.random(n_rows))
+    search = NearestNeighbors(n_neighbors=count, algorithm="brute")
+    reaches = np.square(search.fit(points).kneighbors(points)[0]).sum(axis=1) / max(count - 1, 1)
+    # This further coordinate takes each row's reach off the squared distances to it.
+    search.fit(_append_column(points, np.sqrt(reaches.max() - reaches)))
+    links = sparse.csr_array(search.kneighbors_graph(_append_column(points, np.zeros(n_rows))))
+    return links.maximum(links.T).maximum(sparse.eye_array(n_rows)).sorted_indices()
+
+
+def _append_column(table: Any, column: np.ndarray) -> Any:
+    parts = table, column[:, None]
+    return sparse.hstack(parts, "csr") if sparse.issparse(table) else np.hstack(parts)
 
 
 def _draw_donors(chances: Any, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:

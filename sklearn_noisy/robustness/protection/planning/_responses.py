@@ -2,11 +2,12 @@
 
 A row's *margin* is how far the score of its class is ahead of the next. Small flips change only the
 rows with small margins, so those are drawn more often. With smoothing, each margin is also spread
-evenly over a narrow band, which turns the rare change of a class into a frequent small loss.
+evenly over a narrow band, which turns the rare change of a class by a small shift into a frequent
+small loss.
 """
 
 from copy import copy
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse, stats
@@ -17,13 +18,38 @@ from sklearn_noisy.robustness.protection.planning._new_rows import row_size
 
 # A band reaches at most to the margin of this rank, which gives the density at the boundary to 10%.
 _BAND_ROWS, _FEWEST_BAND_ROWS = 100, 12
-# As if this part of those rows were spread evenly in any case, so that no loss seems to be 0.
-_UNSEEN = 0.01
+# A shift of this part of the band takes enough rows across to count them. To smooth it would charge
+# for rows that only come near the boundary, and between well-parted classes most do no more.
+_LARGE_SHIFT = 1 / 8
+# As if this part of a band's rows were spread evenly in any case, so that no loss seems to be 0.
+# A search assumes more, as one new row near the boundary can undo all that a bare bit has saved.
+_UNSEEN, _UNSEEN_IN_SEARCHES = 0.01, 0.5
 # The part of the draws that ignores the margins. Large flips change any row.
 _EVEN_DRAWS = 0.3
 _N_CHECKED_ROWS = 1024
 # Sums of such losses are still finite.
 _LARGEST_LOSS = 1e300
+
+
+class _Bands(NamedTuple):
+    """The half widths over which margins are spread."""
+
+    fair: float
+    """Margins fill this one evenly. It is 0 if they fill none."""
+    widest: float
+    unseen: float = _UNSEEN
+    """The part of each loss that is taken from the widest band."""
+
+    def smooth(self, before: np.ndarray, after: np.ndarray, is_changed: np.ndarray) -> np.ndarray:
+        """The chance that a class changes when its margin moves."""
+
+        def crossed(band: float) -> np.ndarray:
+            return np.abs(after.clip(-band, band) - before.clip(-band, band)) / (2 * band or 1)
+
+        is_small = np.isclose(after, before, rtol=0, atol=_LARGE_SHIFT * self.fair)
+        seen = np.where(is_small & (self.fair > 0), crossed(self.fair), is_changed)
+        unseen = np.where(before <= self.widest, crossed(self.widest), is_changed)
+        return (1 - self.unseen) * seen + self.unseen * unseen
 
 
 class Responses:
@@ -34,25 +60,33 @@ class Responses:
         self.is_smooth = smooth
         self._has_scores = problem.loss_name == CHANGE and self._follows_scores()
         self._outputs = self._clean = self._evaluate(bits)
-        self._bands: list[tuple[float, float]] = []
+        self._bands: _Bands | None = None
         self.row_chances = np.full(self.n_rows, 1 / self.n_rows)
         self.quiet_losses = np.zeros(self.n_rows)
         """The losses without any flip."""
         if not self._has_scores:
             return
         self._clean = _classes(self._outputs)
-        margins = _margins(self._outputs, self._clean[:, 0])
+        margins = self._clean_margins = _margins(self._outputs, self._clean[:, 0])
         nearness = 1 / np.maximum(stats.rankdata(margins, "max"), _BAND_ROWS if smooth else 1)
         self.row_chances = _EVEN_DRAWS / self.n_rows + (1 - _EVEN_DRAWS) * nearness / nearness.sum()
         if smooth:
             self._bands = _choose_bands(np.sort(margins))
-            self._clean_standings = self._standings(margins)
 
     def stored_as(self, problem: Problem, bits: Any) -> Self:
         """The same rows in another storage. Losses still count from the outputs in this one."""
         other = copy(self)
         other._set_rows(problem, bits)
         other._outputs = other._evaluate(bits)
+        other.quiet_losses = other._losses(other._outputs, np.arange(self.n_rows))
+        return other
+
+    def for_searches(self) -> Self:
+        """The same rows, with losses that allow for more new rows near the boundary."""
+        if self._bands is None:
+            return self
+        other = copy(self)
+        other._bands = self._bands._replace(unseen=_UNSEEN_IN_SEARCHES)
         other.quiet_losses = other._losses(other._outputs, np.arange(self.n_rows))
         return other
 
@@ -101,15 +135,11 @@ class Responses:
         scores = self.problem.model.scores(bits) if self._has_scores else None
         return self.problem.model.predict(bits) if scores is None else scores
 
-    def _standings(self, margins: np.ndarray) -> Any:
-        """The chance that a smoothed margin is positive, less a half."""
-        return sum(part * margins.clip(-band, band) / (2 * band) for band, part in self._bands)
-
     def _losses(self, outputs: np.ndarray, which: np.ndarray) -> np.ndarray:
         clean = self._clean[which]
-        if self._bands:
-            standings = self._standings(_margins(outputs, clean[:, 0]))
-            return np.abs(standings - self._clean_standings[which])
+        if self._bands is not None:
+            before, after = self._clean_margins[which], _margins(outputs, clean[:, 0])
+            return self._bands.smooth(before, after, (_classes(outputs) != clean)[:, 0])
         outputs = _classes(outputs) if self._has_scores else outputs
         with np.errstate(over="ignore"):  # A flip in a float's exponent can do anything.
             losses = distance(self.problem.loss_name, outputs, clean).clip(max=_LARGEST_LOSS)
@@ -125,18 +155,14 @@ def one_flip_each(bits: np.ndarray, n_bits: int) -> sparse.csr_array:
     return sparse.csr_array(parts, shape=(len(bits), n_bits))
 
 
-def _choose_bands(margins: np.ndarray) -> list[tuple[float, float]]:
-    """The half widths over which sorted margins are spread, and the part that each gets.
-
-    A band is only fair if margins fill it evenly, as they do not if the classes lie well apart.
-    """
+def _choose_bands(margins: np.ndarray) -> _Bands | None:
+    """For sorted margins. They fill no band evenly if the classes lie well apart."""
     count = min(_BAND_ROWS, len(margins))
     if not 0 < (widest := margins[count - 1]) < np.inf:
-        return []
+        return None
     while count >= _FEWEST_BAND_ROWS and margins[count // 4] >= margins[count - 1] / 2:
         count //= 2
-    fair = margins[count - 1] if count >= _FEWEST_BAND_ROWS else 1e-9 * widest
-    return [(fair, 1 - _UNSEEN), (widest, _UNSEEN)]
+    return _Bands(margins[count - 1] if count >= _FEWEST_BAND_ROWS else 0.0, widest)
 
 
 def _classes(scores: np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ class Simulation:
 
     @cached_property
     def effects(self) -> Effects:
-        return measure_effects(self.responses, np.random.default_rng(self._seed))
+        return measure_effects(self.responses.for_searches(), np.random.default_rng(self._seed))
 
     def measure(self, layout: Layout, effort: float = 1.0, miscorrect: bool = True) -> float:
         """The mean loss after encoding, flipping and decoding."""
