@@ -15,7 +15,7 @@ class Comparison(_Losses):
     The loss with one BCH block over the row is the attribute ``bch``.
     """
 
-    bch: float
+    bch = float("nan")  # For `_make` and `_replace`, which know only the tuple.
 
     def __new__(cls, unprotected: float, uniform: float, optimised: float, bch: float) -> Self:
         self = super().__new__(cls, unprotected, uniform, optimised)

@@ -172,7 +172,7 @@ def test_edge_cases():
     assert fit(eps=0, target_loss=0).budget_ == 0
     assert fit(budget=20_000).loss_ < 1e-200
     for options, message in [
-        ({"eps": 0.5, "target_loss": 0.01}, "cannot be reached: even the most copies"),
+        ({"eps": 0.5, "target_loss": 0.01}, "cannot be reached .*: even 65535 copies"),
         ({"target_loss": 0}, "cannot be reached"),
         ({"target_loss": 1e-3, "budget": 20}, "cannot be reached within 20"),
         ({"budget": 10**12}, "too large"),

@@ -278,4 +278,5 @@ def test_where_nothing_helps_or_nothing_is_lost(code, options):
     assert found.loss_curve_[[0, -1]].tolist() == [found.unprotected_loss_, found.loss_]
     losses = pickle.loads(pickle.dumps(found.compare(new[:1])))
     assert len(losses) == 3
+    assert "uniform=1," in repr(losses._replace(uniform=1))
     assert 0 <= losses.bch <= 1.1

@@ -122,21 +122,22 @@ class Planner:
         """The smallest budget found at which `best` has a loss of at most the target."""
         if (low_loss := self.measure(self.even(0))) <= target:
             return 0
-        most = Layout(np.full(self.n_bits, 2 * min(limit // 2, MAX_PAIRS_A_BIT) + 1))
-        if (lowest := self.measure(most)) > target or target == 0:
-            reason = "protection makes flips rarer but never impossible"
-            if lowest > target:
-                reason = f"even the most copies of every bit leave a loss of {lowest:.3g}"
-            raise ValueError(f"target_loss={target} cannot be reached: {reason}.")
+        if target == 0:
+            raise ValueError(
+                "target_loss=0 cannot be reached: protection makes flips rare but never impossible."
+            )
+        refusal = f"target_loss={target} cannot be reached within {limit} extra bits"
+        n_copies = 2 * min(limit // 2, MAX_PAIRS_A_BIT) + 1
+        if (lowest := self.measure(Layout(np.full(self.n_bits, n_copies)))) > target:
+            raise ValueError(
+                f"{refusal}: even {n_copies} copies of every bit leave a loss of {lowest:.3g}."
+            )
 
         unit = 2 if code == REPETITION else 1
         low, high = 0, min(2 * (self.n_bits // 4 + 1), limit)
         while (high_loss := self.best(high, code).loss) > target:
             if high == limit:
-                raise ValueError(
-                    f"target_loss={target} cannot be reached within {limit} extra bits: the best "
-                    f"plan found has a loss of {high_loss:.3g}."
-                )
+                raise ValueError(f"{refusal}: the best plan found has a loss of {high_loss:.3g}.")
             low, low_loss, high = high, high_loss, min(4 * high, limit)
         high, width = high // unit * unit, np.inf
         while high - low > max(unit, _BUDGET_PRECISION * high):
