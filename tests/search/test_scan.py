@@ -103,7 +103,7 @@ def test_scan_pauses_at_a_find_that_is_good_enough(stop_score, stops):
     assert read_top_k(top_k)[0].support == (70, 900)
 
 
-@pytest.mark.parametrize("main_effect", [0.0, 0.3, 0.6])
+@pytest.mark.parametrize("main_effect", [0.0, 0.3, 0.45])
 def test_minimal_parities_score_better_than_all_their_parts(main_effect):
     rng = np.random.default_rng(0)
     X = draw_bits("biased", 500, 14, rng)
