@@ -42,5 +42,3 @@ from sklearn_noisy._bits._subsets import list_subsets, nth_subset
 from sklearn_noisy._bits._tile import PANEL
 from sklearn_noisy._bits._transpose import new_tile, pick_rows, transpose, transpose_into
 from sklearn_noisy._bits._walsh import walsh_hadamard
-
-take_rows = pick_rows
