@@ -27,7 +27,7 @@ from sklearn_noisy.learners._core import (
     parity_values,
     xor_columns,
 )
-from sklearn_noisy.learners.parity import MAX_TOP
+from sklearn_noisy.learners.parity import MAX_TOP, CutSearch
 from sklearn_noisy.search import Clock, Parity, Settings, size_penalties
 
 # Fractions of the budget. Only the first parity is worth a long search.
@@ -228,7 +228,9 @@ class _Selection:
         while True:
             found = self._search(fraction, self.usable, alpha=level)
             coverage = self.searcher.coverage()
-            if not found or not self._take(self._shortened(found[0]), 1) or not self.room:
+            found = self._shortened(found[0]) if found else []
+            found = self._with_better_cuts(found[:1], level) + found
+            if not self._take(found, 1) or not self.room:
                 return coverage
             self._refit()
             if self.searcher.exhausted:
@@ -246,6 +248,20 @@ class _Selection:
         )
         parts = [part for part in parts if part.log_p_value <= log_alpha]
         return sorted([parity, *parts], key=lambda p: p.log_p_value - log_alpha * len(p.bits))
+
+    def _with_better_cuts(self, found: list[Parity], level: float) -> list[Parity]:
+        """Rank a find with its cuts moved, and the levels that are significant, for all classes."""
+        X, r, clock = self.training.X, self.searcher.settings.r, self.searcher.clock
+        if not len(X.coarse_columns):
+            return []
+        for_classes = math.log(self.n_contrasts)
+        found = [Parity(bits, log_p - for_classes) for bits, log_p in found]
+        better = [
+            Parity(bits, log_p + for_classes)
+            for contrast in self._contrasts()
+            for bits, log_p in CutSearch(X, contrast, r, clock).improve(found, level)
+        ]
+        return sorted(better, key=lambda parity: parity.log_p_value)
 
     def fill(self) -> None:
         """Fill up with weak parities.

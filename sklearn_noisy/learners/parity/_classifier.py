@@ -27,6 +27,7 @@ from sklearn_noisy.learners._core import (
     warn_out_of_time,
     warn_truth_table,
 )
+from sklearn_noisy.learners.parity._cuts import with_better_cuts
 from sklearn_noisy.search import (
     ALGORITHMS,
     Clock,
@@ -49,7 +50,8 @@ class SparseParityClassifier(BitClassifier):
 
     Parities are ranked by Fisher's exact test against "the label is independent of the features",
     corrected for the number of parities of each size. A longer one wins only by fitting clearly
-    better. If none is significant, the model predicts the prior and warns.
+    better. The cuts of its numeric columns are then moved to where they fit best. If no parity is
+    significant, the model predicts the prior and warns.
 
     Parameters
     ----------
@@ -165,9 +167,8 @@ class SparseParityClassifier(BitClassifier):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        found, self.search_ = search_parities(
-            sample, settings, effort_budget(self.max_time), clock, rng
-        )
+        found, report = search_parities(sample, settings, effort_budget(self.max_time), clock, rng)
+        found, self.search_ = with_better_cuts(training, found, report, settings, clock)
         bits, log_p_value = found[0] if found else (_truth_table_parity(training, self.r), 0.0)
         self.parity_bits_ = np.array(bits, dtype=np.intp)
         self.p_value_ = math.exp(log_p_value)

@@ -27,6 +27,7 @@ from sklearn_noisy.learners.parity._classifier import (
     signed_formula,
     undefining_bits,
 )
+from sklearn_noisy.learners.parity._cuts import penalty, with_better_cuts
 from sklearn_noisy.search import (
     Clock,
     Parity,
@@ -34,7 +35,6 @@ from sklearn_noisy.search import (
     Settings,
     effort_budget,
     search_parities,
-    size_penalties,
     training_error,
 )
 
@@ -174,16 +174,17 @@ def find_parities(
     sample, rng = binary_sample(training), new_generator(random_state)
     clock.reserved = min(top * (_SECONDS_EACH + _SECONDS_A_ROW * training.X.n_rows), max_time / 2)
     found, report = search_parities(sample, settings, effort_budget(max_time), clock, rng)
+    found, report = with_better_cuts(training, found, report, settings, clock)
     if report.timed_out:
         warn_out_of_time(max_time, str(report))
-    described = _describe(training, found)
+    described = _describe(training, found, r)
     ranking = ParityRanking(p for p in described if p.p_value <= (alpha or 1))
     ranking.sort(key=lambda parity: parity.log10_p_value)
     ranking.search = report
     return ranking
 
 
-def _describe(training: TrainingSet, found: list[Parity]) -> Iterator[RankedParity]:
+def _describe(training: TrainingSet, found: list[Parity], r: int | None) -> Iterator[RankedParity]:
     """Name parities and count their errors, on the rows where they have a value."""
     X, parities = training.X, [parity.bits for parity in found]
     gaps = [undefining_bits(X, bits) for bits in parities]
@@ -195,7 +196,7 @@ def _describe(training: TrainingSet, found: list[Parity]) -> Iterator[RankedPari
         if gap:  # To the search a missing cell is a 0, which must not be why the parity fits.
             totals = counts.sum(axis=0)
             without_gaps = fisher_log_p(totals, counts[1], 1) if totals.all() else 0.0
-            log_p = max(log_p, without_gaps + size_penalties(len(X.usable), len(bits))[-1])
+            log_p = max(log_p, without_gaps + penalty(X, r, bits))
         error, negated = training_error(table) if table.any() else (0.5, False)
         yield RankedParity(
             support=tuple(sorted(set(X.column_of[list(bits)].tolist()))),
