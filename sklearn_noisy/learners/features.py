@@ -24,7 +24,6 @@ from sklearn_noisy.learners._core import (
     group_rows,
     join_conditions,
     known_eta,
-    parity_values,
     xor_columns,
 )
 from sklearn_noisy.learners.parity import MAX_TOP, CutSearch
@@ -312,10 +311,8 @@ class _Selection:
         return len(taken)
 
     def _is_new(self, bits: tuple[int, ...]) -> bool:
-        X = self.training.X
-        values = parity_values(X.packed[list(bits)], X.n_rows)[X.counts > 0]
         n_seen = len(self._seen)
-        self._seen.add(np.packbits(values ^ values[0]).tobytes())
+        self._seen.add(self.training.X.signature(bits))
         return len(self._seen) > n_seen
 
     def _refit(self) -> None:

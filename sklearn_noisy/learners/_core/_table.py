@@ -17,6 +17,7 @@ from sklearn_noisy.learners._core._cells import (
     Cells,
     as_mask,
     group_rows,
+    parity_values,
     surely_distinct,
 )
 from sklearn_noisy.learners._core._copies import DistinctRows, discount_copies
@@ -94,6 +95,11 @@ class EncodedTable:
         """Tell which rows have no missing cell in the columns of these bits."""
         missing = self.missing_bits[self.column_of[np.asarray(bits, np.intp)]]
         return ~as_mask(np.bitwise_or.reduce(self.packed[missing[missing >= 0]]), self.n_rows)
+
+    def signature(self, parity: Collection[int]) -> bytes:
+        """Return what is the same for parities that are equal or opposite on the weighted rows."""
+        values = parity_values(self.packed[list(parity)], self.n_rows)[self.sample_weight > 0]
+        return np.packbits(values ^ values[0]).tobytes()
 
     @property
     def coarse_columns(self) -> NDArray[np.intp]:

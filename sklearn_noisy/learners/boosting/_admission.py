@@ -9,16 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy.learners._core import BitSet, EncodedTable, Reals, parity_values
+from sklearn_noisy.learners._core import BitSet, EncodedTable, Reals
 from sklearn_noisy.learners.boosting._losses import Loss, Residuals
 from sklearn_noisy.learners.boosting._sum import Sum
 from sklearn_noisy.learners.boosting._terms import Design, Ramp, Term, bits_of
 
 # A false term of columns in use costs little accuracy and names no false column.
 _FAMILIAR_DISCOUNT, _JOINT_DISCOUNT = 0.5, 0.7  # for the effect of one bit, and of several
-_MIN_UNEXPLAINED = (
-    0.02  # of a term's scatter, so that a near copy of another is not tested on noise
-)
+_MIN_UNEXPLAINED = 0.02  # of a term's scatter, so that a near copy is not tested on noise
 WORTHWHILE_GAIN = 0.004  # nats on each row: about 0.005 in AUC where the signal is moderate
 # A term this much smaller than the next larger one belongs to another population. It takes the
 # wider gap to drop one that would be a worthwhile gain.
@@ -154,19 +152,13 @@ def admit(nominees: list[BitSet], test: ScoreTest, prices: Prices) -> Iterator[t
     """
     shorter = {bits: [bits - {bit} for bit in bits] for bits in nominees}
     evidence = test.weigh(list(chain(nominees, *shorter.values()))) if nominees else {}
-    seen = {_signature(test.X, term) for term in test.terms if not isinstance(term, Ramp)}
+    seen = {test.X.signature(term) for term in test.terms if not isinstance(term, Ramp)}
     for bits, rivals in sorted(shorter.items(), key=lambda item: len(item[0])):
         merits = (abs(evidence[parity]) - prices.entry(parity) for parity in (bits, *rivals))
         is_worth_it = (merit := next(merits)) > 0 and merit > max(merits)
-        if is_worth_it and (signature := _signature(test.X, bits)) not in seen:
+        if is_worth_it and (signature := test.X.signature(bits)) not in seen:
             seen.add(signature)
             yield bits, evidence[bits]
-
-
-def _signature(X: EncodedTable, bits: BitSet) -> bytes:
-    """Return what is the same for parities that are equal or opposite on all rows."""
-    values = parity_values(X.packed[list(bits)], X.n_rows)
-    return np.packbits(values ^ values[0]).tobytes()
 
 
 def term_sizes(model: Sum, design: Design, loss: Loss, scores: Reals, variances: Reals) -> Reals:

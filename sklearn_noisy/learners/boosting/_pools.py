@@ -24,9 +24,7 @@ _MAX_FACTORS, _MAX_PRODUCTS = 64, 256  # Smaller ones are lost in the noise of t
 # A bit that scales the score by this much is worth having at a lower price: that of a column in
 # use, or else the level alpha itself, which the full price exceeds by about so many nats.
 _LARGE_SCALING, _SLACK = 0.06, 2.0
-_WIDEN = (
-    2.0  # Products differ in size, so their prior variance is this much wider than the scaling.
-)
+_WIDEN = 2.0  # Products differ in size, so their prior variance is wider than the scaling.
 
 
 class Pool(NamedTuple):

@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import fisher_exact
 
 from sklearn_noisy import BitEncoder, ParityFeatures, SparseParityClassifier, find_parities
+from sklearn_noisy.learners.parity import CutSearch
 
 
 def make_table(n_rows, seed):
@@ -93,3 +94,13 @@ def test_an_encoder_can_forbid_new_bits():
     encoder = BitEncoder(refine=False)
     model = SparseParityClassifier(encoder=encoder).fit(X, X.load > 60)
     assert len(model.encoder_.bit_columns_) == len(encoder.fit(X).bit_columns_)
+
+
+@pytest.mark.parametrize("n_values", [2, 3])
+def test_bits_and_genotypes_skip_the_search_for_cuts(n_values, monkeypatch):
+    monkeypatch.delattr(CutSearch, "improve")
+    table = np.random.default_rng(0).integers(n_values, size=(300, 8))
+    y = (table[:, 0] > 0) ^ (table[:, 1] > 0)
+    assert SparseParityClassifier().fit(table, y).support_.tolist() == [0, 1]
+    assert find_parities(table, y, 2)[0].support == (0, 1)
+    assert ParityFeatures().fit(table, y).n_significant_ == 1
