@@ -9,6 +9,7 @@ from sklearn_noisy._bits._lanes import Words
 
 _DIGIT_BITS = (1, 2, 4, 6)  # Weights are split into digits of whichever width is cheapest.
 _SEGMENT_COST = 50  # in rows: the padding of a segment, and its multiplication
+_FEW_GROUPS = 4  # A pass over the rows for each of so many is quicker than a sort.
 _LLOYD_STEPS = 8
 
 
@@ -63,6 +64,8 @@ def segment_by_weight(counts: Words, labels: NDArray, n_classes: int) -> Segment
 
 def _list_members(groups: NDArray[np.integer], n_groups: int) -> list[Words]:
     keys = groups.astype(np.min_scalar_type(-n_groups - 1))  # Numpy sorts narrow ones by radix.
+    if n_groups <= _FEW_GROUPS:
+        return [np.flatnonzero(keys == group) for group in range(n_groups)]
     order = np.argsort(keys, kind="stable")
     return np.split(order, np.searchsorted(keys[order], np.arange(n_groups, dtype=keys.dtype)))[1:]
 

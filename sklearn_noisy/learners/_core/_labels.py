@@ -17,6 +17,8 @@ def encode_labels(y: Any) -> tuple[NDArray, NDArray[np.intp]]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     y = _check_labels(y)
+    if y.dtype.kind in "biu" and len(y) and int(y.max()) - int(y.min()) == 1:  # No need to search.
+        return np.array([y.min(), y.max()]), (y == y.max()).astype(np.intp)
     classes = np.unique(y)
     if len(classes) > MAX_CLASSES:
         raise ValueError(
