@@ -180,6 +180,8 @@ def _compare(
                     last_checked = digest
                     top_k.state[COST] += prices.check
                     _check(columns, top_k, plan, tableau, work.chosen)
+                else:
+                    top_k.state[COST] += prices.hit
 
 
 @inlined

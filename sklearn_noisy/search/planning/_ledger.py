@@ -154,6 +154,8 @@ class Ledger:
 
         for sizes in self.open:
             plans = self._plans_against(sizes, False)
+            if not plans:
+                continue
             key = plans, all(plan.decodes for plan in plans) or sizes  # Decoding ignores the size.
             if key not in proved:
                 proved[key] = ERROR_LEVELS[self._hazard(sizes, worst_errors, False) >= self.needed]

@@ -20,6 +20,7 @@ from sklearn_noisy.search.planning._tuning import (
     Ranks,
     Tuned,
     best_promises,
+    max_bkw_columns,
     shortlist,
     tune_join,
 )
@@ -29,7 +30,7 @@ IMPOSSIBLE = Step(Transform(), math.inf)
 
 _WORTH_TUNING = 2e6  # Once a plan is this quick, looking for a better one costs more than it saves.
 _MIN_SIZE_FOR_PIVOTS = 4  # Listing the halves of shorter parities is quicker than eliminating.
-_WORTH_ROUTING = 1e6  # A quicker scan is not worth comparing with anything.
+_WORTH_ROUTING = 1.5e6  # A quicker scan is not worth comparing with anything.
 _OPTIMISM = 2.2  # An untuned plan promises at least this many times the rate that it comes to.
 _DENSE = 1.25  # times as many bits as a window has wrong labels: then decoding beats elimination
 _RETUNING_LOSS = 1.5  # A plan is tuned anew for other draws only if it does this much worse there.
@@ -68,14 +69,16 @@ class Planner:
         return self.rest_of(Scan(sizes.high)) if allowed else IMPOSSIBLE
 
     @functools.cached_property
-    def _bkw(self) -> BkwChoices:
-        return BkwChoices(self.costs)
+    def _bkw(self) -> BkwChoices | None:
+        table = self.costs.table
+        may_serve = self.allows("bkw") and table.n_columns <= max_bkw_columns(table.n_rows)
+        return BkwChoices(self.costs) if may_serve else None
 
     @functools.cached_property
     def hunted_errors(self) -> Reals:
         """The errors at which hunts aim: a fixed series, `eta`, and the most that BKW can bear."""
-        most = self._bkw.max_error if self.allows("bkw") else 0.0
-        return np.union1d(ERROR_LEVELS, [self.ledger.eta or 0.0, max(0.0, most)])
+        most = max(0.0, self._bkw.max_error) if self._bkw else 0.0
+        return np.array(sorted({*ERROR_LEVELS.tolist(), self.ledger.eta or 0.0, most}))
 
     def guess_rate(self, sizes: Sizes, error: float) -> float:
         """Guess, cheaply, the rate of `quickest` at the first hunted error from this one on."""
@@ -95,7 +98,7 @@ class Planner:
         return bkw if bkw.rate > rounds.rate else rounds
 
     def _tune_bkw(self, error: float) -> Tuned:
-        return self._bkw.tune(error) if self.allows("bkw") else NOTHING
+        return self._bkw.tune(error) if self._bkw else NOTHING
 
     def tune(
         self, sizes: Sizes, positive_rate: float, error: float, heuristic: bool, min_rate: float = 0

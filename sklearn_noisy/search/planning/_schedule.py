@@ -7,6 +7,8 @@ error rate at which that effort has a fair chance. So cheap things come first, w
 
 import bisect
 import math
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from sklearn_noisy.search._report import ANY_ERROR
@@ -16,13 +18,14 @@ from sklearn_noisy.search.planning._planner import Planner, total_cost
 from sklearn_noisy.search.planning._steps import Batches, Scan, Sizes, Step, Survey
 
 _FIRST_EFFORT = 5e5
-_HEAD_START = 8  # for a search that is aimed
+_HEAD_START = 24  # for a search that is aimed: turning to another size takes a millisecond
 _GROWTH = 3
 _FOR_OTHER_SIZES = 0.25  # of what the likeliest size gets; half as much if the search is aimed
+_FOR_OTHER_SCANS = 2  # times what the likeliest size gets
 _FAR_BEYOND = 100  # times the budget
 _MIN_HUNT = 3e5  # Planning a smaller one would cost more than running it.
 _FINISHING_FACTOR = 6  # A size is finished once that costs at most this many hunts,
-_SCANNING_FACTOR = 24  # or this many if no proof beats a scan, which meets the parity as it goes,
+_SCANNING_FACTOR = 18  # or this many if no proof beats a scan, which meets the parity as it goes,
 _RANKING_FACTOR = 400  # or this many if it must rank insignificant parities, whatever hunts find.
 _MISJUDGED = 4  # A hunt aims lower if it is this much slower than it promised, as on sparse bits.
 _LEAST_CHANCE = 0.01  # A hunt must have this much, were it given all that is left.
@@ -72,16 +75,17 @@ class State(NamedTuple):
 
 
 class Sweep(NamedTuple):
-    """A search's place in its sweep. The other fields are as they were when that began."""
+    """A search's place in its sweep. All but the routes are as they were when that began."""
 
     effort: float = 0.0
     waiting: tuple[Sizes, ...] = ()
     n_sizes: int = 0
     spent: float = 0.0
     best: Best | None = None
-    routes: dict[Sizes, Step] | None = None  # After a find the end is in sight, so all is priced.
-    ahead: float = math.inf  # the cost of those routes
+    ahead: float = math.inf  # After a find the end is in sight, and this is its cost.
     out_of_reach_since: float | None = None  # the effort spent when it first exceeded what is left
+    routes: Mapping[Sizes, Step] = MappingProxyType({})  # after a find, those that have been priced
+    priced_at: float = 0.0  # the effort spent by then: later work may have covered part of them
 
 
 def next_step(state: State, sweep: Sweep) -> tuple[Step | None, Sweep]:
@@ -102,6 +106,8 @@ def next_step(state: State, sweep: Sweep) -> tuple[Step | None, Sweep]:
             if _transform_pays(state, sweep.effort):
                 return planner.transform(), sweep
         sizes = sweep.waiting[0]
+        if sweep.routes and sizes in ledger.open:
+            sweep = _with_route(state, sweep, sizes)
         step = _take_turn(state, sweep, sizes) if sizes in ledger.open else None
         if step is not None and ledger.space is None and any(p.n_pivots for p in step.plans):
             step = Step(Survey(), planner.costs.survey())  # The plan took the rank for granted.
@@ -125,8 +131,7 @@ def _begin_sweep(state: State, last: Sweep) -> Sweep:
     sweep = Sweep(effort, order, len(order), state.spent, state.best)
     # A single bit that is too noisy for `eta` must not hold up the first hunt of an aimed search.
     if state.best is not None and (last.effort or not state.is_aimed):
-        routes = {sizes: _route(state, sizes, state.left) for sizes in order}
-        sweep = sweep._replace(routes=routes, ahead=total_cost(routes.values()))
+        sweep = _look_ahead(state, sweep._replace(routes=last.routes, priced_at=last.priced_at))
         if sweep.ahead > state.left:
             sweep = sweep._replace(out_of_reach_since=last.out_of_reach_since or state.spent)
         elif state.best.error < _STRONG_ERROR:  # Pivots for long parities cover shorter ones too.
@@ -135,6 +140,24 @@ def _begin_sweep(state: State, last: Sweep) -> Sweep:
         likeliest = _likeliest_size(state)
         order = tuple(sorted(order, key=lambda sizes: (sizes.low > likeliest, -sizes.low)))
     return sweep._replace(waiting=order)
+
+
+def _look_ahead(state: State, sweep: Sweep) -> Sweep:
+    """Price the waiting sizes, or just enough of them to show that the end is out of reach."""
+    routes = []
+    for sizes in sweep.waiting:
+        sweep = _with_route(state, sweep, sizes)
+        routes.append(sweep.routes[sizes])
+        if total_cost(routes) > state.left:
+            break
+    return sweep._replace(ahead=total_cost(routes))
+
+
+def _with_route(state: State, sweep: Sweep, sizes: Sizes) -> Sweep:
+    """Return the sweep with a route for these sizes that is up to date."""
+    routes = sweep.routes if sweep.priced_at == state.spent else {}
+    route = routes.get(sizes) or _route(state, sizes, state.left)
+    return sweep._replace(routes={**routes, sizes: route}, priced_at=state.spent)
 
 
 def _likeliest_size(state: State) -> int:
@@ -163,24 +186,27 @@ def _take_turn(state: State, sweep: Sweep, sizes: Sizes) -> Step | None:
         allowance = max(allowance, state.spent)
     allowance = min(allowance, state.left)
     if sweep.routes:
-        # Work earlier in this sweep may have covered part of the route.
-        is_fresh = state.spent == sweep.spent
-        route = sweep.routes[sizes] if is_fresh else _route(state, sizes, state.left)
-        return _turn_after_find(state, sweep, sizes, route, effort, allowance)
+        return _turn_after_find(state, sweep, sizes, sweep.routes[sizes], effort, allowance)
     # As the budget runs out, the hunts keep their proportions.
     hunted = min(effort, fraction * state.left / 2 + _MIN_HUNT)
-    return _turn_before_find(state, sizes, effort, hunted, allowance)
+    longest_scan = _SCANNING_FACTOR * effort
+    if fraction < 1:  # A find in the likeliest size would make this scan needless.
+        longest_scan = min(longest_scan, _FOR_OTHER_SCANS * sweep.effort)
+    return _turn_before_find(state, sizes, effort, hunted, allowance, longest_scan)
 
 
 def _turn_before_find(
-    state: State, sizes: Sizes, effort: float, hunted: float, allowance: float
+    state: State, sizes: Sizes, effort: float, hunted: float, allowance: float, longest_scan: float
 ) -> Step | None:
-    """Finish these sizes for up to `allowance`, or hunt for `hunted`, or scan on for `effort`."""
+    """Finish these sizes for up to `allowance`, or hunt for `hunted`, or scan on for `effort`.
+
+    If no route beats a scan, that may cost up to `longest_scan`.
+    """
     route = state.planner.exact_scan(sizes)
     hunts_first = state.is_aimed and _hunting_is_quicker(state, sizes, route, hunted)
     if hunts_first and (hunt := _hunt(state, sizes, hunted)):
         return hunt
-    may_scan = effort > _FIRST_EFFORT and route.cost <= min(_SCANNING_FACTOR * effort, state.left)
+    may_scan = effort > _FIRST_EFFORT and route.cost <= min(longest_scan, state.left)
     if effort >= _WORTH_ROUTING or (may_scan and route.cost > allowance):
         route = _route(state, sizes, allowance)
         if bias_scan := _bias_scan(state, sizes, route, effort):

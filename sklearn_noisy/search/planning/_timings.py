@@ -17,7 +17,7 @@ class Timings(NamedTuple):
     check_load: float = 0.6  # one column's part of those, from the cache
     # Scans, for 16 parities
     scan_block: float = 2.6
-    scan_word: float = 0.38
+    scan_word: float = 0.28
     scan_prefix: float = 12.0
     prefix_word: float = 0.03
     # The transform, which BKW ends with

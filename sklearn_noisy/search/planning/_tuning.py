@@ -23,7 +23,9 @@ _REMAINING = np.array([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.13, 0.08, 0.04,
 # With these, a round on uniform bits has too many pivots to guess less than once in 10**11.
 _SPARE_ROWS, _MAX_GUESSES = 5, 4
 _SHORTLIST, _SHORTLIST_MARGIN = 3, 2.5
-_CHECKING_PER_PAIR = 0.03  # The first guess at a signature test spends this much on checks.
+# The first guess at a signature test spends at most this much on checks, for each pair, and allows
+# no more than so many standard deviations above the mean number of wrong labels.
+_CHECKING_PER_PAIR, _AMPLE_DIFFERENCES = 0.01, 2.2
 _MAX_BKW_LEVELS, _MAX_BKW_BLOCK = 5, 22
 # Standard deviations by which BKW's peak should top all others: if rows are plenty, and at least
 _BKW_MARGIN, _MIN_BKW_MARGIN = 3.0, -0.5
@@ -61,6 +63,9 @@ def tune_join(
     collisions = costs.collisions[key_bits[:, 0]]
     affordable = collisions[:, -1:] * _CHECKING_PER_PAIR / costs.prices(start).check
     differences = (collisions[:, 1:] <= affordable).sum(axis=1, keepdims=True)
+    mean = (64 - key_bits) * error
+    ample = np.ceil(mean + _AMPLE_DIFFERENCES * np.sqrt(mean * (1 - error))).astype(int)
+    differences = np.minimum(differences, ample)
     plan = start._replace(
         key_bits=key_bits, slice_bits=slice_bits, n_slices=n_slices, max_differences=differences
     )
@@ -93,7 +98,7 @@ def tune_join(
 def _slice_choices(max_bits: int, size: int) -> tuple[Words, Words]:
     """List slice bits and slices to visit: all, about one for each split, or far fewer."""
     per_split = round(math.log2(math.comb(size, size // 2)))
-    skips = 0, max(0, per_split - 1), per_split, per_split + 1, per_split + 5, max_bits
+    skips = 0, max(0, per_split - 1), *(per_split + more for more in (0, 1, 2, 3, 5)), max_bits
     pairs = {(bits, 1 << max(0, bits - skip)) for bits in range(max_bits + 1) for skip in skips}
     slice_bits, n_slices = np.array(sorted(pairs)).T.copy()
     return slice_bits, n_slices
@@ -185,6 +190,11 @@ def _rough_out(costs: RoundCosts, plan: Rounds, all_splits: bool) -> tuple[Round
     comparing = n_left * n_right / n_splits * costs.timings.comparison / LANES
     plan = plan._replace(key_bits=np.log2(1 + comparing / cost))
     return plan, np.where(drawing < _MAX_DRAW_COST, cost, np.inf)
+
+
+def max_bkw_columns(n_rows: int) -> int:
+    """Bound the columns that BKW can take: a block has fewer values than there are rows."""
+    return _MAX_BKW_LEVELS * n_rows.bit_length() + MAX_TRANSFORM_COLUMNS
 
 
 class BkwChoices:

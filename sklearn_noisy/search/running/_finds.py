@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from sklearn_noisy._bits import Words
 from sklearn_noisy.search.kernels import (
     ColumnSpace,
     Find,
@@ -19,6 +20,9 @@ from sklearn_noisy.search.kernels import (
     training_error,
 )
 from sklearn_noisy.search.planning import Best
+
+# Trying so many columns with each column, one parity at a time, is quicker than starting a scan.
+_FEW_COLUMNS = 32
 
 
 class Finds:
@@ -73,9 +77,9 @@ class Finds:
         dropped = np.tile(whole, (size, 1))[~np.eye(size, dtype=bool)].reshape(size, size - 1)
         offer_each(sample.columns, top_k, dropped)
         if size > 1:  # Every single column has been tried already.
-            scan(sample, top_k, dropped, np.zeros(size, np.int64))
+            _offer_extensions(sample, top_k, dropped)
         if size < len(self.goal.penalties) - 1:
-            scan(sample, top_k, whole, np.zeros(1, np.int64))
+            _offer_extensions(sample, top_k, whole)
         offer_each(sample.columns, top_k, np.array(self.forms(space)[:1]))
         self.n_scans += size + 1
         return read_top_k(top_k)
@@ -89,3 +93,14 @@ class Finds:
             forms = equivalents(support, space.null_basis, self.sample.n_columns, self.rng)
             self._forms[support] = self._forms[forms[0]] = forms
         return self._forms[support]
+
+
+def _offer_extensions(sample: Sample, top_k: TopK, prefixes: Words) -> None:
+    """Offer each of the prefixes with each column."""
+    n_prefixes, size = prefixes.shape
+    if prefixes.size > _FEW_COLUMNS:
+        scan(sample, top_k, prefixes, np.zeros(n_prefixes, np.int64))
+        return
+    supports = np.empty((sample.n_columns, n_prefixes, size + 1), np.int64)
+    supports[..., :size], supports[..., size] = prefixes, np.arange(sample.n_columns)[:, None]
+    offer_each(sample.columns, top_k, supports.reshape(-1, size + 1))

@@ -17,6 +17,7 @@ from sklearn_noisy.search.kernels import (
     cursor_at,
     draw_screen,
     new_top_k,
+    offer_each,
     read_top_k,
     run_rounds,
     scan,
@@ -61,6 +62,12 @@ def run_task(goal: Goal, sample: Sample, task: Task) -> Outcome:
         run_rounds(sample, top_k, plan, task.prices, task.seed, cursor, task.stop)
         reached, place = int(cursor[ROUND]), tuple(cursor.tolist())
         return Outcome(task, reached, read_top_k(top_k), float(top_k.state[COST]), place)
+    if plan.size == 1 and not plan.n_words:  # Laying out a scan's panels would take longer.
+        singles = np.arange(sample.n_columns)[:, None]
+        offer_each(sample.columns, top_k, singles)
+        biases = np.abs(2 * sample.tally(singles).T - sample.margins[:2]).max(axis=0)
+        cost = float(top_k.state[COST])
+        return Outcome(task, task.stop, read_top_k(top_k), cost, (), tuple(map(int, biases)))
     first = nth_subset(plan.size - 1, task.start, sample.n_columns)
     prefixes = list_subsets(first, task.stop - task.start)
     firsts = prefixes[:, -1] + 1 if plan.size > 1 else np.zeros(1, np.int64)

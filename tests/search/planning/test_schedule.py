@@ -164,3 +164,17 @@ def test_bkw_proves_nothing():
     for sizes in list(planner.ledger.open):
         planner.ledger.review(sizes)
     assert not planner.ledger.ruled_out()
+
+
+def test_sweeps_that_find_nothing_to_do_price_each_size_once():
+    state = with_find(new_state(1000, 400, 60, budget=1e7), 60, 0.0)
+    planner, priced = state.planner, []
+    route = planner.route
+    planner.route = lambda sizes, limit: priced.append(sizes) or route(sizes, limit)
+    step, sweep = next_step(state, Sweep())
+    while step is not None:
+        pretend(planner.ledger, step)
+        state = state._replace(spent=state.spent + step.cost + 1)
+        priced.clear()
+        step, sweep = next_step(state, sweep)
+    assert len(priced) == len(set(priced)) > 30
