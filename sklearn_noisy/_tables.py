@@ -14,7 +14,6 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series, is_polars_lazyframe
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.utils import check_array
 
 NUMERIC_KINDS = "biuf"
 
@@ -26,6 +25,12 @@ def is_frame(X: Any) -> bool:
     if is_polars_lazyframe(X):
         raise TypeError("X is a lazy data frame. Pass X.collect().")
     return nw.dependencies.is_into_dataframe(X)
+
+
+def is_documents(X: Any) -> bool:
+    """Tell whether X is one string a row, as a text pipeline takes."""
+    is_column = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    return is_column and isinstance(next(iter(X), None), str)
 
 
 def column_names(X: Any) -> list[Any] | None:
@@ -130,19 +135,6 @@ def declared_categories(X: Any) -> dict[int, list[Any]]:
     return declared
 
 
-def check_numbers(X: Any, estimator: Any = None) -> Any:
-    """Return a table as a finite array or CSR matrix, or say which column is not numbers."""
-    if is_documents(X):
-        raise _not_numbers("X", np.array(["text"]))
-    if np.ma.is_masked(X):
-        X = X.astype(float).filled(np.nan)
-    elif is_frame(X) and 0 not in X.shape:
-        X = _frame_numbers(X)
-    options = {"accept_sparse": "csr", "input_name": "X", "estimator": estimator}
-    cells = check_array(X, dtype=None, ensure_all_finite=False, **options)
-    return _as_numbers("X", cells)
-
-
 def rows_like(X: Any, values: Any) -> Any:
     """Return rows of values as the user holds X: its container, column names and types.
 
@@ -226,64 +218,6 @@ def _other_cells(frame: Any) -> NDArray:
     if column.dtype.is_nested() or _is_categorical(column.dtype):
         return np.fromiter(column.to_list(), object)[:, None]
     return column.to_numpy()[:, None]
-
-
-def _frame_numbers(frame: Any) -> Any:
-    groups = []
-    for cells, places in column_groups(frame):
-        try:
-            groups.append((_as_numbers("X", cells), places))
-        except ValueError:  # Only now is it worth going column by column, to name the one.
-            names = nw.from_native(frame).columns
-            for index, place in enumerate(places):
-                _as_numbers(f"Column {names[place]!r} of X", cells[:, [index]])
-            raise
-    if len(groups) == 1:
-        return groups[0][0]
-    numbers = np.empty(frame.shape, np.result_type(*(cells.dtype for cells, _ in groups)), "F")
-    for cells, places in groups:
-        numbers[:, places] = cells.toarray() if sparse.issparse(cells) else cells
-    return numbers
-
-
-def _as_numbers(place: str, cells: Any) -> Any:
-    if cells.dtype == object:
-        if any(isinstance(cell, str | bytes) for cell in cells.flat):
-            raise _not_numbers(place, np.array(["text"]))
-        is_blank = np.vectorize(lambda cell: type(cell).__name__ == "NAType", [bool])
-        cells = np.where(is_blank(cells), np.nan, cells).astype(float)
-    if cells.dtype.kind not in NUMERIC_KINDS:
-        raise _not_numbers(place, cells)
-    stored = cells.data if sparse.issparse(cells) else cells
-    with np.errstate(over="ignore", invalid="ignore"):  # A finite sum spares a pass and a mask.
-        is_finite = cells.dtype.kind != "f" or np.isfinite(stored.sum())
-    if not is_finite and not np.isfinite(stored).all():
-        raise _not_numbers(place, stored)
-    return cells
-
-
-def _not_numbers(place: str, cells: NDArray) -> ValueError:
-    if cells.dtype.kind in "SUT":
-        return ValueError(f"{place} holds text, where numbers are needed. Encode it first.")
-    if cells.dtype.kind in "mM":
-        return ValueError(
-            f"{place} cannot be stored as numbers: Dates and durations ({cells.dtype}) must be "
-            "converted first."
-        )
-    if cells.dtype.kind != "f":
-        return ValueError(f"{place} cannot be stored as numbers: it holds {cells.dtype}.")
-    if np.isnan(cells).any():
-        return ValueError(
-            f"{place} has missing cells (NaN), where numbers are needed. Fill them in, or store a "
-            "column that marks them."
-        )
-    return ValueError(f"{place} contains infinity, where finite numbers are needed.")
-
-
-def is_documents(X: Any) -> bool:
-    """Tell whether X is one string a row, as a text pipeline takes."""
-    is_column = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
-    return is_column and isinstance(next(iter(X), None), str)
 
 
 def _cast(values: NDArray, dtype: np.dtype) -> NDArray:

@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from sklearn_noisy import _tables
+from sklearn_noisy.encoding.formats import read_cells
 
 COLUMNS = {
     "flag": [True, False, True],
@@ -47,7 +48,7 @@ def test_frames_are_read_alike(library):
     assert np.where(pd.isna(cells), None, cells).tolist() == list(COLUMNS.values())
     part = _tables.take_rows(_tables.take_columns(frame, np.array([1, 4])), np.array([2, 0]))
     assert type(part) is type(frame)
-    assert_array_equal(_tables.check_numbers(part), [[7, -2], [3, 0.5]])
+    assert_array_equal(read_cells(part), [[7, -2], [3, 0.5]])
 
 
 @pytest.mark.parametrize("read", [cells_of, _tables.read_columns])
@@ -89,14 +90,7 @@ def test_numbers_keep_their_container_and_type(container, dtype):
     ],
 )
 def test_a_narrow_type_changes_no_value(X, value):
-    assert _tables.check_numbers(_tables.rows_like(X, np.array([[value]], float)))[0, 0] == value
-
-
-@pytest.mark.parametrize("library", FRAMES)
-@pytest.mark.parametrize(("place", "cause"), [(2, "'gap'.*missing"), (5, "'word'.*text")])
-def test_the_column_that_is_not_numbers_is_named(library, place, cause):
-    with pytest.raises(ValueError, match=cause):
-        _tables.check_numbers(_tables.take_columns(FRAMES[library], np.array([1, place])))
+    assert read_cells(_tables.rows_like(X, np.array([[value]], float)))[0, 0] == value
 
 
 @pytest.mark.parametrize("library", FRAMES)

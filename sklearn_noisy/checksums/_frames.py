@@ -16,9 +16,10 @@ from scipy import sparse
 
 from sklearn_noisy._bits import pack_columns
 from sklearn_noisy._sklearn_private import Interval, Options, validate_params
-from sklearn_noisy._tables import check_numbers, column_names, is_frame
+from sklearn_noisy._tables import column_names, is_frame
 from sklearn_noisy.checksums._gf2 import to_bits
 from sklearn_noisy.checksums._hex import parse_lines
+from sklearn_noisy.encoding.formats import read_cells
 
 MAX_CELLS = 2**31  # A cell takes a byte.
 _BITS = [Interval(Integral, 1, None, closed="left"), None]
@@ -200,7 +201,7 @@ def is_table(source: Any) -> bool:
 def _from_table(table: Any) -> Frames:
     if isinstance(table, list | tuple) and len(set(map(len, table))) > 1:
         raise ValueError("The rows differ in length. Pass each frame as bytes, as in bytes(row).")
-    cells = check_numbers(table)
+    cells = read_cells(table)
     _check_size(*cells.shape)
     cells = cells.toarray() if sparse.issparse(cells) else cells
     if np.isin(cells, (0, 1)).all() or np.isin(cells, (-1, 1)).all():

@@ -136,3 +136,9 @@ def test_binary_literals():
 def test_a_missing_file_is_not_read_as_hex(tmp_path):
     with pytest.raises(FileNotFoundError):
         read_frames(str(tmp_path / "capture.txt"))
+
+
+@pytest.mark.parametrize("cell", ["on", None, np.nan, np.inf, 0.5])
+def test_a_table_with_another_cell_than_bits_or_bytes_is_refused(cell):
+    with pytest.raises(ValueError, match="must hold bits, or bytes"):
+        read_frames([[0, 1], [1, cell]])
