@@ -102,7 +102,7 @@ def read_columns(X: Any) -> list[NDArray]:
         return list(X.T)
     columns: dict[int, NDArray] = {}
     for cells, places in column_groups(X):
-        dense = cells.toarray() if sparse.issparse(cells) else cells
+        dense = to_dense(cells)
         columns.update(zip(places.tolist(), dense.T, strict=True))
     return [columns[place] for place in range(X.shape[1])]
 
@@ -148,7 +148,7 @@ def rows_like(X: Any, values: Any) -> Any:
         # Building a csr_matrix narrows the indices to the 32 bits that many estimators need.
         layout = _cast(rows.data, X.dtype), rows.indices, rows.indptr
         return type(X)(sparse.csr_matrix(layout, shape=rows.shape))
-    values = values.toarray() if sparse.issparse(values) else values
+    values = to_dense(values)
     if is_pandas_dataframe(X):
         return _pandas_like(X, values)
     if is_frame(X):
@@ -168,6 +168,11 @@ def as_frame_like(X: Any, values: NDArray, names: ArrayLike | None = None) -> An
         return type(X)(values, columns=labels, index=X.index if len(X) == len(values) else None)
     columns = {name: _as_series_data(cells) for name, cells in zip(labels, values.T, strict=True)}
     return nw.from_dict(columns, backend=nw.get_native_namespace(X)).to_native()
+
+
+def to_dense(cells: Any) -> Any:
+    """Return a sparse matrix as an array, and anything else as it is."""
+    return cells.toarray() if sparse.issparse(cells) else cells
 
 
 def sparse_like(X: Any, result: Any) -> Any:

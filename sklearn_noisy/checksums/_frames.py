@@ -16,7 +16,7 @@ from scipy import sparse
 
 from sklearn_noisy._bits import pack_columns
 from sklearn_noisy._sklearn_private import Interval, Options, validate_params
-from sklearn_noisy._tables import column_names, is_frame
+from sklearn_noisy._tables import column_names, is_frame, to_dense
 from sklearn_noisy.checksums._gf2 import to_bits
 from sklearn_noisy.checksums._hex import parse_lines
 from sklearn_noisy.encoding.formats import read_cells
@@ -203,7 +203,7 @@ def _from_table(table: Any) -> Frames:
         raise ValueError("The rows differ in length. Pass each frame as bytes, as in bytes(row).")
     cells = read_cells(table)
     _check_size(*cells.shape)
-    cells = cells.toarray() if sparse.issparse(cells) else cells
+    cells = to_dense(cells)
     if np.isin(cells, (0, 1)).all() or np.isin(cells, (-1, 1)).all():
         bits, names = (cells > 0).view(np.uint8), column_names(table)
     elif np.isin(cells, np.arange(256)).all():

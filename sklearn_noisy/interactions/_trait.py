@@ -6,9 +6,14 @@ from typing import Any, NamedTuple, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from sklearn_noisy._tables import categorical_columns, column_names, is_frame, read_columns
+from sklearn_noisy._tables import (
+    categorical_columns,
+    column_names,
+    is_frame,
+    read_columns,
+    to_dense,
+)
 from sklearn_noisy.encoding import parse_column
 
 MIN_ROWS = 10
@@ -84,7 +89,7 @@ def _parse(table: Any, name: str, n_rows: int) -> list[tuple[NDArray, list[str]]
     elif not is_frame(table):
         if np.ma.isMaskedArray(table):
             table = table.tolist()
-        table = np.asarray(table.toarray() if sparse.issparse(table) else table, object)
+        table = np.asarray(to_dense(table), object)
         if table.ndim not in (1, 2):
             raise ValueError(f"{name} must have one or two dimensions, not {table.ndim}.")
         table = table[:, None] if table.ndim == 1 else table

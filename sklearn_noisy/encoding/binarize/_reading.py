@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, gen_batches
 
 from sklearn_noisy._bits import unpack_columns
-from sklearn_noisy._tables import NUMERIC_KINDS, column_groups, is_frame, take_columns
+from sklearn_noisy._tables import NUMERIC_KINDS, column_groups, is_frame, take_columns, to_dense
 from sklearn_noisy.encoding.binarize._blocks import (
     Block,
     Dense,
@@ -114,7 +114,7 @@ class Reader(NamedTuple):
             cells = values[unpack_columns(planes[:, 0], self.table.shape[0]).argmax(axis=1)]
         else:
             cells = next(self._arrays(columns))[0]
-            cells = (cells.toarray() if sparse.issparse(cells) else cells)[:, 0]
+            cells = to_dense(cells)[:, 0]
         if cells.dtype.kind in NUMERIC_KINDS and column not in self.categorical:
             return Dense(columns, cells.astype(np.float64)[None])
         return self._parse(cells, column)

@@ -7,7 +7,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from sklearn_noisy._tables import NUMERIC_KINDS, column_groups, column_names, is_documents, is_frame
+from sklearn_noisy._tables import (
+    NUMERIC_KINDS,
+    column_groups,
+    column_names,
+    is_documents,
+    is_frame,
+    to_dense,
+)
 
 # Up to here a float64 holds every whole number.
 MAX_EXACT_INTEGER = 2**53
@@ -79,7 +86,7 @@ def _read_frame(frame: Any) -> Any:
     if len(groups) == 1:
         cells = groups[0][0]
         return cells.tocsr() if sparse.issparse(cells) else cells
-    groups = [(each.toarray() if sparse.issparse(each) else each, at) for each, at in groups]
+    groups = [(to_dense(each), at) for each, at in groups]
     dtype = np.result_type(*(cells.dtype for cells, _ in groups))
     if dtype.kind == "f" and any(c.dtype.kind in "iu" and _is_huge(c) for c, _ in groups):
         dtype = np.dtype(object)

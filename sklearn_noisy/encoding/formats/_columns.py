@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from sklearn_noisy._jit import kernel
+from sklearn_noisy._tables import to_dense
 from sklearn_noisy.encoding.formats._cells import is_missing
 from sklearn_noisy.encoding.formats._records import as_table
 
@@ -96,7 +97,7 @@ def sample_bulk(numbers: Any, columns: np.ndarray, n_sampled: int) -> Bulk:
         places = places[np.diff(sample.indptr)[columns] >= _FEWEST_CELLS]
     for part in gen_batches(len(places), 1 + _CHUNK_CELLS // len(rows)) if len(places) else ():
         cells = sample[:, columns[places[part]]]
-        cells = np.array((cells.toarray() if sparse.issparse(cells) else cells).T, float, order="C")
+        cells = np.array(to_dense(cells).T, float, order="C")
         cells.sort()
         is_first = np.ones((len(cells), len(rows) + 1), bool)
         is_first[:, 1:-1] = cells[:, 1:] > cells[:, :-1]

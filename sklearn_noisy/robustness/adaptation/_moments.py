@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import linalg, sparse
 
+from sklearn_noisy._tables import to_dense
+
 # The most columns for which a covariance matrix is formed.
 MAX_DENSE_COLUMNS = 4096
 
@@ -46,7 +48,7 @@ class Shifted(NamedTuple):
     def gram(self, weights: np.ndarray) -> np.ndarray:
         inner = self.matrix.T @ (sparse.diags_array(weights) @ self.matrix)
         cross = np.outer(self.matrix.T @ weights + self.offset / 2, self.offset)
-        return (inner.toarray() if sparse.issparse(inner) else inner) + cross + cross.T
+        return to_dense(inner) + cross + cross.T
 
     def centred(self, centre: np.ndarray) -> "Shifted":
         if sparse.issparse(self.matrix):

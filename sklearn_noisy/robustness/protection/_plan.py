@@ -9,9 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from sklearn_noisy._tables import column_names
+from sklearn_noisy._tables import column_names, to_dense
 from sklearn_noisy.encoding.formats import Levels, read_cells
 from sklearn_noisy.loss import chunks
 from sklearn_noisy.robustness.protection._plan_format import read_plan, write_plan
@@ -286,8 +285,8 @@ class RepetitionPlan:
         dtype, places = self._packing
         if dtype is None:
             bits, n_outside = self.levels.to_bits(cells, self.feature_names)
-            return to_planes(np.packbits(_dense(bits), axis=1), places), n_outside
-        codes, n_outside = self.levels.to_codes(_dense(cells), self.feature_names)
+            return to_planes(np.packbits(to_dense(bits), axis=1), places), n_outside
+        codes, n_outside = self.levels.to_codes(to_dense(cells), self.feature_names)
         return to_planes(codes.astype(dtype), places), n_outside
 
     def _from_planes(self, planes: np.ndarray, n_rows: int) -> np.ndarray:
@@ -301,10 +300,6 @@ class RepetitionPlan:
 def block_label(number: int) -> str:
     """A, B, ..., Z, AA, AB and so on."""
     return (block_label(number // 26 - 1) if number >= 26 else "") + chr(ord("A") + number % 26)
-
-
-def _dense(table: Any) -> np.ndarray:
-    return table.toarray() if sparse.issparse(table) else table
 
 
 def _check_copies(copies: ArrayLike, n_bits: int) -> np.ndarray:

@@ -10,9 +10,8 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from sklearn_noisy._tables import rows_like
+from sklearn_noisy._tables import rows_like, to_dense
 from sklearn_noisy.encoding.formats import (
     FLOAT_KINDS,
     NATIVE_WIDTHS,
@@ -40,7 +39,7 @@ class Refusals:
 
     def __init__(self, predict: Callable[[Any], Any], levels: Levels, X: Any, cells: Any) -> None:
         self._predict, self._levels, self._X, self._cells = predict, levels, X, cells
-        self._bits = _dense(levels.to_bits(cells[:1])[0])
+        self._bits = to_dense(levels.to_bits(cells[:1])[0])
         self._row = levels.from_bits(self._bits)
         self._floats = np.flatnonzero(np.isin(levels.kinds, FLOAT_KINDS))
         self._patience = float(_MAX_REFUSALS) + _MAX_REFUSALS_A_COLUMN * len(levels.widths)
@@ -72,7 +71,7 @@ class Refusals:
 
     def apply(self, method: Callable[[Any], np.ndarray], values: Any) -> np.ndarray:
         """The method's columns of floats, with NaN in each row that the model refuses."""
-        numbers = (values := _dense(values))[:, self._floats].astype(float)
+        numbers = (values := to_dense(values))[:, self._floats].astype(float)
         # Only NaN was tried. None is a column's own mark, which an encoder may know as a category.
         is_refused = ((values != values) & self._refuses_nan).any(axis=1)
         is_refused |= ((numbers >= self._limits[0]) | (-numbers >= self._limits[1])).any(axis=1)
@@ -164,7 +163,3 @@ class _Integers:
 def holds_integers(levels: Levels) -> np.ndarray:
     """Which columns are stored as native integers."""
     return np.isin(levels.kinds, [kind for kind in NATIVE_WIDTHS if kind not in FLOAT_KINDS])
-
-
-def _dense(values: Any) -> np.ndarray:
-    return values.toarray() if sparse.issparse(values) else values

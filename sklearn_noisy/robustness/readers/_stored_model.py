@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 from sklearn.utils import get_tags
 
-from sklearn_noisy._tables import as_frame_like, is_frame, rows_like
+from sklearn_noisy._tables import as_frame_like, is_frame, rows_like, to_dense
 from sklearn_noisy.encoding.formats import Levels, read_cells
 from sklearn_noisy.loss import chunks
 from sklearn_noisy.robustness.readers._refusals import Refusals, holds_integers
@@ -110,7 +110,7 @@ class StoredModel:
             return values
         with _quietly():
             scaled = self.chain.transform(rows_like(self._in_doubles(), values))
-        return scaled.toarray() if sparse.issparse(scaled) else np.asarray(scaled)
+        return np.asarray(to_dense(scaled))
 
     def decode(self, bits: Any) -> Any:
         """The rows that the model is given for these bits."""
@@ -182,7 +182,7 @@ class StoredModel:
 
 
 def _as_columns(outputs: Any, dtype: type | None) -> np.ndarray:
-    array = np.asarray(outputs.toarray() if sparse.issparse(outputs) else outputs, dtype)
+    array = np.asarray(to_dense(outputs), dtype)
     if not array.ndim:
         raise ValueError(f"The model must return one output for each row; got {outputs!r}.")
     return array.reshape(len(array), -1)

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from sklearn_noisy._bits import count_words
+from sklearn_noisy._tables import to_dense
 from sklearn_noisy.robustness.protection.codes._bch import BCHCode
 from sklearn_noisy.robustness.protection.codes._planes import to_planes, to_rows, vote
 
@@ -29,7 +29,7 @@ class Block(NamedTuple):
     def encode(self, bits: Any) -> np.ndarray:
         """The block's codewords, a byte a bit, for dense or sparse rows of all stored bits."""
         code, data = self.code, bits[:, self.bits]
-        words = code.pack(data.toarray() if sparse.issparse(data) else data)
+        words = code.pack(to_dense(data))
         return code.unpack(code.add_checks(words))
 
     def check_rates(self, rates: np.ndarray) -> np.ndarray:
