@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+from copy import deepcopy
 from dataclasses import is_dataclass
 from functools import cache
 
@@ -15,6 +16,7 @@ from numpydoc.docscrape import NumpyDocString
 from numpydoc.validate import validate
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.naive_bayes import BernoulliNB
 from sklearn.utils import estimator_checks
 
 import sklearn_noisy
@@ -150,6 +152,32 @@ def test_containers_give_one_result_and_stay_unchanged(
             )
         else:
             assert_array_equal(found[name], expected, err_msg=name)
+
+
+WITH_CHECK = np.column_stack([BITS[:, :7], BITS[:, 1] ^ BITS[:, 4]])
+FUNCTIONS = {
+    "find_parities": lambda X: sklearn_noisy.find_parities(X, LABELS, 2, random_state=0),
+    "find_interactions": lambda X: [
+        (pair.support, f"{pair.p_value:.3g}")
+        for pair in sklearn_noisy.find_interactions(X, LABELS, alpha=None, top=3)
+    ],
+    "find_parity_checks": lambda X: sklearn_noisy.find_parity_checks(X, random_state=0),
+    "read_frames": lambda X: sklearn_noisy.read_frames(X).bits.tolist(),
+    "estimate_search": lambda X: [sklearn_noisy.estimate_search(X, LABELS, r=2, eta=0.1).method],
+    "expected_noise_loss": lambda X: [
+        f"{metrics.expected_noise_loss(BernoulliNB().fit(deepcopy(X), LABELS), X, 0.1):.6g}"
+    ],
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS | BOOLEAN_CONTAINERS)
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_functions_give_one_result_for_all_containers(name, container, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X = (CONTAINERS | BOOLEAN_CONTAINERS)[container](WITH_CHECK.copy())
+    before = contents(X)
+    assert FUNCTIONS[name](X) == FUNCTIONS[name](WITH_CHECK) != []
+    assert contents(X) == before
 
 
 @pytest.mark.parametrize("container", ["pandas", "polars", "pyarrow"])
