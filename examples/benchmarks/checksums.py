@@ -30,7 +30,8 @@ def race_crcs(n_frames, n_damaged, lengths, rng):
         found.append(is_right and (checksum.kind, checksum.poly) == ("crc", crc.poly()))
     print(
         f"{n_frames} frames, {n_damaged} damaged, payloads of {lengths} bytes: {sum(found)} of "
-        f"{len(found)} found, median {np.median(seconds):.3f} s, longest {max(seconds):.2f} s"
+        f"{len(found)} found, median {np.median(seconds):.3f} s, longest {max(seconds):.2f} s",
+        flush=True,
     )
 
 

@@ -193,8 +193,9 @@ class _Search:
 
     def _is_settled(self) -> bool:
         """Tell whether the best rule is certain, and not just that of one length among many."""
-        best = self._best
-        return bool(best and best.log_p_value < _CERTAIN and 2 * best.n_passing > len(self._frames))
+        if self._best is None or self._best.log_p_value >= _CERTAIN:
+            return False
+        return len(self._frames) < 2 * self._best.n_passing or len(self._frames) == len(self._alike)
 
     def _is_plain_and_whole(self) -> bool:
         """Tell whether the best rule passes every frame, and has a usual width and place."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+_BARE = re.compile(r"[0-9a-fA-F\s]*")
 _COMMENT = re.compile(r"#|//")
 _CAN_FRAME = re.compile(r"[0-9a-f]{3}#([0-9a-f]{2})+\s*$", re.IGNORECASE)  # as candump logs it
 # rtl_433 writes 25 bits as {25}fb2dd58. It may put a row number or a label before them, and the
@@ -44,6 +45,8 @@ def _looks_binary(lines: list[_Line]) -> bool:
 
 
 def _split(number: int, text: str) -> _Line:
+    if _BARE.fullmatch(text):  # Long captures are like this, and need none of the other patterns.
+        return _Line(number, text, text.split(), False, None)
     if _CAN_FRAME.search(text):
         raise _unreadable(number, text, "it looks like a CAN log. Keep only the data after the #")
     content = _COMMENT.split(text, maxsplit=1)[0].lstrip("\ufeff")

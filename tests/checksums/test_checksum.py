@@ -265,3 +265,9 @@ def test_checks_that_are_equal_by_luck_do_not_turn_a_crc_into_a_digest():
     for seed in range(12):
         frames = framed(payloads_of(27, [6], seed), crc.calc, 1) + payloads_of(13, [7], 99 + seed)
         assert find_checksum(frames).name == "CRC-8/ROHC"
+
+
+def test_a_crc_is_found_when_most_distinct_frames_are_damaged():
+    frames = framed(payloads_of(100, [8]), lambda p: binascii.crc_hqx(p, 0), 2)
+    found = find_checksum(damage(frames, range(55)))
+    assert (found.name, found.rejected.tolist()) == ("CRC-16/XMODEM", list(range(55)))
