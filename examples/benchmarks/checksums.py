@@ -36,14 +36,15 @@ def race_crcs(n_frames, n_damaged, lengths, rng):
 
 
 def low_density_code(n_bits, n_words, rng):
-    """Return checks of 6 bits, three on each bit, and random words that pass them all."""
+    """Return Gallager's checks of 6 bits, two of them redundant, and random words that pass."""
     checks = np.eye(n_bits, dtype=np.uint8)[[rng.permutation(n_bits) for _ in range(3)]]
     checks = checks.reshape(-1, 6, n_bits).sum(axis=1, dtype=np.uint8)
-    checks[[0, -1], [checks[0].argmax(), checks[-1].argmax()]] = 0  # Else two would be redundant.
     reduced, words = checks.copy(), rng.integers(2, size=(n_words, n_bits), dtype=np.uint8)
     for row in reduced:
-        others = (reduced[:, row.argmax()] == 1) & (reduced != row).any(axis=1)
-        reduced[others] ^= row
+        pivot = row.copy()
+        reduced[reduced[:, pivot.argmax()] == 1] ^= pivot
+        row[:] = pivot
+    reduced = reduced[reduced.any(axis=1)]
     pivots = reduced.argmax(axis=1)
     words[:, pivots] ^= words @ reduced.T % 2
     return checks, words
