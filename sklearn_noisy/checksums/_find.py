@@ -33,6 +33,9 @@ _DRAWS = (1, 5, 16)
 _TRIES_IF_GUESSED, _TRIES_IF_GIVEN = 4, 40  # eliminations a draw; a guess has ten fields or more
 _LINEAR_WORK = 1e6  # Row operations for one field in one pass: a tenth of a second at most.
 _CERTAIN = math.log(1e-12)  # A fit this good ends the search, even if some frames fail it.
+# Some rule fits about half of the values of a counter with a stride. One that fewer than this
+# fraction of the frames pass must therefore be certain.
+_MOST = 0.6
 _MAX_EXCESS = 6  # The degree of a chance factor that few frames may share beside the polynomial.
 # One relation can be solved for several fields. A less likely one counts for this fraction.
 _OTHER_FIELD = 3 / 4
@@ -188,7 +191,11 @@ class _Search:
         return self._best is None or -most < self._best.score
 
     def _offer(self, fit: Fit | None) -> None:
-        if fit and fit.log_p_value <= math.log(self._alpha):
+        if fit is None:
+            return
+        n_judged = len(self._frames if fit.rule.kind == "crc" else self._alike)
+        needed = min(math.log(self._alpha), _CERTAIN if fit.n_passing < _MOST * n_judged else 0)
+        if fit.log_p_value <= needed:
             self._best = min(self._best or fit, fit, key=lambda each: each.score)
 
     def _is_settled(self) -> bool:

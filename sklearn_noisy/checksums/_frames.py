@@ -39,8 +39,8 @@ class Frames:
         Zeros and ones in the order of reading. A shorter frame is followed by zeros.
     lengths : ndarray of shape (n_frames,)
         The number of bits in each frame.
-    feature_names : list of str
-        The name of each bit.
+    feature_names : list of str or None
+        The name of each bit. None names them by their bytes.
 
     Examples
     --------
@@ -53,9 +53,15 @@ class Frames:
     """
 
     def __init__(
-        self, bits: NDArray[np.uint8], lengths: NDArray[np.intp], feature_names: list[str]
+        self, bits: NDArray[np.uint8], lengths: NDArray[np.intp], feature_names: list[str] | None
     ) -> None:
-        self.bits, self.lengths, self.feature_names = bits, lengths, feature_names
+        self.bits, self.lengths, self._names = bits, lengths, feature_names
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The name of each bit."""
+        # Made only on request, as a stream is one frame of millions of bits.
+        return self._names or [f"byte{k // 8}.bit{7 - k % 8}" for k in range(self.shape[1])]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -90,7 +96,7 @@ class Frames:
         if columns is ...:
             longest = self.lengths[rows].max(initial=0)
             return Frames(
-                self.bits[rows, :longest], self.lengths[rows], self.feature_names[:longest]
+                self.bits[rows, :longest], self.lengths[rows], self._names and self._names[:longest]
             )
         bits = np.asarray(self[rows])[:, columns]
         if bits.ndim == 1:
@@ -210,7 +216,7 @@ def _from_table(table: Any) -> Frames:
         bits, names = np.unpackbits(cells.astype(np.uint8), axis=1), None
     else:
         raise ValueError("A table of frames must hold bits, or bytes from 0 to 255.")
-    names = _byte_names(bits.shape[1]) if names is None else list(map(str, names))
+    names = None if names is None else list(map(str, names))
     return Frames(bits, np.full(len(bits), bits.shape[1]), names)
 
 
@@ -261,7 +267,7 @@ def _from_numbers(numbers: list[tuple[int, int]], width: int | None) -> Frames:
     longest = int(lengths.max())
     _check_size(len(numbers), longest)
     bits = to_bits((value << longest - length for value, length in numbers), longest)
-    names = _byte_names(longest) if width is None else [f"bit{k}" for k in range(width)][::-1]
+    names = None if width is None else [f"bit{k}" for k in range(width)][::-1]
     return Frames(bits, lengths, names)
 
 
@@ -272,10 +278,6 @@ def _cut_windows(frames: Frames, window: int, step: int) -> Frames:
     bits = sliding_window_view(stream, window)[::step]
     _check_size(*bits.shape)
     return Frames(bits.copy(), np.full(len(bits), window), [f"t{k}" for k in range(window)])
-
-
-def _byte_names(n_bits: int) -> list[str]:
-    return [f"byte{k // 8}.bit{7 - k % 8}" for k in range(n_bits)]
 
 
 def _check_size(n_frames: int, n_bits: int) -> None:

@@ -203,6 +203,10 @@ NO_RULE = {
     "repeats": payloads_of(3, [6]) * 50,
     "counter": [b"\xaa" + n.to_bytes(3) for n in range(230, 300)],
     "constant field": [p + b"\x0d\x0a" for p in payloads_of(40, [2])],
+    **{
+        f"stride {step}": [b"\xaa" + (70001 + step * n).to_bytes(4) for n in range(count)]
+        for step, count in [(529, 20), (1058, 20), (37, 50)]
+    },
     "two counters": [n.to_bytes(2) + (n + 1003).to_bytes(2) for n in range(500, 550)],
     "sum": framed(payloads_of(80, [4]), lambda p: sum(p) % 256, 1),
 }
