@@ -18,7 +18,7 @@ class FlipSource(NamedTuple):
     hazards: np.ndarray
     """Running sum of ``-log(1 - higher rate)``."""
     kept: np.ndarray
-    """The share of candidates that flip, by [state, bit]."""
+    """The fraction of candidates that flip, by [state, bit]."""
     guide: np.ndarray
     """For each of ``n_bits + 1`` even steps of the hazard, a bit from which to look for it."""
 

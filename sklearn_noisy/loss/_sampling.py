@@ -113,6 +113,6 @@ def normal_margins(
 
 
 def _binomial_margins(hits: np.ndarray, n_draws: int) -> np.ndarray:
-    """How far the Clopper-Pearson interval reaches from the observed share, on its longer side."""
+    """How far the Clopper-Pearson interval reaches from the observed rate, on its longer side."""
     rarer = np.minimum(hits, n_draws - hits)
     return special.betaincinv(rarer + 1, n_draws - rarer, 1 - RISK / 2) - rarer / n_draws

@@ -133,12 +133,12 @@ class JuntaTableDisplay:
         columns = _label_blocks(self.levels[fold:], _MAX_COLUMNS, 16)
         ax = axes_for(ax, *_figure_size(rows, columns))
 
-        shares = self._paint(ax, table, counts == 0, classes, pos_label, image_kw)
+        chances = self._paint(ax, table, counts == 0, classes, pos_label, image_kw)
         is_small = n_rows <= _MAX_ROWS and n_columns <= _MAX_COLUMNS
         self.text_ = []
         for row, column in np.argwhere(counts) if is_small else ():
             is_dark = np.dot(self.im_.to_rgba(self.im_.get_array()[row, column])[:3], _LUMA) < 0.5
-            text = f"{shares[row, column]:.2f}\nn={counts[row, column]:.6g}"
+            text = f"{chances[row, column]:.2f}\nn={counts[row, column]:.6g}"
             style = {"ha": "center", "va": "center", "color": "white" if is_dark else "black"}
             self.text_.append(ax.text(column, row, text, fontsize="small", **style))
         _label_axis(ax.yaxis, n_rows, rows, self.feature_names[:fold])
@@ -159,11 +159,11 @@ class JuntaTableDisplay:
         from matplotlib import colormaps
 
         if pos_label is None:
-            values, shares = table.argmax(axis=-1), table.max(axis=-1)
+            values, chances = table.argmax(axis=-1), table.max(axis=-1)
             cmap = colormaps["viridis"].resampled(len(classes))
             style = {"cmap": cmap, "vmin": -0.5, "vmax": len(classes) - 0.5}
         else:
-            values = shares = table[..., classes.index(pos_label)]
+            values = chances = table[..., classes.index(pos_label)]
             style = {"cmap": "RdBu_r", "vmin": 0, "vmax": 1}
         style = {"aspect": "auto", "interpolation": "nearest", **style, **image_kw}
         self.im_ = ax.imshow(np.ma.array(values, mask=is_empty), **style)
@@ -174,7 +174,7 @@ class JuntaTableDisplay:
             key.set_label("Likeliest class")
         else:
             key.set_label(literal(f"Probability of {shorten(pos_label, 20)}"))
-        return shares
+        return chances
 
 
 def _label_blocks(levels: Sequence[Sequence[str]], most: int, width: int) -> list[str]:

@@ -28,10 +28,10 @@ def smoothed(counts: Reals, prior: Reals) -> Reals:
 
 def column_importances(terms: Sequence[Any], n_features: int) -> Reals:
     """Share out each term's `importance` equally among its `columns`."""
-    shares = np.zeros(n_features)
+    importances = np.zeros(n_features)
     for term in terms:
-        shares[list(term.columns)] += term.importance / len(term.columns)
-    return shares
+        importances[list(term.columns)] += term.importance / len(term.columns)
+    return importances
 
 
 def fisher_log_p(totals: Reals, ones: Reals, label: int) -> float:

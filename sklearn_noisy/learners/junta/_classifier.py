@@ -55,7 +55,7 @@ class NoisyJuntaClassifier(BitClassifier):
     delta : float, default=0.01
         The chance that one search misses a parity among those that it lists as ruled out.
     alpha : float, default=0.01
-        The significance level: at most this share of fits to random labels report any column. Each
+        The significance level: the greatest chance of reporting a column for random labels. Each
         further column must lower the p-value by this factor.
     encoder : BitEncoder, default=None
         How the columns become bits. A copy of it is fitted. By default, ``BitEncoder()``.
@@ -89,7 +89,7 @@ class NoisyJuntaClassifier(BitClassifier):
         likeliest everywhere, it says where another is likelier than elsewhere, as in
         ``P(1) > 0.2 IF a AND b``. Missing cells are mentioned only if they tell something.
     eta_ : float
-        The share of training labels that disagree with the prediction.
+        The fraction of training labels that disagree with the prediction.
     p_value_ : float
         The corrected p-value, or 1 if nothing was significant.
     feature_importances_ : ndarray of shape (n_features_in_,)

@@ -40,7 +40,7 @@ def bracket(
     pushes, rates = pushes[order], rates[order]
     risk = max(tolerance / 16, 1e-300)
     lowest = margin - _reach(pushes, rates, risk)
-    # A sum that is wrongly counted as across costs only a share of its own mass.
+    # A sum that is wrongly counted as across costs only a fraction of its own mass.
     relative_risk = risk / max(guess, 16 * risk)
     highest = margin + _reach(-pushes, rates, relative_risk)
     # The lattice is sized by the window, which therefore must not widen later on.

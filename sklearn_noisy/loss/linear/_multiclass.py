@@ -23,7 +23,7 @@ from sklearn_noisy.loss.linear._shift import Shift
 from sklearn_noisy.loss.linear._sign import SignChange, sign_change_cost
 
 _STANDARD_ERRORS = 4.0
-# With no overlap in n effective draws, its share is taken to be below this / n.
+# With no overlap in n effective draws, its fraction is taken to be below this / n.
 _UNSEEN = 7.0
 # Rows with more flips than this get fewer draws in proportion.
 _FLIPS_AT_FULL_DRAWS = 32

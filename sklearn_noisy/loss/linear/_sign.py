@@ -11,7 +11,7 @@ from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss.linear._shared_threshold import SharedThreshold
 from sklearn_noisy.loss.linear._tail import upper_tail
 
-# The share of the mean rate below which a rate is faint.
+# The fraction of the mean rate below which a rate is faint.
 _TRACE = 3e-3
 
 

@@ -258,7 +258,7 @@ class _Tail:
         return Grid(period, size)
 
     def _period(self, group: np.ndarray, tilt: int, wrapping: float) -> float:
-        """The shortest period with which every row wraps by at most this share of its value."""
+        """The shortest period with which every row wraps by at most this fraction of its value."""
         thetas = self.shift.thetas
         values = np.maximum(self.values[group], self.errors[group] / 100)
         log_target = np.log(wrapping * values + 1e-300)

@@ -57,7 +57,7 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
         The flip rate, below 0.5, that the training rows have already suffered. It needs least
         squares, logistic regression or naive Bayes, alone or behind scalers.
     train_eta : float, default=0.0
-        The share of training labels, below 0.5, that were changed to another class at random.
+        The fraction of training labels, below 0.5, that were changed to another class at random.
         It needs the same models.
     loss : {"auto", "change", "absolute", "squared"}, default="auto"
         What the expected noise loss measures. By default, the chance that the class changes, or
