@@ -95,7 +95,8 @@ def assert_readable(display):
         assert not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))
 
 
-@pytest.mark.filterwarnings("error")
+# The oldest scikit-learn and matplotlib use what scipy and pyparsing have since deprecated.
+@pytest.mark.filterwarnings("error", "ignore:scipy.optimize|.* deprecated.* use:DeprecationWarning")
 def test_awkward_names_stay_readable_text(draw):
     assert_readable(draw(None))
 

@@ -1,4 +1,5 @@
 import pytest
+from old_sklearn import skip_if_broken_for_two_classes
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_noisy import DNFClassifier
@@ -7,4 +8,5 @@ from sklearn_noisy import DNFClassifier
 @pytest.mark.filterwarnings("ignore::sklearn_noisy.NothingFoundWarning")
 @parametrize_with_checks([DNFClassifier()])
 def test_estimator_checks(estimator, check):
+    skip_if_broken_for_two_classes(check)
     check(estimator)
