@@ -31,8 +31,8 @@ def mixed_bits(n_rows, n_columns, ternary_rate, rng):
     return np.column_stack(bits)
 
 
-def sample_of(X, y, weights=None, n_levels=None):
-    return Sample(BitMatrix(pack_columns(X), len(X)), y, weights, n_levels)
+def sample_of(X, y, weights=None, coarse=False):
+    return Sample(BitMatrix(pack_columns(X), len(X)), y, weights, coarse)
 
 
 def scan_all(sample, size, goal, pieces=1, **screening):
@@ -120,11 +120,11 @@ def test_minimal_parities_score_better_than_all_their_parts(main_effect):
     assert found == expected
 
 
-def test_a_real_target_in_levels_reads_each_row_once_and_keeps_its_evidence():
+def test_a_real_target_with_coarse_weights_reads_each_row_once_and_keeps_its_evidence():
     rng = np.random.default_rng(0)
     X = draw_bits("uniform", 4000, 40, rng)
     target = rng.normal(size=4000) + 0.6 * (X[:, 3] ^ X[:, 9]) - 0.3
-    exact, rounded = (sample_of(X, target > 0, abs(target), n_levels) for n_levels in (None, 4))
+    exact, rounded = (sample_of(X, target > 0, abs(target), coarse) for coarse in (False, True))
     assert rounded.columns.words.shape[1] <= 4000 // 64 + 8
     (best,), (near,) = (scan_all(s, 2, goal_for(s, 2, 1))[0] for s in (exact, rounded))
     assert near == (pytest.approx(best.score, rel=0.1), (3, 9))

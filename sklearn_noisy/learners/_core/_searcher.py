@@ -91,13 +91,13 @@ class Searcher:
         *,
         n_contrasts: int = 1,
         among: NDArray[np.intp] | None = None,
-        n_levels: int | None = None,
+        coarse: bool = False,
         **changes: Any,
     ) -> list[Parity]:
         """Divide `effort` among the contrasts, and return all their finds, best first.
 
-        Only the bits `among` are searched, if given. Each class's weights are rounded to
-        `n_levels`, if given. `changes` replace fields of the settings.
+        Only the bits `among` are searched, if given. `coarse` rounds the weights, as in
+        `Sample`. `changes` replace fields of the settings.
         """
         settings = self.settings._replace(**changes)
         packed = bits.packed if isinstance(bits, BitMatrix) else bits
@@ -115,7 +115,7 @@ class Searcher:
                 break
             if not isinstance(bits, BitMatrix):
                 bits = BitMatrix(packed, len(members), weights > 0)
-            sample = Sample(bits, members, weights, n_levels)
+            sample = Sample(bits, members, weights, coarse)
             part = effort / (n_contrasts - done)
             parities, report = search_parities(sample, settings, part, self.clock, self.rng)
             self._charge(report, part)

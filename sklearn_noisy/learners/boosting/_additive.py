@@ -43,7 +43,6 @@ from sklearn_noisy.learners.boosting._terms import Design, Ramp, Term
 
 _TOP = 32  # Near-copies of a term enter together, and the elastic net averages or drops them.
 _SPELLINGS = 8  # more finds for each term, as a parity can be spelled from several of them
-_N_LEVELS = 4  # of the residuals' sizes in a search, which only nominates
 # A dropped term may come back, as it may be needed later or with the other sign: once at the price
 # of a column in use, and a few more times at the full price.
 _MAX_ENTRIES, _MAX_PAID_ENTRIES = 2, 4
@@ -194,7 +193,7 @@ class AdditiveBooster:
             top=_TOP + _SPELLINGS * min(len(terms), _TOP),
             alpha=alpha,
             r=min(r, searcher.settings.r or r),
-            n_levels=_N_LEVELS,
+            coarse=True,
         )
         parities = []
         for parity in found:

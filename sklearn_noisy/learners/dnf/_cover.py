@@ -16,7 +16,6 @@ from sklearn_noisy.learners.dnf._cuts import best_with_cuts
 from sklearn_noisy.learners.dnf._terms import Term, TermSearch
 
 _TOP = 8
-_N_LEVELS = 4  # of the weights in a search, which only suggests seeds
 _MAX_SEED_BITS = 16  # All cells of a seed parity are counted.
 _MAX_PASSES = 4
 _OVERSHOOT = 2  # Early terms often become redundant, so covering may run past max_terms.
@@ -80,7 +79,7 @@ class Cover:
             top=_TOP,
             alpha=alpha,
             r=min(r, _MAX_SEED_BITS),
-            n_levels=_N_LEVELS,
+            coarse=True,
         )
         return [parity.bits for parity in found]
 

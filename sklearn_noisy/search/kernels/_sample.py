@@ -28,6 +28,7 @@ from sklearn_noisy.search.kernels._bit_matrix import BitMatrix
 from sklearn_noisy.search.kernels._panels import Panels, make_panels
 from sklearn_noisy.search.kernels._significance import Margins
 
+_COARSE_MAGNITUDES = 4  # for each class; a normal residual keeps 96% of its information
 _MAX_WEIGHT = 2**30  # A tally holds two class totals in one word.
 _STEPS = 256  # Weights that are not whole are rounded to this many steps for the mean weight.
 
@@ -68,9 +69,9 @@ class Sample:
     weights : ndarray of shape (n_rows,), optional
         Whole numbers up to ``2**32`` are row counts. Other weights are scale-free, and count as
         ``sum(w)**2 / sum(w**2)`` rows.
-    n_levels : int, optional
-        Round each class's weights to this many levels. A scan then reads every row once, as it
-        does without weights. With 4 levels a normal residual keeps 96% of its information.
+    coarse : bool, default=False
+        Round each class's weights to a few magnitudes. A scan then reads every row once, as it
+        does without weights. This suits a search that only nominates.
     """
 
     def __init__(
@@ -78,9 +79,9 @@ class Sample:
         bits: BitMatrix,
         labels: NDArray[np.bool_],
         weights: NDArray[np.floating] | None = None,
-        n_levels: int | None = None,
+        coarse: bool = False,
     ) -> None:
-        counts, n_effective = _count_weights(weights, labels, n_levels)
+        counts, n_effective = _count_weights(weights, labels, coarse)
         bits = bits.on_rows(counts > 0)
         self.kept, self.has_twin, self.has_constant = bits.kept, bits.has_twin, bits.has_constant
         self.n_columns, self.ternary = len(self.kept), bits.ternary
@@ -138,17 +139,17 @@ class Sample:
 
 
 def _count_weights(
-    weights: NDArray[np.floating] | None, labels: NDArray[np.bool_], n_levels: int | None
+    weights: NDArray[np.floating] | None, labels: NDArray[np.bool_], coarse: bool
 ) -> tuple[Words, float]:
     """Return whole-number weights, and the number of rows that they count as."""
     if weights is None or (weights == 1).all():
         return np.ones(len(labels), np.int64), float(len(labels))
     rows = row_counts(weights)
     n_effective = float(rows.sum())
-    if n_levels is not None:
+    if coarse:
         for members in labels & (rows > 0), ~labels & (rows > 0):
-            level, means = quantize(rows[members], n_levels)
-            rows[members] = means[level]
+            groups, means = quantize(rows[members], _COARSE_MAGNITUDES)
+            rows[members] = means[groups]
     wanted = n_effective if are_counts(rows) else _STEPS * int(np.count_nonzero(rows))
     counts = np.rint(rows * (min(wanted, _MAX_WEIGHT) / n_effective)).astype(np.int64)
     for members in labels, ~labels:
