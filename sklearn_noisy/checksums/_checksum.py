@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy.checksums._catalogue import named_crcs
+from sklearn_noisy.checksums._domain import Domain
 from sklearn_noisy.checksums._evidence import Fit
 from sklearn_noisy.checksums._frames import Frames, by_length, distinct, read_frames
-from sklearn_noisy.checksums._gf2 import Hex, to_bits
-from sklearn_noisy.checksums._reach import Reach
+from sklearn_noisy.checksums._integers import Hex, to_bits
 from sklearn_noisy.checksums._rules import CRC, Cyclic, Digest
 from sklearn_noisy.checksums._wording import describe_rule, digest_steps, write_c
 
@@ -94,7 +94,7 @@ class Checksum:
         self.matrix: NDArray[np.uint8] | None = None
         self.offset: NDArray[np.uint8] | None = None
         self.exact, self.p_value, self.rejected = False, 1.0, np.zeros(0, np.intp)
-        self._reach = Reach(fit.rule, fit.good) if fit else None
+        self._domain = Domain(fit.rule, fit.good) if fit else None
         self._n_frames, self._n_distinct = len(frames), len(distinct(frames))
         if fit:
             self.p_value = math.exp(fit.log_p_value)
@@ -115,8 +115,8 @@ class Checksum:
         checks : ndarray of shape (n_payloads,)
             As numbers. `byte_order` says how they are written into a frame.
         """
-        reach, payloads = self._require_rule(), read_frames(payloads)
-        rule, size = reach.rule, reach.rule.layout.size
+        domain, payloads = self._require_rule(), read_frames(payloads)
+        rule, size = domain.rule, domain.rule.layout.size
         checks, n_guesses = np.zeros(len(payloads), np.uint64), 0
         for rows, bits in by_length(payloads):
             if not rule.applies_to(length := bits.shape[1] + size):
@@ -126,7 +126,7 @@ class Checksum:
                 )
             bits = np.insert(bits, [rule.layout.start % length] * size, 0, axis=1)
             checks[rows] = rule.compute(bits)
-            n_guesses += int(np.sum(~reach.determines(read_frames(bits))))
+            n_guesses += int(np.sum(~domain.determines(read_frames(bits))))
         if n_guesses:
             warnings.warn(
                 f"The checks of {n_guesses} of {len(payloads)} payloads are guesses, as the frames "
@@ -149,7 +149,7 @@ class Checksum:
             False shows damage only where `determined` is true. Without a rule, no frame passes.
         """
         frames = read_frames(frames)
-        return self._reach.rule.verify(frames) if self._reach else np.zeros(len(frames), bool)
+        return self._domain.rule.verify(frames) if self._domain else np.zeros(len(frames), bool)
 
     def determined(self, frames: Any) -> NDArray[np.bool_]:
         """Tell which frames the rule can judge.
@@ -166,7 +166,7 @@ class Checksum:
             that they do not settle.
         """
         frames = read_frames(frames)
-        return self._reach.determines(frames) if self._reach else np.zeros(len(frames), bool)
+        return self._domain.determines(frames) if self._domain else np.zeros(len(frames), bool)
 
     def to_c(self) -> str:
         """Write the rule as a function in C99.
@@ -184,12 +184,12 @@ class Checksum:
         return f"<Checksum: {self.name or kind}>"
 
     def __str__(self) -> str:
-        if self._reach is None:
+        if self._domain is None:
             return (
                 f"No linear rule is shown by these {self._n_distinct} distinct frames. The check "
                 "may be a sum with carries, or lie elsewhere, or need more varied frames."
             )
-        lines = describe_rule(self._reach, self._length, self.name)
+        lines = describe_rule(self._domain, self._length, self.name)
         n_passing = self._n_frames - len(self.rejected)
         p_value = f"p = {self.p_value:.0e}" if self.p_value else "p < 1e-300"
         lines.append(f"{n_passing} of {self._n_frames} frames pass ({p_value}).")
@@ -199,21 +199,21 @@ class Checksum:
             lines.append(f"Rejected, counting from 0: {places}.")
         return "\n".join([*lines, "", self.to_c()])
 
-    def _require_rule(self) -> Reach:
-        if self._reach is None:
+    def _require_rule(self) -> Domain:
+        if self._domain is None:
             raise ValueError("No rule was found, so there is no check to compute.")
-        return self._reach
+        return self._domain
 
     def _read_rule(self) -> None:
-        reach = self._require_rule()
-        rule, layout = reach.rule, reach.rule.layout
+        domain = self._require_rule()
+        rule, layout = domain.rule, domain.rule.layout
         keys, offset = rule.keys(self._length)
         self.kind, self.width, self.xorout = rule.kind, layout.width, Hex(rule.xorout)
         self.check = slice(layout.start, layout.start + layout.size or None)
         self.byte_order = "little" if layout.little_endian else "big"
         self.matrix = to_bits(keys[layout.payload(self._length)].tolist(), layout.width).T
         self.offset = to_bits([offset], layout.width)[0]
-        self.exact = not reach.count_unknown(self._length)
+        self.exact = not domain.count_unknown(self._length)
         if isinstance(rule, Cyclic):
             self.poly = Hex(rule.poly)
             self.reflect_in, self.reflect_out = layout.reflect_in, layout.reflect_out

@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy._bits import pack_mask
-from sklearn_noisy.checksums._gf2 import Span, to_bits
+from sklearn_noisy.checksums._integers import to_bits
+from sklearn_noisy.checksums._span import Span
 from sklearn_noisy.search import (
     BitMatrix,
     Clock,

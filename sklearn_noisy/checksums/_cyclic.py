@@ -13,20 +13,13 @@ from functools import cache, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_noisy._polynomials import degree, divide, gcd, multiply, remainder
 from sklearn_noisy.checksums._catalogue import named_crcs
 from sklearn_noisy.checksums._frames import Frames, by_length
-from sklearn_noisy.checksums._gf2 import (
-    Span,
-    degree,
-    divide,
-    gcd,
-    multiply,
-    remainder,
-    solve_congruences,
-    to_integers,
-)
-from sklearn_noisy.checksums._layout import Layout
+from sklearn_noisy.checksums._integers import to_integers
+from sklearn_noisy.checksums._layout import FrameLayout
 from sklearn_noisy.checksums._rules import CRC, Digest
+from sklearn_noisy.checksums._span import Span, solve_congruences
 
 _MAX_PREAMBLE = 128  # bits; radio preambles and link headers are shorter
 _MAX_DIFFERENCES = 24  # enough to settle a digest, and to see whether it is worth judging
@@ -36,7 +29,7 @@ Groups = list[NDArray[np.uint8]]  # the bits of the frames of each length
 Codeword = tuple[int, int]  # the number of message bits, and the message and check as a polynomial
 
 
-def read_codewords(groups: Groups, layout: Layout) -> list[Codeword]:
+def read_codewords(groups: Groups, layout: FrameLayout) -> list[Codeword]:
     codewords = []
     for bits in groups:
         if layout.fits(bits.shape[1]):
@@ -47,7 +40,7 @@ def read_codewords(groups: Groups, layout: Layout) -> list[Codeword]:
 
 
 def propose_crcs(
-    groups: Groups, layout: Layout, n_draws: int, max_excess: int, rng: random.Random
+    groups: Groups, layout: FrameLayout, n_draws: int, max_excess: int, rng: random.Random
 ) -> Iterator[CRC]:
     """Yield a CRC for each polynomial that some draw points to.
 
@@ -65,7 +58,7 @@ def propose_crcs(
 
 
 def propose_digests(
-    groups: Groups, layout: Layout, n_draws: int, max_excess: int, rng: random.Random
+    groups: Groups, layout: FrameLayout, n_draws: int, max_excess: int, rng: random.Random
 ) -> Iterator[Digest]:
     """Yield the digests that draws point to, for frames of one length."""
     width, codewords = layout.width, read_codewords(groups, layout)
@@ -196,7 +189,7 @@ def _digest_multiples(differences: list[tuple[int, int]]) -> Iterator[int]:
             yield multiply(message, other_check) ^ multiply(other_message, check)
 
 
-def _fit_ends(layout: Layout, modulus: int, residues: list[Codeword]) -> tuple[int, CRC]:
+def _fit_ends(layout: FrameLayout, modulus: int, residues: list[Codeword]) -> tuple[int, CRC]:
     """Solve for `init` and `xorout`, trusting the commonest residues most, then the earliest."""
     (n_first, first), *others = (residue for residue, _ in Counter(residues).most_common())
     congruences = ((1 << n ^ 1 << n_first, r ^ first) for n, r in others if n != n_first)

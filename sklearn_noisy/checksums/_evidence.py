@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_noisy._polynomials import degree, gcd
 from sklearn_noisy.checksums._catalogue import named_crcs
 from sklearn_noisy.checksums._cyclic import count_mere_shifts
 from sklearn_noisy.checksums._frames import Frames, by_length
-from sklearn_noisy.checksums._gf2 import affine_span, degree, gcd, to_integers
-from sklearn_noisy.checksums._layout import Layout
-from sklearn_noisy.checksums._linear import LinearSystem, Solution
+from sklearn_noisy.checksums._integers import to_integers
+from sklearn_noisy.checksums._layout import FrameLayout
+from sklearn_noisy.checksums._linear import Elimination, LinearSystem
 from sklearn_noisy.checksums._rules import CRC, Cyclic, Digest, Keys, Rule, read_checks
+from sklearn_noisy.checksums._span import affine_span
 
 _LOG_2 = math.log(2)
 _AMPLE_RANK = 128  # More independent frames than this would change no decision.
@@ -70,7 +72,7 @@ def judge_cyclic(rule: Cyclic, frames: Frames, log_prior: float) -> Fit | None:
     return Fit(rule, good, len(good), max(log_chance, log_form), score)
 
 
-def is_oddly_placed(layout: Layout, frames: Frames) -> bool:
+def is_oddly_placed(layout: FrameLayout, frames: Frames) -> bool:
     """Tell whether a field starts within a byte, or ends in a byte that never changes."""
     last_bytes = np.concatenate(
         [bits[:, layout.field(bits.shape[1])[-8:]] for _, bits in by_length(frames)]
@@ -86,16 +88,19 @@ def _fits_copies(rule: Cyclic, rank: int) -> bool:
 
 
 def judge_linear(
-    system: LinearSystem, solution: Solution, frames: Frames, log_prior: float, is_guess: bool
+    system: LinearSystem, elimination: Elimination, frames: Frames, log_prior: float, is_guess: bool
 ) -> Fit | None:
     """Weigh a linear map. If its field `is_guess`, it must also behave as a checksum does."""
-    confirmed, passing = solution.confirmed + solution.agreeing, solution.basis + solution.agreeing
+    confirmed, passing = (
+        elimination.confirmed + elimination.agreeing,
+        elimination.basis + elimination.agreeing,
+    )
     if not confirmed or 2 * len(passing) <= len(frames):
         return None
-    layout, bits, rule = system.layout, frames.bits[confirmed], system.rule(solution)
+    layout, bits, rule = system.layout, frames.bits[confirmed], system.rule(elimination)
     keys, _ = system.rule(system.solve(confirmed)).keys(system.length)
     if _looks_like_carries(rule, frames, keys) or (
-        is_guess and not _is_check(bits, keys, solution, layout)
+        is_guess and not _is_check(bits, keys, elimination, layout)
     ):
         return None
     checks = read_checks(layout, bits)
@@ -117,12 +122,14 @@ def _looks_like_carries(rule: Rule, frames: Frames, keys: Keys) -> bool:
     return bool(are_alike or _is_dense(int(np.count_nonzero(keys)), len(frames)))
 
 
-def _is_check(bits: NDArray[np.uint8], keys: Keys, solution: Solution, layout: Layout) -> bool:
+def _is_check(
+    bits: NDArray[np.uint8], keys: Keys, elimination: Elimination, layout: FrameLayout
+) -> bool:
     """Tell whether a field depends on most of what varies, and each of its bytes is confirmed."""
     n_keys = np.count_nonzero(keys)
-    if 2 * n_keys < len(solution.confirmed) - 1 or (layout.width < 8 and n_keys <= 8):
+    if 2 * n_keys < len(elimination.confirmed) - 1 or (layout.width < 8 and n_keys <= 8):
         return False  # It is a copy of one field, or the low end of a second counter.
-    if _is_dense(len(solution.basis) - 1, len(bits)):
+    if _is_dense(len(elimination.basis) - 1, len(bits)):
         return False  # Nothing varies but counters, which can stay in step for a while.
     byte_keys = (keys >> np.uint64(shift) & np.uint64(0xFF) for shift in range(0, layout.width, 8))
     return all(_count_confirming(bits, some) > 0 for some in byte_keys)
@@ -138,13 +145,13 @@ def _count_confirming(bits: NDArray[np.uint8], keys: Keys) -> int:
     return len(set(to_integers(bits[:, keys != 0]))) - int(np.count_nonzero(keys)) - 1
 
 
-def _distinct_messages(frames: Frames, layout: Layout) -> Iterator[list[int]]:
+def _distinct_messages(frames: Frames, layout: FrameLayout) -> Iterator[list[int]]:
     for _, bits in by_length(frames):
         if layout.fits(bits.shape[1]):
             yield list(set(to_integers(bits[:, layout.message(bits.shape[1])])))
 
 
-def _message_rank(frames: Frames, layout: Layout) -> int:
+def _message_rank(frames: Frames, layout: FrameLayout) -> int:
     """Count the frames whose messages are independent."""
     return sum(len(affine_span(m, _AMPLE_RANK)) + 1 for m in _distinct_messages(frames, layout))
 

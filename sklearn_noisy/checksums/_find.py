@@ -17,7 +17,7 @@ from sklearn_noisy.checksums._frames import Frames, by_length, distinct, read_fr
 from sklearn_noisy.checksums._layout import (
     MAX_WIDTH,
     USUAL_WIDTHS,
-    Layout,
+    FrameLayout,
     candidate_layouts,
     linear_layouts,
 )
@@ -145,7 +145,7 @@ class _Search:
                         self._offer(judge_cyclic(rule, judges, log_prior - math.log(_N_KINDS)))
                         yield
 
-    def _count_draws(self, layout: Layout, n_draws: int, is_digest: bool) -> int:
+    def _count_draws(self, layout: FrameLayout, n_draws: int, is_digest: bool) -> int:
         """Spare the unlikely layouts of long frames, as a draw costs the square of the length."""
         is_long = self._alike.shape[1] > _LONG_FRAME_BITS and self._field is None
         is_usual = layout.width == layout.size in USUAL_WIDTHS
@@ -170,19 +170,19 @@ class _Search:
         for place, layout in fields[: max(wins, default=0)]:
             self._fit_linear(layout, place, n_tries)
 
-    def _fit_linear(self, layout: Layout, place: int, n_tries: int) -> bool:
+    def _fit_linear(self, layout: FrameLayout, place: int, n_tries: int) -> bool:
         """Solve for the field with this place in the order, and tell whether it is the new best."""
         frames, system = self._alike, LinearSystem(self._alike.bits, layout)
         if not self._trusted:  # Without a sign of a linear rule, unlikely fields get fewer tries.
             n_tries //= 1 + place
-        solution = system.search(n_tries, self._trusted, self._rng)
+        elimination = system.search(n_tries, self._trusted, self._rng)
         log_prior = -math.log(_N_KINDS * (place + 1) * (place + 2))  # These add up to 1.
-        fit = judge_linear(system, solution, frames, log_prior, is_guess=self._field is None)
+        fit = judge_linear(system, elimination, frames, log_prior, is_guess=self._field is None)
         if fit and self._best and not _overlap(layout, self._best.rule.layout, system.length):
             fit = fit._replace(score=fit.score * _OTHER_FIELD)
         self._offer(fit)
         if is_best := fit is not None and fit is self._best:
-            self._trusted = solution.agreeing + solution.confirmed
+            self._trusted = elimination.agreeing + elimination.confirmed
         return is_best
 
     def _could_win(self, rule: Rule) -> bool:
@@ -212,7 +212,7 @@ class _Search:
         return layout.width in USUAL_WIDTHS and not is_oddly_placed(layout, self._frames)
 
 
-def _overlap(first: Layout, second: Layout, length: int) -> bool:
+def _overlap(first: FrameLayout, second: FrameLayout, length: int) -> bool:
     return bool(np.isin(first.field(length), second.field(length)).any())
 
 

@@ -17,8 +17,8 @@ from scipy import sparse
 from sklearn_noisy._bits import pack_columns
 from sklearn_noisy._sklearn_private import Interval, Options, validate_params
 from sklearn_noisy._tables import column_names, is_frame, to_dense
-from sklearn_noisy.checksums._gf2 import to_bits
 from sklearn_noisy.checksums._hex import parse_lines
+from sklearn_noisy.checksums._integers import to_bits
 from sklearn_noisy.encoding.formats import read_cells
 
 MAX_CELLS = 2**31  # A cell takes a byte.

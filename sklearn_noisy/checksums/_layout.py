@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy.checksums._frames import Frames, by_length
-from sklearn_noisy.checksums._gf2 import reflect
+from sklearn_noisy.checksums._integers import reflect
 
 MAX_WIDTH = 64
 USUAL_WIDTHS = (8, 16, 32, 24)
@@ -20,7 +20,7 @@ _SHORT = 128  # Up to this many bits, as on a CAN bus, a check may lie in any by
 _STEADY = 0.7  # Padding has its usual value in this fraction of frames, even if many are damaged.
 
 
-class Layout(NamedTuple):
+class FrameLayout(NamedTuple):
     """The field of a check, and the message that it covers. Positions count bits."""
 
     start: int  # of the field; negative if counted from the end of the frame
@@ -71,7 +71,7 @@ class Layout(NamedTuple):
         return np.concatenate([self.message(length), check[::-1] if self.reflect_out else check])
 
 
-def candidate_layouts(frames: Frames, field: tuple[int, int] | None) -> dict[Layout, float]:
+def candidate_layouts(frames: Frames, field: tuple[int, int] | None) -> dict[FrameLayout, float]:
     """Return the layouts to try, likeliest first, each with the log of its prior probability.
 
     The usual layouts get half of the prior, so that a few frames are enough to confirm one.
@@ -86,30 +86,36 @@ def candidate_layouts(frames: Frames, field: tuple[int, int] | None) -> dict[Lay
     is_steady = np.abs(ends.mean(axis=0) - 0.5) >= _STEADY - 0.5
     if field is not None:
         start, size = field
-        places = [Layout(start, size, size, covers_rest=rest) for rest in (False, True)]
+        places = [FrameLayout(start, size, size, covers_rest=rest) for rest in (False, True)]
         tiers = [places, [*_skipping(places, _MAX_HEADER), *_padded(places)]]
     else:
         n_steady = int(np.argmin(np.append(is_steady[::-1], False)))
         n_bytes = n_steady // 8  # The last byte of the check may look steady too.
         trailers = sorted({*range(min(n_steady, 3) + 1), 8 * n_bytes, max(0, 8 * n_bytes - 8)})
         trailers += [n_steady] * (n_steady < 8)
-        usual = [Layout(-width, width, width) for width in USUAL_WIDTHS]
-        leading = [Layout(0, width, width, covers_rest=True) for width in USUAL_WIDTHS]
-        whole_bytes = (Layout(-t - size, size, size) for t in trailers for size in range(8, 65, 8))
+        usual = [FrameLayout(-width, width, width) for width in USUAL_WIDTHS]
+        leading = [FrameLayout(0, width, width, covers_rest=True) for width in USUAL_WIDTHS]
+        whole_bytes = (
+            FrameLayout(-t - size, size, size) for t in trailers for size in range(8, 65, 8)
+        )
         other = [
             *_padded(layout for layout in whole_bytes if layout.start % 8 == 0),
-            *(Layout(-trailer - w, w, w) for trailer in trailers for w in _CRC_WIDTHS),
-            *(Layout(-8 * n - w, w, w) for n in range(1, _MAX_MARGIN + 1) for w in USUAL_WIDTHS),
-            *_skipping(usual, _MAX_HEADER),
-            *_skipping([Layout(-8 * n - w, w, w) for n in (1, 2) for w in (8, 16)], 2),
+            *(FrameLayout(-trailer - w, w, w) for trailer in trailers for w in _CRC_WIDTHS),
             *(
-                Layout(8 * n, w, w, skip=skip, covers_rest=True)
+                FrameLayout(-8 * n - w, w, w)
+                for n in range(1, _MAX_MARGIN + 1)
+                for w in USUAL_WIDTHS
+            ),
+            *_skipping(usual, _MAX_HEADER),
+            *_skipping([FrameLayout(-8 * n - w, w, w) for n in (1, 2) for w in (8, 16)], 2),
+            *(
+                FrameLayout(8 * n, w, w, skip=skip, covers_rest=True)
                 for n, w in itertools.product(range(1, _MAX_MARGIN + 1), (8, 16, 32))
                 for skip in (8 * n, 0)
             ),
         ]
         tiers = [usual + leading, other]
-    priors: dict[Layout, float] = {}
+    priors: dict[FrameLayout, float] = {}
     for tier in tiers:
         layouts = [
             layout
@@ -121,21 +127,21 @@ def candidate_layouts(frames: Frames, field: tuple[int, int] | None) -> dict[Lay
     return priors
 
 
-def linear_layouts(length: int, field: tuple[int, int] | None) -> list[Layout]:
+def linear_layouts(length: int, field: tuple[int, int] | None) -> list[FrameLayout]:
     """Return the fields to try for any linear map, likeliest first: the ends, then each byte."""
     ends = [(-size, size) for size in (8, 16, 4, 12, 24, 32, 64)] + [(0, 8), (0, 16), (0, 32)]
     inner = [(start, 8) for start in range(8, length - 8, 8)[::-1]] if length <= _SHORT else []
     fields = [field] if field else ends + inner
-    layouts = (Layout(start, size, size, covers_rest=True) for start, size in fields)
+    layouts = (FrameLayout(start, size, size, covers_rest=True) for start, size in fields)
     return [layout for layout in layouts if layout.fits(length)]
 
 
-def _skipping(layouts: list[Layout], max_bytes: int) -> Iterator[Layout]:
+def _skipping(layouts: list[FrameLayout], max_bytes: int) -> Iterator[FrameLayout]:
     for n_bytes, layout in itertools.product(range(1, max_bytes + 1), layouts):
         yield layout._replace(skip=8 * n_bytes)
 
 
-def _padded(layouts: Iterable[Layout]) -> Iterator[Layout]:
+def _padded(layouts: Iterable[FrameLayout]) -> Iterator[FrameLayout]:
     """Yield the narrower checks that would be kept in these fields, at either end of them."""
     for layout, n_spare in itertools.product(layouts, range(1, 8)):
         if layout.size % 8 == 0 and layout.size - n_spare >= min(_CRC_WIDTHS):
@@ -143,7 +149,7 @@ def _padded(layouts: Iterable[Layout]) -> Iterator[Layout]:
                 yield layout._replace(width=layout.size - n_spare, lead=lead)
 
 
-def _orientations(layouts: list[Layout]) -> Iterator[Layout]:
+def _orientations(layouts: list[FrameLayout]) -> Iterator[FrameLayout]:
     for layout in layouts:
         has_bytes = layout.size % 8 == 0 and layout.size > 8
         reflections = [(False, False), (True, True), (False, True), (True, False)]
@@ -154,7 +160,7 @@ def _orientations(layouts: list[Layout]) -> Iterator[Layout]:
                 )
 
 
-def _is_plausible(layout: Layout, is_steady: NDArray[np.bool_]) -> bool:
+def _is_plausible(layout: FrameLayout, is_steady: NDArray[np.bool_]) -> bool:
     """Tell whether the padding is steady, and the field is not all that there is after it."""
     length = len(is_steady)
     if layout.covers_rest and layout.start % length + layout.size == length:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy.checksums._gf2 import Span, to_integers
-from sklearn_noisy.checksums._layout import Layout
+from sklearn_noisy.checksums._integers import to_integers
+from sklearn_noisy.checksums._layout import FrameLayout
 from sklearn_noisy.checksums._rules import LinearMap, read_checks
+from sklearn_noisy.checksums._span import Span
 
 _MAX_STALLS = 3  # Retries from a set of trusted frames, before starting afresh.
 _FAR_MORE = 3  # times the frames that would agree by chance, before they vouch for others
@@ -21,7 +22,7 @@ _LOG_FALSE_ALARM = math.log(1e-3)  # that one solve marks frames as damaged by c
 _MAX_TESTS = 8  # XORs of check bits. Each shows half of the damaged frames.
 
 
-class Solution(NamedTuple):
+class Elimination(NamedTuple):
     """The outcome of one elimination. Frames are given by their places."""
 
     span: Span
@@ -34,7 +35,7 @@ class Solution(NamedTuple):
 class LinearSystem:
     """The equations of frames of one length: a 1 and the payload, then the check."""
 
-    def __init__(self, bits: NDArray[np.uint8], layout: Layout) -> None:
+    def __init__(self, bits: NDArray[np.uint8], layout: FrameLayout) -> None:
         self.layout, self.length = layout, bits.shape[1]
         payloads = bits[:, layout.payload(self.length)]
         # The 1 in front takes the constant term, and the bits that never vary then get no key.
@@ -42,7 +43,7 @@ class LinearSystem:
         self._checks = read_checks(layout, bits).tolist()
         self._n_unknowns = payloads.shape[1] + 1
 
-    def solve(self, order: Iterable[int]) -> Solution:
+    def solve(self, order: Iterable[int]) -> Elimination:
         """Solve from the first independent frames in `order`, and test the others."""
         width, n_marks = self.layout.width, min(self._n_unknowns, len(self._checks))
         span, used = Span(n_tags=width + n_marks), 0
@@ -59,10 +60,10 @@ class LinearSystem:
                 used |= 0 if residuals[frame] else rest
         agreeing = [frame for frame, residual in residuals.items() if not residual]
         confirmed = [frame for k, frame in enumerate(basis) if used >> k & 1]
-        return Solution(span, basis, agreeing, confirmed, residuals)
+        return Elimination(span, basis, agreeing, confirmed, residuals)
 
-    def search(self, n_tries: int, trusted: list[int], rng: random.Random) -> Solution:
-        """Return the solution with which most frames agree.
+    def search(self, n_tries: int, trusted: list[int], rng: random.Random) -> Elimination:
+        """Return the elimination with which most frames agree.
 
         A frame that agrees vouches for the part of the basis that predicted it, since a damaged
         frame there would have spoilt the prediction. The next try starts from those frames, as the
@@ -94,30 +95,30 @@ class LinearSystem:
                 current, n_stalls = trial, 0
             else:
                 n_stalls += 1
-            best = max(best, current, key=lambda solution: len(solution.agreeing))
+            best = max(best, current, key=lambda elimination: len(elimination.agreeing))
         if n_sampled == len(frames) or 4 * len(best.agreeing) < n_sampled:
             return best
         return self.solve(dict.fromkeys([*best.agreeing, *best.confirmed, *frames]))
 
-    def rule(self, solution: Solution) -> LinearMap:
+    def rule(self, elimination: Elimination) -> LinearMap:
         """Read off the keys. Bits that the frames leave open get the key 0."""
-        n_tags, width = solution.span.n_tags, self.layout.width
+        n_tags, width = elimination.span.n_tags, self.layout.width
         unknowns = [0] * self._n_unknowns
-        for pivot, row in solution.span.reduced_rows().items():
+        for pivot, row in elimination.span.reduced_rows().items():
             unknowns[n_tags - 1 - pivot] = row % (1 << n_tags) >> n_tags - width
         keys = np.zeros(self.length, np.uint64)
         keys[self.layout.payload(self.length)] = unknowns[1:]
         return LinearMap(self.layout, unknowns[0], tuple(keys.tolist()))
 
 
-def _rival(solution: Solution) -> list[int]:
+def _rival(elimination: Elimination) -> list[int]:
     """Return one of the frames that fail alike, if they are about as many as those that agree.
 
     A damaged frame in the basis causes that, and stays confirmed if others have the same damage.
     """
-    for residual, count in Counter(filter(None, solution.residuals.values())).most_common(1):
-        if 2 * count > max(2, len(solution.agreeing)):
-            return [next(frame for frame, r in solution.residuals.items() if r == residual)]
+    for residual, count in Counter(filter(None, elimination.residuals.values())).most_common(1):
+        if 2 * count > max(2, len(elimination.agreeing)):
+            return [next(frame for frame, r in elimination.residuals.items() if r == residual)]
     return []
 
 

@@ -13,7 +13,7 @@ from sklearn_noisy._bits import pack_columns, unpack_columns
 from sklearn_noisy._sklearn_private import Interval, validate_params
 from sklearn_noisy.checksums._constant_parities import ConstantParitySearch, PackedBits
 from sklearn_noisy.checksums._frames import is_table, read_frames
-from sklearn_noisy.checksums._gf2 import Hex, to_integers
+from sklearn_noisy.checksums._integers import Hex, to_integers
 from sklearn_noisy.checksums._short_basis import short_basis
 from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners import (

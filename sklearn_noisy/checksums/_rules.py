@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_noisy._polynomials import remainder, shifts
 from sklearn_noisy.checksums._frames import Frames, by_length
-from sklearn_noisy.checksums._gf2 import remainder, shifts
-from sklearn_noisy.checksums._layout import Layout
+from sklearn_noisy.checksums._layout import FrameLayout
 
 Keys = NDArray[np.uint64]
 
@@ -19,7 +19,7 @@ class Rule(ABC):
     """An affine map from a frame's payload to its check."""
 
     kind: ClassVar[str]
-    layout: Layout
+    layout: FrameLayout
     xorout: int
 
     @abstractmethod
@@ -110,7 +110,7 @@ def xor_keys(bits: NDArray[np.uint8], keys: Keys) -> Keys:
     return np.bitwise_xor.reduce(np.broadcast_to(keys, bits.shape), axis=1, where=bits.view(bool))
 
 
-def read_checks(layout: Layout, bits: NDArray[np.uint8]) -> Keys:
+def read_checks(layout: FrameLayout, bits: NDArray[np.uint8]) -> Keys:
     """Return the checks that frames of one length carry."""
     place_values = np.uint64(1) << np.arange(layout.width, dtype=np.uint64)[::-1]
     return xor_keys(bits[:, layout.check(bits.shape[1])], place_values)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 
-from sklearn_noisy.checksums._gf2 import Span, reflect
+from sklearn_noisy.checksums._integers import reflect
+from sklearn_noisy.checksums._span import Span
 
 # Errors count as equal within this factor and three standard deviations. A long multiple of a
 # short check can fit the noise slightly better than the check does.

@@ -2,15 +2,15 @@
 
 import textwrap
 
-from sklearn_noisy.checksums._gf2 import reflect
-from sklearn_noisy.checksums._layout import Layout
-from sklearn_noisy.checksums._reach import Reach
+from sklearn_noisy.checksums._domain import Domain
+from sklearn_noisy.checksums._integers import reflect
+from sklearn_noisy.checksums._layout import FrameLayout
 from sklearn_noisy.checksums._rules import CRC, Cyclic, Digest, Rule
 
 
-def describe_rule(reach: Reach, length: int, name: str | None) -> list[str]:
+def describe_rule(domain: Domain, length: int, name: str | None) -> list[str]:
     """Say what the rule is, where it lies, and what remains open."""
-    rule, layout = reach.rule, reach.rule.layout
+    rule, layout = domain.rule, domain.rule.layout
     number = f"#0{2 + -(-layout.width // 4)}x"
     if isinstance(rule, CRC):
         lines = [
@@ -28,14 +28,14 @@ def describe_rule(reach: Reach, length: int, name: str | None) -> list[str]:
     else:
         lines = [f"A linear check of {layout.width} bits, with no CRC or LFSR digest to be seen."]
     lines.append(_describe_layout(layout, length))
-    if n_unknown := reach.count_unknown(length):
+    if n_unknown := domain.count_unknown(length):
         lines.append(
             f"It is not exact: the frames vary too little to show the effect of {n_unknown} bits. "
             "determined() tells which frames it can judge."
         )
     else:
         lines.append(f"It is exact for every frame of {length} bits.")
-    if isinstance(rule, CRC) and not reach.covers_length(length + 8):
+    if isinstance(rule, CRC) and not domain.covers_length(length + 8):
         lines.append("These lengths cannot tell init from xorout, so other lengths are guesses.")
     return lines
 
@@ -89,7 +89,7 @@ def write_c(rule: Rule, length: int) -> str:
     return "\n".join([*head, *(f"    {line}" for line in body), "}"])
 
 
-def _describe_layout(layout: Layout, length: int) -> str:
+def _describe_layout(layout: FrameLayout, length: int) -> str:
     field = layout.field(length)
     text = f"In a frame of {length} bits it is bits {field[0]} to {field[-1]}"
     text += ", low byte first" * layout.little_endian

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from sklearn_noisy import find_parity_checks, read_frames
-from sklearn_noisy.checksums._gf2 import Span, to_bits
+from sklearn_noisy.checksums._integers import to_bits
+from sklearn_noisy.checksums._span import Span
 
 
 def planted(supports, n_columns, n_rows, eps, seed=0):

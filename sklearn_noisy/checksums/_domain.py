@@ -5,11 +5,12 @@ from numpy.typing import NDArray
 
 from sklearn_noisy.checksums._cyclic import first_varying_byte, settles_length, usual_form
 from sklearn_noisy.checksums._frames import Frames, by_length
-from sklearn_noisy.checksums._gf2 import affine_span, to_integers
+from sklearn_noisy.checksums._integers import to_integers
 from sklearn_noisy.checksums._rules import CRC, Cyclic, Rule
+from sklearn_noisy.checksums._span import affine_span
 
 
-class Reach:
+class Domain:
     """A rule in its customary form, and the frames whose check it determines.
 
     Any linear rule determines the XOR of an odd number of `good` frames. A cyclic one also

@@ -1,87 +1,9 @@
-"""Polynomials and vectors over GF(2), held as Python integers: bit k is the coefficient of x**k.
-
-The problems here are small, and integers solve them with no wait for a compiler.
-"""
+"""Vector spaces over GF(2) that grow one vector at a time. A vector is a Python integer."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-import numpy as np
-from numpy.typing import NDArray
-
-
-class Hex(int):
-    """An integer that prints in hexadecimal."""
-
-    def __repr__(self) -> str:
-        return hex(self)
-
-
-def to_integers(bits: NDArray) -> list[int]:
-    """Read each row of bits as a number, with the first bit highest."""
-    padding, rows = -bits.shape[1] % 8, np.packbits(bits, axis=1)
-    octets, size = rows.tobytes(), rows.shape[1]
-    return [int.from_bytes(octets[k * size : (k + 1) * size]) >> padding for k in range(len(rows))]
-
-
-def to_bits(numbers: Iterable[int], width: int) -> NDArray[np.uint8]:
-    """Undo `to_integers`."""
-    n_bytes = width // 8 + 1
-    octets = np.frombuffer(b"".join(number.to_bytes(n_bytes) for number in numbers), np.uint8)
-    return np.unpackbits(octets.reshape(-1, n_bytes), axis=1)[:, 8 * n_bytes - width :]
-
-
-def reflect(value: int, width: int) -> int:
-    """Reverse the order of `width` bits."""
-    return int(f"{value:0{width}b}"[::-1], 2)
-
-
-def degree(a: int) -> int:
-    return a.bit_length() - 1
-
-
-def multiply(a: int, b: int) -> int:
-    """Multiply two polynomials, in time that follows the number of terms of `b`."""
-    product = 0
-    while b:
-        top = b.bit_length() - 1
-        product, b = product ^ a << top, b ^ 1 << top
-    return product
-
-
-def divide(a: int, b: int) -> int:
-    """Return the quotient of two polynomials."""
-    quotient = 0
-    while (shift := a.bit_length() - b.bit_length()) >= 0:
-        a, quotient = a ^ b << shift, quotient | 1 << shift
-    return quotient
-
-
-def remainder(a: int, b: int) -> int:
-    length = b.bit_length()
-    while (shift := a.bit_length() - length) >= 0:
-        a ^= b << shift
-    return a
-
-
-def gcd(a: int, b: int) -> int:
-    """Return the greatest common divisor of two polynomials, less any factors x."""
-    while b:
-        length = b.bit_length()  # `remainder` written out: the calls would double the time.
-        while (shift := a.bit_length() - length) >= 0:
-            a ^= b << shift
-        a, b = b, a
-    return a >> degree(a & -a) if a else 0
-
-
-def shifts(start: int, modulus: int, count: int) -> Iterator[int]:
-    """Yield ``start * x**k`` modulo a polynomial, for each k below `count`."""
-    top = 1 << degree(modulus)
-    for _ in range(count):
-        yield start
-        start <<= 1
-        if start & top:
-            start ^= modulus
+from sklearn_noisy._polynomials import degree, multiply, remainder
 
 
 class Span:
