@@ -6,6 +6,7 @@ from sklearn_noisy.search.kernels import (
     BitMatrix,
     Margins,
     Sample,
+    log_choose,
     log_p_value,
     size_penalties,
     survey_columns,
