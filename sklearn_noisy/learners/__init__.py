@@ -5,9 +5,11 @@ from sklearn_noisy.learners._core import (
     DistinctRows,
     NothingFoundWarning,
     TruthTableWarning,
-    discount_copies,
+    discount_duplicates,
     encode_table,
     new_generator,
     warn_out_of_time,
     xor_formula,
 )
+
+discount_copies = discount_duplicates

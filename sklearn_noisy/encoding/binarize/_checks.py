@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from sklearn_noisy._sklearn_private import check_sample_weight
-from sklearn_noisy._tables import categorical_columns
+from sklearn_noisy._tables import declared_categories
 from sklearn_noisy._weights import are_counts
 from sklearn_noisy.encoding.binarize._blocks import (
     Block,
@@ -45,7 +45,7 @@ def checked_blocks(reader: Reader) -> Iterator[Block]:
         refuse_infinity(block, reader.name_of)
         if isinstance(block, Dense) and block.categories:
             if declared is None:
-                declared = {*categorical_columns(reader.table), *reader.categorical}
+                declared = {*declared_categories(reader.table), *reader.categorical}
             if block.columns[0] not in declared:
                 refuse_numbers_as_text(block.categories, reader.name_of(block.columns[0]))
         yield block

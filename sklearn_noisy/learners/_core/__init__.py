@@ -21,7 +21,7 @@ from sklearn_noisy.learners._core._cells import (
     parity_values,
     xor_columns,
 )
-from sklearn_noisy.learners._core._copies import DistinctRows, discount_copies
+from sklearn_noisy.learners._core._duplicates import DistinctRows, discount_duplicates
 from sklearn_noisy.learners._core._searcher import (
     LAST_RESORT,
     QUICK,

@@ -20,7 +20,7 @@ from sklearn_noisy.learners._core._cells import (
     parity_values,
     surely_distinct,
 )
-from sklearn_noisy.learners._core._copies import DistinctRows, discount_copies
+from sklearn_noisy.learners._core._duplicates import DistinctRows, discount_duplicates
 from sklearn_noisy.search import BitMatrix
 
 _MAX_LEVEL_COLUMNS = 100  # of numbers; in a wider table, the others are refined only once in use
@@ -157,7 +157,7 @@ class EncodedTable:
         vars(merged).pop("bit_matrix", None)
         return merged, rows
 
-    def discount_copies(self, target: NDArray) -> None:
+    def discount_duplicates(self, target: NDArray) -> None:
         """Set `counts` so that copies of a row are not further evidence."""
         used, is_whole = np.flatnonzero(self.sample_weight), are_counts(self.sample_weight)
         repeats = self.sample_weight[used] if is_whole else np.ones(len(used))
@@ -169,7 +169,7 @@ class EncodedTable:
         pairs = inputs.split(codes := _codes(target[used]))
         firsts, before = pairs.representatives(), np.bincount(pairs.of_row, repeats).astype(float)
         distinct = self._distinct_rows(used[inputs.representatives()])
-        after = discount_copies(distinct, inputs.of_row[firsts], codes[firsts], before)
+        after = discount_duplicates(distinct, inputs.of_row[firsts], codes[firsts], before)
         if (after != before).any():
             kept = np.zeros(self.n_rows)
             kept[used[firsts]] = (
@@ -202,7 +202,7 @@ class EncodedTable:
 
         is_complete = not len(lossy) and len(rows) == 2 ** len(bits)
         packed = np.ascontiguousarray(pick_rows(self.packed[bits], rows))
-        return DistinctRows(len(rows), is_complete, packed, codes)
+        return DistinctRows(len(rows), packed, codes, is_complete)
 
 
 def _codes(target: NDArray) -> NDArray[np.intp]:
@@ -226,5 +226,5 @@ def encode_table(
             "Found input variables with inconsistent numbers of samples: "
             f"[{table.n_rows}, {len(target)}]"
         )
-    table.discount_copies(target)
+    table.discount_duplicates(target)
     return table

@@ -33,7 +33,7 @@ def counts(X, y, weights=None):
 
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("repeats", REPEATS)
-def test_copies_are_not_evidence_and_weights_equal_repeats(table, repeats):
+def test_duplicates_are_not_evidence_and_weights_equal_repeats(table, repeats):
     rng = np.random.default_rng(0)
     X, y = TABLES[table](rng), rng.integers(2, size=400)
     weights = REPEATS[repeats](y, rng)
@@ -91,7 +91,7 @@ def test_a_common_factor_is_no_evidence_in_a_narrow_table(n_columns, repeats):
     assert counts(X, y, REPEATS[repeats](y, rng)).sum() == 400
 
 
-def test_copies_are_seen_beside_weights_that_are_not_whole():
+def test_duplicates_are_seen_beside_weights_that_are_not_whole():
     rng = np.random.default_rng(0)
     X, y = TABLES["bits"](rng), rng.integers(2, size=400)
     once = counts(X, y, 0.7 + y).sum()

@@ -32,9 +32,9 @@ class DistinctRows(NamedTuple):
     """The distinct rows of a table, as far as is needed to tell how often each might occur."""
 
     n_rows: int
-    is_complete: bool  # whether every pattern of bits is there, which settles it quickly
     packed: Packed  # the bits of most columns
     codes: Callable[[], Iterator[NDArray[np.intp]]]  # each other column's values, numbered
+    is_complete: bool = False
 
     def chances(self, counts: Reals) -> Reals:
         """Return each row's probability if the columns are independent."""
@@ -48,7 +48,7 @@ class DistinctRows(NamedTuple):
         return np.exp(log_chances)
 
 
-def discount_copies(
+def discount_duplicates(
     distinct: DistinctRows, row: NDArray[np.intp], target: NDArray[np.intp], counts: Reals
 ) -> Reals:
     """Return how many of each count are evidence, given its distinct `row` and its `target`.
