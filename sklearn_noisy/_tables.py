@@ -135,6 +135,18 @@ def declared_categories(X: Any) -> dict[int, list[Any]]:
     return declared
 
 
+def ordered_categories(X: Any) -> dict[int, list[Any]]:
+    """Return the place of each column whose type orders its categories, with them in order."""
+    ordered = {}
+    for place in declared_categories(X):
+        column = nw.from_native(take_columns(X, np.array([place])))[:, 0]
+        # Older versions of polars call the order of first appearance an order.
+        is_by_appearance = column.implementation.is_polars() and column.dtype != nw.Enum
+        if nw.is_ordered_categorical(column) and not is_by_appearance:
+            ordered[place] = column.cat.get_categories().to_list()
+    return ordered
+
+
 def rows_like(X: Any, values: Any) -> Any:
     """Return rows of values as the user holds X: its container, column names and types.
 

@@ -40,7 +40,7 @@ def cells_of(frame):
 def test_frames_are_read_alike(library):
     frame = FRAMES[library]
     assert _tables.column_names(frame) == list(COLUMNS)
-    assert _tables.categorical_columns(frame) == [6]
+    assert list(_tables.declared_categories(frame)) == [6]
     types = _tables.column_types(frame)
     assert [types[place] for place in (0, 3, 5, 6)] == ["bool", "bool", "object", "object"]
     assert types[2].startswith("int")
@@ -98,3 +98,14 @@ def test_moved_columns_are_refused(library):
     _tables.check_column_order(FRAMES[library], list(COLUMNS))
     with pytest.raises(ValueError, match="'flag' where 'kind'"):
         _tables.check_column_order(FRAMES[library], list(COLUMNS)[::-1])
+
+
+def test_only_a_declared_order_of_categories_counts():
+    doses = ["low", "medium", "high"]
+    frame = pd.DataFrame(
+        {"site": pd.Categorical(["b", "a"]), "dose": pd.Categorical(["high", "low"], doses, True)}
+    )
+    types = {"site": pl.Categorical, "dose": pl.Enum(doses)}
+    for table in frame, pa.Table.from_pandas(frame), pl.DataFrame(frame.to_dict("list"), types):
+        assert _tables.ordered_categories(table) == {1: doses}
+    assert _tables.ordered_categories(NUMBERS) == {}

@@ -235,7 +235,8 @@ def storage_operations():
 
 
 def measure(call):
-    """Return the best time of a few runs, and the peak memory of a first one."""
+    """Return the best time of a few runs, and the peak memory of one."""
+    call()  # Loading a kernel takes memory once.
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]
@@ -258,7 +259,6 @@ def main():
     operations = [*learner_operations(), *gene_and_frame_operations(), *storage_operations()]
     for name, set_up in operations:
         if any(part in name for part in names):
-            set_up(SIZES["small"])()  # Load the kernels.
             cells = [measure(set_up(shape)) for shape in SIZES.values()]
             label = name.replace("random_state=0", "").replace(", )", ")").replace("()", "")
             print(f"| {label} |", " | ".join(cells), "|", flush=True)
