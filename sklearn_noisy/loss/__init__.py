@@ -30,5 +30,4 @@ from sklearn_noisy.loss.linear import (
     ArgmaxChange,
     SignChange,
     SquaredShift,
-    expected_log_loss,
 )

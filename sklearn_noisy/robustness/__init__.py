@@ -7,6 +7,7 @@ from sklearn_noisy.robustness._rates import (
     residual_rate,
     storage_rates,
 )
+from sklearn_noisy.robustness._rounding import rounding_loss
 from sklearn_noisy.robustness._scores import noisy_score
 from sklearn_noisy.robustness._storage import STORAGE_CONSTRAINT, find_storage
 from sklearn_noisy.robustness.adaptation import NoiseAwareLinearModel

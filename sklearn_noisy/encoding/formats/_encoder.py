@@ -1,6 +1,5 @@
 """What the encoders share: everything but the choice of each column's levels."""
 
-import warnings
 from abc import ABCMeta, abstractmethod
 from copy import copy
 from typing import Any, Self
@@ -59,7 +58,7 @@ class StorageEncoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
             Zeros and ones as uint8, sparse if `X` is.
         """
         check_is_fitted(self)
-        return sparse_like(X, saturate(self.levels_, self._read(X, reset=False), column_names(X)))
+        return sparse_like(X, self.levels_.encode(self._read(X, reset=False), column_names(X)))
 
     def inverse_transform(self, X: Any) -> Any:
         """Read bits back as values.
@@ -158,13 +157,4 @@ def with_levels(encoder: StorageEncoder, levels: Levels) -> Any:
 
 
 def saturate(levels: Levels, cells: Any, names: Any = None) -> Any:
-    """Encode cells, with a warning that counts the values outside what can be stored."""
-    bits, n_outside = levels.to_bits(cells, names)
-    if n_outside:
-        warnings.warn(
-            f"{n_outside} of the values in X lie outside the stored range, or are not in their "
-            "column's table, and are stored as the nearest value that is. Fit the storage on rows "
-            "that hold them, or give a FixedPointEncoder a wider value_range.",
-            stacklevel=3,
-        )
-    return bits
+    return levels.encode(cells, names)

@@ -1,5 +1,6 @@
 """How each column of a row is stored: values as whole-number codes, and codes as bits."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -133,6 +134,18 @@ class Levels:
         for column, values in self.tables.items():
             result[column] = len(values) <= self.tops[column] or is_missing(values).any()
         return result
+
+    def encode(self, cells: Any, names: Any = None) -> Any:
+        """Return the bits of `to_bits`, with a warning if some values could not be stored."""
+        bits, n_outside = self.to_bits(cells, names)
+        if n_outside:
+            warnings.warn(
+                f"{n_outside} of the values in X lie outside the stored range, or are not in their "
+                "column's table, and are stored as the nearest value that is. Fit the storage on "
+                "rows that hold them, or give a FixedPointEncoder a wider value_range.",
+                stacklevel=3,
+            )
+        return bits
 
     def to_bits(self, cells: Any, names: Any = None) -> tuple[Any, int]:
         """Encode what `read_cells` returns, and count the values outside what can be stored."""

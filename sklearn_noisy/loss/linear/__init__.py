@@ -1,6 +1,5 @@
 """The losses of models whose scores are linear in the bits."""
 
-from sklearn_noisy.loss.linear._log_loss import expected_log_loss
 from sklearn_noisy.loss.linear._multiclass import ArgmaxChange
 from sklearn_noisy.loss.linear._regression import AbsoluteShift, SquaredShift
 from sklearn_noisy.loss.linear._sign import SignChange

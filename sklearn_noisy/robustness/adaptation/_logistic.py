@@ -17,7 +17,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegressionCV
 from threadpoolctl import ThreadpoolController
 
-from sklearn_noisy.loss import BitRows, chunks, expected_log_loss
+from sklearn_noisy.loss import BitRows, chunks
+from sklearn_noisy.robustness.adaptation._log_loss import expected_log_loss
 from sklearn_noisy.robustness.adaptation._moments import AffineColumns, Shifted
 from sklearn_noisy.robustness.adaptation._training import Training
 

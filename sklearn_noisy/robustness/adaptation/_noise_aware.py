@@ -14,8 +14,8 @@ from sklearn.utils.metaestimators import available_if
 
 from sklearn_noisy._sklearn_private import Interval, fit_context
 from sklearn_noisy._structure import Delegation, Structured
-from sklearn_noisy._tables import as_frame_like, categorical_columns, take_rows
-from sklearn_noisy.encoding.formats import FixedPointEncoder, read_cells, saturate
+from sklearn_noisy._tables import as_frame_like, declared_categories, take_rows
+from sklearn_noisy.encoding.formats import FixedPointEncoder, read_cells
 from sklearn_noisy.robustness._base import StoredInputEstimator
 from sklearn_noisy.robustness._problem import N_DRAWS, check_weights, draw_seed
 from sklearn_noisy.robustness._rates import storage_rates
@@ -172,7 +172,7 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
                 levels = FixedPointEncoder(_FINE_WIDTH, categorical=()).fit(cells).levels_
                 extra_rates = np.zeros((2, levels.n_bits))
             model = StoredModel(self.estimator_, levels, X)
-            bits, targets = saturate(levels, cells), np.asarray(y)[used]
+            bits, targets = levels.encode(cells), np.asarray(y)[used]
             training = Training(model, bits, targets, weights, extra_rates, self.train_eta)
             refit(training, np.random.default_rng(draw_seed(self.random_state)))
         self._set_rounding_loss(X_used, weights)
@@ -331,6 +331,6 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
 
     def _delegate(self, name: str, X: Any) -> np.ndarray:
         table = self._check_rows(X, reset=False)
-        if isinstance(self.estimator_, LogisticRegression) and categorical_columns(X):
+        if isinstance(self.estimator_, LogisticRegression) and declared_categories(X):
             table = as_frame_like(X, read_cells(X))  # Its scores would come as objects.
         return getattr(self.estimator_, name)(table)

@@ -10,9 +10,9 @@ from sklearn.base import clone, is_classifier
 
 from sklearn_noisy._tables import column_names
 from sklearn_noisy.encoding.formats import MAX_WIDTH, name_column
-from sklearn_noisy.robustness.adaptation._copies import refit_on_copies
 from sklearn_noisy.robustness.adaptation._logistic import refit_logistic
 from sklearn_noisy.robustness.adaptation._moments import check_width, reliabilities
+from sklearn_noisy.robustness.adaptation._replicates import refit_on_copies
 from sklearn_noisy.robustness.adaptation._training import Training
 from sklearn_noisy.robustness.readers import only_scales
 

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sklearn_noisy.loss import BitRows, expected_log_loss
+from sklearn_noisy.loss import BitRows
+from sklearn_noisy.robustness.adaptation._log_loss import expected_log_loss
 
 
 def enumerated(weights, bias, bits, eps):

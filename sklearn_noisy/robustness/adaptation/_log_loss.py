@@ -14,9 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from sklearn_noisy.loss._base import chunks
-from sklearn_noisy.loss._rows import BitRows
-from sklearn_noisy.loss.linear._spectrum import waves
+from sklearn_noisy.loss import BitRows, chunks
 
 _HIGHEST_FREQUENCY = 4.5
 _MAX_FREQUENCIES = 512
@@ -92,7 +90,7 @@ def _integrate(
     masses = spacing / nodes / np.sinh(np.pi * nodes)
     constant = row_weights.sum() * (np.log(2) + masses.sum())
     nodes, masses = nodes[:_MAX_FREQUENCIES], masses[:_MAX_FREQUENCIES]
-    turns = waves(weights * spacing, len(nodes))
+    turns = np.exp(1j * np.outer(weights, nodes))
     kept, kept_slopes = _fading(turns, rates, nodes, max_gain)
     # Noise smooths the loss, so that its high frequencies vanish in every row.
     damping = (rates * (1 - rates)).min(axis=0) @ (1 - turns.real)

@@ -16,7 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from sklearn_noisy._tables import rows_like
 from sklearn_noisy.encoding.formats import FLOAT_KINDS, Levels, is_missing
-from sklearn_noisy.loss import BitRows, check_noisy_size, noisy_copies
+from sklearn_noisy.loss import BitRows, FlipSource, check_noisy_size, draw_masks
 from sklearn_noisy.robustness.adaptation._training import Training
 
 MAX_COPIES = 16
@@ -34,7 +34,9 @@ def refit_on_copies(model: Any, training: Training, rng: np.random.Generator) ->
     n_copies = _count_copies(rows, training.rates)
     remedy = "Least squares, logistic regression and naive Bayes adapt without noisy copies."
     check_noisy_size(rows, training.rates, n_copies, remedy)
-    values = stored.values(noisy_copies(rows, training.rates, n_copies, rng))
+    masks = draw_masks(FlipSource.from_rates(training.rates), rows, n_copies, False, rng)
+    repeated = rows.take(np.arange(rows.n_rows).repeat(n_copies)).tocsr()
+    values = stored.values((repeated != masks).astype(np.uint8))
     if stored.levels.can_be_nonfinite.any() or stored.levels.widths.max() > 32:
         clean = stored.values(training.bits)[np.arange(rows.n_rows).repeat(n_copies)]
         values = _tame(values, clean, stored.levels)
