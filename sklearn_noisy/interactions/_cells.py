@@ -26,7 +26,7 @@ class CellDesign(NamedTuple):
 
 
 @cache
-def design_of(shape: tuple[int, ...]) -> CellDesign:
+def cell_design(shape: tuple[int, ...]) -> CellDesign:
     """Return the design for columns with these numbers of levels."""
     # For one column: ones, the level, and a flag for each level from 2 on.
     bases = [np.column_stack([np.ones(n), np.arange(n), np.eye(n)[:, 2:]]) for n in shape]
@@ -41,7 +41,7 @@ class CellSums(NamedTuple):
     counts: NDArray[np.float64]  # by stratum, on a third axis
     residuals: NDArray[np.float64]
     weights: NDArray[np.float64]
-    extras: NDArray[np.float64]
+    extra: NDArray[np.float64]
     explained: NDArray[np.float64]
 
 
@@ -54,17 +54,17 @@ def cell_of_rows(levels: NDArray[np.int8], shape: tuple[int, ...]) -> NDArray[np
     return cells | (levels.min(axis=1) >> 7)  # The shift spreads the sign bit.
 
 
-def tabulate(
+def sum_by_cell(
     table: PackedLevels,
     sets: NDArray[np.intp],
     shape: tuple[int, ...],
     fit: RidgeFit,
     strata: NDArray[np.intp],
-    extras: NDArray[np.float64],
+    extra: NDArray[np.float64],
 ) -> CellSums:
-    """Sum a fit, and `extras`, over the rows in which a set's columns are all present."""
+    """Sum a fit, and `extra`, over the rows in which a set's columns are all present."""
     cells = cell_of_rows(table.read(sets.ravel()).reshape(*sets.shape, -1), shape)
-    values = np.column_stack([fit.residuals, fit.weights, extras])
+    values = np.column_stack([fit.residuals, fit.weights, extra])
     counts, sums, explained = (
         np.zeros((len(sets), np.prod(shape), width))
         for width in (strata.max() + 1, values.shape[1], fit.explained.shape[1])

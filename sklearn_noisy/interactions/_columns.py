@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from sklearn_noisy._bits import pack_columns, pick_rows, unpack_columns
 from sklearn_noisy._tables import is_frame
 from sklearn_noisy.encoding import BitEncoder
-from sklearn_noisy.interactions._genotypes import N_GENOTYPES, Genotypes
-from sklearn_noisy.interactions._levels import MISSING, PackedLevels
+from sklearn_noisy.interactions._genotypes import Genotypes
+from sklearn_noisy.interactions._levels import MISSING, N_GENOTYPES, Factors, PackedLevels
 
 # A measurement is cut into bins of about this many rows for its main effect. Wide bins would
 # leave some of that effect over, which a correlated column then picks up as an interaction.
@@ -23,14 +23,12 @@ _COLUMNS_CHECKED = 20
 class Columns:
     """The columns of a study, for the rows that take part.
 
-    `fine` has the levels by which main effects are fitted, and `levels` the ones by which sets of
-    columns are tabulated. They differ only in columns of many values. `fine_counts` and `counts`
-    hold the number of rows at each level.
+    `fine` has the levels by which main effects are fitted, and `coarse` the ones by which sets of
+    columns are tabulated. They differ only in columns of many values.
     """
 
-    def __init__(self, fine: PackedLevels, n_levels: int, names: NDArray) -> None:
-        self.levels = self.fine = fine
-        self.counts = self.fine_counts = fine.level_counts(n_levels)
+    def __init__(self, fine: Factors, names: NDArray) -> None:
+        self.coarse = self.fine = fine
         self.names = names
 
     def describe_levels(self, column: int) -> list[str]:
@@ -39,7 +37,7 @@ class Columns:
 
     def warn_of_codes(self) -> None:
         """Warn if the level that a column has beside three genotypes looks like a failed call."""
-        suspects = np.flatnonzero(np.count_nonzero(self.fine_counts, axis=1) == N_GENOTYPES + 1)
+        suspects = np.flatnonzero(self.fine.n_filled == N_GENOTYPES + 1)
         for column in suspects[:_COLUMNS_CHECKED].tolist():
             for level in self.describe_levels(column):
                 if level.rpartition("=")[2].strip("'\"") in _MISSING_CODES:
@@ -63,12 +61,12 @@ class EncodedColumns(Columns):
         n_levels = max(int(encoder.bit_levels_.max()) + 1, N_GENOTYPES)
         default_names = np.array([f"x{j}" for j in range(encoder.n_features_in_)], object)
         names = getattr(encoder, "feature_names_in_", default_names)
-        super().__init__(self._levels_of_bits(len(rows), n_levels), n_levels, names)
+        super().__init__(Factors(self._levels_of_bits(len(rows), n_levels), n_levels), names)
         if n_levels > N_GENOTYPES:
             self._merge_levels(max_levels)
 
     def describe_levels(self, column: int) -> list[str]:
-        levels = self.levels.read(np.array([column]))[0]
+        levels = self.coarse.table.read(np.array([column]))[0]
         bits = unpack_columns(self._bits[self._encoder.bit_columns_ == column], len(levels))
         names = [""] * (levels.max() + 1)
         for level in np.unique(levels[levels != MISSING]):
@@ -90,10 +88,10 @@ class EncodedColumns(Columns):
 
     def _merge_levels(self, max_levels: int) -> None:
         """Drop empty levels. Of too many, keep the commonest categories, or thirds of numbers."""
-        self.levels = self.fine._replace(planes=self.fine.planes.copy())
+        coarse = self.fine.table._replace(planes=self.fine.table.planes.copy())
         is_text = np.isin(np.arange(len(self.names)), self._encoder.text_columns_)
-        for column in np.flatnonzero(self.fine_counts[:, N_GENOTYPES:].any(axis=1)):
-            counts = self.fine_counts[column]
+        for column in np.flatnonzero(self.fine.counts[:, N_GENOTYPES:].any(axis=1)):
+            counts = self.fine.counts[column]
             groups = np.arange(len(counts))
             if np.count_nonzero(counts) > max_levels and is_text[column]:
                 groups[np.argsort(-counts, kind="stable")[max_levels - 1 :]] = len(counts)
@@ -101,20 +99,15 @@ class EncodedColumns(Columns):
                 groups = (3 * (np.cumsum(counts) - counts / 2) / counts.sum()).astype(int)
             merged = np.append(np.searchsorted(np.unique(groups[counts > 0]), groups), MISSING)
             place = np.array([column])
-            self.levels.write(place, merged.astype(np.int8)[self.fine.read(place)])
-        self.counts = self.levels.level_counts(min(max_levels, self.fine_counts.shape[1]))
+            coarse.write(place, merged.astype(np.int8)[self.fine.table.read(place)])
+        self.coarse = Factors(coarse, min(max_levels, self.fine.counts.shape[1]))
 
 
 def read_levels(X: Any, rows: NDArray[np.intp], max_levels: int) -> Columns:
     """Read some rows of any table that the learners take."""
     if isinstance(X, Genotypes):
-        return Columns(X[rows].calls, N_GENOTYPES, X.feature_names)
+        return Columns(Factors(X[rows].calls), X.feature_names)
     return EncodedColumns(X, rows, max_levels)
-
-
-def count_levels(counts: NDArray[np.int64]) -> NDArray[np.intp]:
-    """Return one more than the highest level that each column takes, and at least three."""
-    return np.maximum(counts.shape[1] - (counts[:, ::-1] > 0).argmax(axis=1), N_GENOTYPES)
 
 
 def count_rows(X: Any) -> int:

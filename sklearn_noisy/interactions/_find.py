@@ -11,29 +11,30 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_noisy._sklearn_private import Interval, Options, StrOptions, validate_params
 from sklearn_noisy.interactions._cells import cell_of_rows
-from sklearn_noisy.interactions._columns import Columns, count_levels, count_rows, read_levels
-from sklearn_noisy.interactions._copies import find_copies
+from sklearn_noisy.interactions._columns import Columns, count_rows, read_levels
+from sklearn_noisy.interactions._duplicates import find_duplicates
 from sklearn_noisy.interactions._genotypes import Genotypes
 from sklearn_noisy.interactions._linkage import clump
-from sklearn_noisy.interactions._null import fit_null_models
+from sklearn_noisy.interactions._null_model import NullModels, fit_null_models
 from sklearn_noisy.interactions._results import CellTable, Interaction, InteractionList, ScanReport
-from sklearn_noisy.interactions._scan import ExactTests, TestedSets, pass_rate, scan_sets
+from sklearn_noisy.interactions._scan import TestedSets, pass_rate, scan_sets
 from sklearn_noisy.interactions._scope import Scope, read_among
-from sklearn_noisy.interactions._trait import read_trait
+from sklearn_noisy.interactions._trait import Trait, read_trait
 from sklearn_noisy.learners import CONSTRAINTS, new_generator
 from sklearn_noisy.search import Clock
 
-MAX_TOP = 10_000
-_USUAL_ALPHA = 0.05
+_MAX_TOP = 10_000  # Ten times as many sets are tested, and clumping them takes quadratic time.
+_DEFAULT_ALPHA = 0.05
 _MAX_LEVELS = {2: 8, 3: 4}  # by r, so that no table has more than 64 cells
-_SAMPLED_SETS = 200  # for the body of a QQ plot
+_N_SAMPLED = 200  # sets, for the body of a QQ plot
+_SURELY_PASSED = 0.1  # A set whose p-value is below this times the pass rate has passed the screen.
 
 
 @validate_params(
     {
         "r": [Options(Integral, set(_MAX_LEVELS))],
         "alpha": [*CONSTRAINTS["alpha"], None],
-        "top": [Interval(Integral, 1, MAX_TOP, closed="both"), None],
+        "top": [Interval(Integral, 1, _MAX_TOP, closed="both"), None],
         "max_time": [*CONSTRAINTS["max_time"], None],
         "n_jobs": CONSTRAINTS["n_jobs"],
         "random_state": ["random_state"],
@@ -48,7 +49,7 @@ def find_interactions(
     *,
     covariates: Any = None,
     among: Any = None,
-    alpha: float | None = _USUAL_ALPHA,
+    alpha: float | None = _DEFAULT_ALPHA,
     top: int | None = None,
     max_time: float | None = None,
     n_jobs: int | None = None,
@@ -59,7 +60,7 @@ def find_interactions(
 
     Every pair is tested given its own main effects, the covariates, the columns with strong
     effects of their own, and a small additive effect of all columns, which stands for ancestry
-    and relatedness. Linked pairs are reported once, and copies of a row count once.
+    and relatedness. Linked pairs are reported once, and duplicates of a row count once.
 
     Parameters
     ----------
@@ -114,46 +115,38 @@ def find_interactions(
     if alpha is None and top is None:
         raise ValueError("With alpha=None, give top: the number of results to return.")
     clock, rng = Clock(max_time or math.inf), new_generator(random_state or 0)
-    n_rows = count_rows(X)
-    trait = read_trait(y, covariates, n_rows)
-    columns = read_levels(X, trait.rows, _MAX_LEVELS[r])
-    n_dropped, is_copy = n_rows - len(trait.rows), find_copies(columns.fine, trait)
-    if is_copy.any():
-        trait = trait.take(~is_copy)
-        columns = read_levels(X, trait.rows, _MAX_LEVELS[r])
+    columns, trait, n_dropped, n_duplicates = _read_study(X, y, covariates, _MAX_LEVELS[r])
     columns.warn_of_codes()
-    varies = np.count_nonzero(columns.counts, axis=1) > 1
-    scope = Scope(read_among(among, r, columns.names) & varies)
+    factors = columns.coarse
+    scope = Scope(read_among(among, r, columns.names) & (factors.n_filled > 1))
     if not scope.n_sets:
         raise ValueError(f"There is nothing to scan: it takes r={r} columns that are not constant.")
 
-    tests = ExactTests(
-        fit_null_models(columns, trait, rng), columns.levels, count_levels(columns.counts)
-    )
-    rate = pass_rate(scope.n_sets, alpha or _USUAL_ALPHA, top or 0)
-    sampled = tests.run(scope.sample(_SAMPLED_SETS, rng))["log_p"] if rate < 1 else np.empty(0)
-    tested = scan_sets(tests, scope, rate, clock, n_jobs, verbose)
+    models = fit_null_models(columns.fine, trait, rng)
+    rate = pass_rate(scope.n_sets, alpha or _DEFAULT_ALPHA, top or 0)
+    tested = scan_sets(factors, models, scope, rate, clock, n_jobs, verbose)
+    top_log_p, sampled_log_p = np.sort(tested.results["log_p"]), np.empty(0)
+    if rate < 1:  # A QQ plot then needs a sample, since only the smallest p-values are all known.
+        top_log_p = top_log_p[top_log_p < math.log(rate * _SURELY_PASSED)]
+        sampled_log_p = np.sort(models.test(factors, scope.sample(_N_SAMPLED, rng))["log_p"])
 
-    found = InteractionList(_report_clumps(tested, tests, columns.names, scope.n_sets, alpha, top))
+    found = InteractionList(_list_interactions(tested, columns, models, scope.n_sets, alpha, top))
     found._tables = {i.support: _cell_table(columns, i.support, trait.values) for i in found}
     found._snps = X.snps if isinstance(X, Genotypes) else None
-    log_p = np.sort(tested.results["log_p"])
-    # Only well beyond the screen's threshold is the ranking known to be whole.
-    top_log_p = log_p if rate == 1 else log_p[log_p < math.log(rate / 10)]
     found.search = ScanReport(
         r=r,
         n_sets=scope.n_sets,
         n_covered=tested.n_covered,
-        n_tested=len(log_p),
+        n_tested=len(tested.sets),
         n_rows=len(trait.rows),
         n_dropped=n_dropped,
-        n_copies=int(is_copy.sum()),
+        n_duplicates=n_duplicates,
         is_binary=trait.is_binary,
         case_label=trait.case_label,
-        leads=tuple(tests.models.leads),
+        leads=tuple(models.leads),
         seconds=clock.elapsed,
         top_log10_p_values=top_log_p / math.log(10),
-        sampled_log10_p_values=np.sort(sampled) / math.log(10),
+        sampled_log10_p_values=sampled_log_p / math.log(10),
     )
     if not found.search.complete:
         message = f"The scan reached max_time={max_time:g} s. {found.search}"
@@ -161,28 +154,47 @@ def find_interactions(
     return found
 
 
-def _report_clumps(
+def _read_study(
+    X: Any, y: Any, covariates: Any, max_levels: int
+) -> tuple[Columns, Trait, int, int]:
+    """Read the rows that take part. Also count the incomplete rows and the duplicates left out."""
+    n_rows = count_rows(X)
+    trait = read_trait(y, covariates, n_rows)
+    columns = read_levels(X, trait.rows, max_levels)
+    n_incomplete, is_duplicate = (
+        n_rows - len(trait.rows),
+        find_duplicates(columns.fine.table, trait),
+    )
+    if is_duplicate.any():
+        trait = trait.take(~is_duplicate)
+        columns = read_levels(X, trait.rows, max_levels)
+    return columns, trait, n_incomplete, int(is_duplicate.sum())
+
+
+def _list_interactions(
     tested: TestedSets,
-    tests: ExactTests,
-    names: NDArray,
+    columns: Columns,
+    models: NullModels,
     n_sets: int,
     alpha: float | None,
     top: int | None,
 ) -> list[Interaction]:
-    log_level = math.log((alpha or _USUAL_ALPHA) / n_sets)
+    """Clump the significant sets, or all if `alpha` is None, and describe each clump's best."""
+    log_alpha = math.log((alpha or _DEFAULT_ALPHA) / n_sets)
     order = np.argsort(tested.results["log_p"], kind="stable")
     if alpha is not None:
-        order = order[tested.results["log_p"][order] <= log_level]
+        order = order[tested.results["log_p"][order] <= log_alpha]
     sets, results = tested.sets[order], tested.results[order]
-    clumps = clump(tests.table, sets, results["log_p"], log_level, top)
-    effects, interactions = tests.effects(sets[[lead for lead, _ in clumps]]).tolist(), []
-    for (lead, linked), effect in zip(clumps, effects, strict=True):
-        log_p, _, by_product, n_rows = results[lead].tolist()
+    clumps = clump(columns.coarse.table, sets, results["log_p"], log_alpha, top)
+    effects = models.original.test(columns.coarse, sets[[best for best, _ in clumps]])["effect"]
+    interactions = []
+    for (best, linked), effect in zip(clumps, effects.tolist(), strict=True):
+        log_p, _, by_product, n_rows = results[best].tolist()
         corrected = log_p + math.log(n_sets)
         interactions.append(
             Interaction(
-                support=tuple(sets[lead].tolist()),
-                names=tuple(names[sets[lead]]),
+                support=tuple(sets[best].tolist()),
+                names=tuple(columns.names[sets[best]]),
                 p_value=math.exp(min(corrected, 0)),
                 raw_p_value=math.exp(log_p),
                 log10_p_value=corrected / math.log(10),
@@ -198,7 +210,8 @@ def _report_clumps(
 def _cell_table(columns: Columns, support: tuple[int, ...], y: NDArray) -> CellTable:
     levels = [columns.describe_levels(column) for column in support]
     shape = tuple(map(len, levels))
-    cells = cell_of_rows(columns.levels.read(np.array(support))[None], shape)[0] + 1
-    counts, sums = (np.bincount(cells, weights, math.prod(shape) + 1)[1:] for weights in (None, y))
+    cells = cell_of_rows(columns.coarse.table.read(list(support))[None], shape)[0]
+    cells, y = cells[cells >= 0], y[cells >= 0]
+    counts, sums = (np.bincount(cells, weights, math.prod(shape)) for weights in (None, y))
     means = sums / np.where(counts > 0, counts, np.nan)
     return CellTable(levels, counts.reshape(shape), means.reshape(shape))

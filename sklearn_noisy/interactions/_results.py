@@ -92,13 +92,13 @@ class ScanReport:
     n_covered : int
         How many of them were scanned.
     n_tested : int
-        How many passed the screen and got the exact test.
+        How many passed the screen and were tested.
     n_rows : int
         The rows used.
     n_dropped : int
         The rows left out because the trait or a covariate is missing.
-    n_copies : int
-        The rows left out because they are copies of another.
+    n_duplicates : int
+        The rows left out because they repeat another.
     is_binary : bool
         Whether the trait has two values, and so a logistic model.
     case_label : str or None
@@ -126,7 +126,7 @@ class ScanReport:
     n_tested: int
     n_rows: int
     n_dropped: int
-    n_copies: int
+    n_duplicates: int
     is_binary: bool
     case_label: str | None
     leads: tuple[int, ...]
@@ -141,7 +141,7 @@ class ScanReport:
 
     def __str__(self) -> str:
         sets = "pairs" if self.r == 2 else "triples"
-        causes = {"for missing values": self.n_dropped, "as copies": self.n_copies}
+        causes = {"for missing values": self.n_dropped, "as duplicates": self.n_duplicates}
         dropped = "".join(f" ({n} dropped {cause})" for cause, n in causes.items() if n)
         return (
             f"Scanned {self.n_covered:,} of {self.n_sets:,} {sets} on {self.n_rows} rows{dropped}, "

@@ -27,6 +27,7 @@ class RidgeFit(NamedTuple):
     weights: NDArray[np.float64]
     explained: NDArray[np.float32]
     scale: float
+    is_binary: bool
 
 
 def fit_ridge(fixed: NDArray, background: NDArray, y: NDArray, is_binary: bool) -> RidgeFit:
@@ -37,7 +38,8 @@ def fit_ridge(fixed: NDArray, background: NDArray, y: NDArray, is_binary: bool) 
     predictor, residuals, weights, factor, scale = fit(design, y, penalty, fixed.shape[1])
     design *= weights[:, None]
     explained = linalg.solve_triangular(factor, design.T, lower=True, overwrite_b=True).T
-    return RidgeFit(predictor, residuals, weights, explained.astype(np.float32, order="C"), scale)
+    explained = explained.astype(np.float32, order="C")
+    return RidgeFit(predictor, residuals, weights, explained, scale, is_binary)
 
 
 def _fit_linear(design: NDArray, y: NDArray, penalty: NDArray, n_fixed: int) -> tuple:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy._tables import (
-    categorical_columns,
     column_names,
+    declared_categories,
     is_frame,
     read_columns,
     to_dense,
@@ -69,7 +69,7 @@ def read_trait(y: Any, covariates: Any, n_rows: int) -> Trait:
         warnings.warn(
             "y holds 0, 1 and 2, and is read as a measurement. If 0 is PLINK's code for a missing "
             "trait, make it NaN. If these are classes, set one against the rest.",
-            stacklevel=4,
+            stacklevel=5,
         )
     design = _design(parsed, rows)
     if len(distinct) > 2:
@@ -97,7 +97,7 @@ def _parse(table: Any, name: str, n_rows: int) -> list[tuple[NDArray, list[str]]
         raise ValueError(f"X has {n_rows} rows, but {name} has {table.shape[0]}.")
     if not table.shape[1]:
         return []
-    parsed, declared = [], categorical_columns(table)
+    parsed, declared = [], declared_categories(table)
     labels = column_names(table) or range(table.shape[1])
     for place, (label, cells) in enumerate(zip(labels, read_columns(table), strict=True)):
         where = name if len(labels) == 1 else f"Column {label!r} of {name}"

@@ -86,7 +86,7 @@ def test_what_is_no_interaction_is_not_reported(kind, rng):
     assert np.mean(p_values < 0.05) < 0.08
 
 
-def test_the_level_holds_on_thirty_rows(rng):
+def test_alpha_holds_on_thirty_rows(rng):
     scans = (
         find_interactions(rng.binomial(2, 0.35, (30, 30)), np.arange(30) % 2) for _ in range(8)
     )
@@ -204,13 +204,13 @@ def test_containers_give_the_same(study, convert):
 
 
 @pytest.mark.parametrize("is_binary", [True, False])
-def test_copies_of_a_row_count_once(rng, is_binary):
+def test_duplicates_of_a_row_count_once(rng, is_binary):
     X, y = rng.binomial(2, 0.3, (400, 40)), rng.normal(size=400)
     rows = np.r_[:400, rng.choice(np.flatnonzero(y > 1), 300)]
     y = y > 1 if is_binary else y
     found = find_interactions(X[rows], y[rows], alpha=None, top=3)
     assert found == find_interactions(X, y, alpha=None, top=3)
-    assert "400 rows (300 dropped as copies)" in str(found.search)
+    assert "400 rows (300 dropped as duplicates)" in str(found.search)
 
 
 @pytest.mark.parametrize(("n_columns", "frequency"), [(2, 0.3), (6, 0.3), (30, 0.02)])
@@ -218,13 +218,13 @@ def test_rows_that_agree_by_chance_are_kept(rng, n_columns, frequency):
     X = rng.binomial(2, frequency, (N, n_columns))
     for table in X, np.repeat(X, 5, axis=1):
         for y in cases(0, rng), cases(-3, rng), rng.normal(size=N):
-            assert find_interactions(table, y, among=slice(10)).search.n_copies == 0
+            assert find_interactions(table, y, among=slice(10)).search.n_duplicates == 0
 
 
 def test_a_few_twins_are_kept(rng):
     X = rng.binomial(2, 0.3, (N, 30))
     X[:3] = X[3:6]
-    assert find_interactions(X, np.arange(N) > 500).search.n_copies == 0
+    assert find_interactions(X, np.arange(N) > 500).search.n_duplicates == 0
 
 
 @pytest.mark.parametrize("words", [("control", "case"), ("Unaffected", "Affected"), ("no", "yes")])

@@ -29,8 +29,8 @@ def file_of(stem, suffix):
 
 
 @pytest.mark.parametrize("suffix", ["", ".bed", ".fam"])
-def test_calls_are_read_in_slabs(stem, calls, suffix, monkeypatch):
-    monkeypatch.setattr(_levels, "_SLAB", 1000)
+def test_calls_are_read_in_batches(stem, calls, suffix, monkeypatch):
+    monkeypatch.setattr(_levels, "_BATCH_ENTRIES", 1000)
     X = read_plink(f"{stem}{suffix}")
     assert_array_equal(X, calls)
     assert X.calls.planes.nbytes == 2 * 13 * 5 * 8

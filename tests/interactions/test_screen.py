@@ -1,4 +1,4 @@
-"""The screen, against least squares on each pair and against the exact test of every set."""
+"""The screen, against least squares on each pair and against the test of every set."""
 
 import itertools
 
@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from sklearn_noisy.interactions import _scan, find_interactions
-from sklearn_noisy.interactions._levels import PackedLevels
+from sklearn_noisy.interactions._levels import Factors, PackedLevels
+from sklearn_noisy.interactions._recodings import Recodings
 from sklearn_noisy.interactions._screen import Screen, ScreenTile
-from sklearn_noisy.interactions._views import Views
 
 
 def slow_score(a, b, residuals):
@@ -40,7 +40,7 @@ def test_scores_are_those_of_least_squares():
     residuals = rng.permutation(np.repeat([-1.5, 0, 1.5], 111)) / 1.5**0.5
     table = PackedLevels.empty(*X.shape, 3)
     table.write(slice(None), X.T.astype(np.int8))
-    screen = Screen(Views(table, np.full(70, 3), [np.arange(70)]), residuals, 2)
+    screen = Screen(Recodings(Factors(table), [np.arange(70)]), residuals, 2)
     scores = np.zeros((80, 80))
     for left, right, block in screen.scores(ScreenTile(range(5), range(5))):
         scores[left : left + len(block), right:] = block
@@ -65,7 +65,7 @@ def test_the_screen_loses_nothing(r, n_columns, kind, monkeypatch):
         y = rng.random(1500) < special.expit(2 * signal - 2.3)
     X[rng.random(X.shape) < 0.03] = np.nan
     screened = find_interactions(X, y, r)
-    monkeypatch.setattr(_scan, "MAX_UNSCREENED", 10_000)
+    monkeypatch.setattr(_scan, "_MAX_UNSCREENED", 10_000)
     everything = find_interactions(X, y, r)
     assert screened.search.n_tested < everything.search.n_tested / 3
     assert everything
@@ -104,7 +104,7 @@ def test_every_set_is_covered_once(r, among, monkeypatch):
 @pytest.fixture
 def in_many_tasks(monkeypatch):
     monkeypatch.setattr(_scan, "_TASK_WORK", 1e7)
-    monkeypatch.setattr(_scan, "_WORK_A_NANOSECOND", 1e-3)
+    monkeypatch.setattr(_scan, "_WORK_PER_NANOSECOND", 1e-3)
     rng = np.random.default_rng(0)
     X = rng.binomial(2, 0.3, (400, 300))
     return X, X[:, 3] * X[:, 290] + rng.normal(size=400)

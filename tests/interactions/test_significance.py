@@ -1,4 +1,4 @@
-"""The null model and the exact test, against regressions on the rows."""
+"""The null model and the test of a set, against regressions on the rows."""
 
 import itertools
 
@@ -8,21 +8,21 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 from sklearn_noisy.interactions._background import principal_axes
-from sklearn_noisy.interactions._exact import NullModel, _best_of_two, log_chi2_tail
-from sklearn_noisy.interactions._levels import PackedLevels
+from sklearn_noisy.interactions._levels import Factors, PackedLevels
 from sklearn_noisy.interactions._ridge import fit_ridge
+from sklearn_noisy.interactions._significance import NullModel, _best_of_two, log_chi2_tail
 
 
 def packed(X):
     table = PackedLevels.empty(*X.shape, 3)
     table.write(slice(None), X.T.astype(np.int8))
-    return table
+    return Factors(table)
 
 
 def result_for(X, y, is_binary, covariates=None):
     fixed = np.column_stack([np.ones(len(y)), *([] if covariates is None else [covariates])])
-    model = NullModel(fit_ridge(fixed, np.zeros((len(y), 1)), y, is_binary), is_binary)
-    return model.test(packed(X), np.full(X.shape[1], 3), np.arange(X.shape[1])[None])[0]
+    model = NullModel(fit_ridge(fixed, np.zeros((len(y), 1)), y, is_binary))
+    return model.test(packed(X), np.arange(X.shape[1])[None])[0]
 
 
 def lower_terms(X):
@@ -66,7 +66,7 @@ def test_measured_product_is_least_squares_given_a_correlated_covariate():
     assert result_for(X, y, False, covariate)["effect"] == pytest.approx(coef[-1], rel=1e-3)
 
 
-def test_copies_of_a_column_have_nothing_to_test():
+def test_duplicates_of_a_column_have_nothing_to_test():
     X = np.repeat(np.random.default_rng(0).binomial(2, 0.4, (500, 1)), 2, axis=1)
     result = result_for(X, 1.0 * (X[:, 0] == 1), True)
     assert result["log_p"] == 0
@@ -100,7 +100,6 @@ def test_the_background_holds_the_populations(n_columns):
     rng = np.random.default_rng(0)
     population = np.arange(120) % 2
     X = rng.binomial(2, rng.uniform(0.1, 0.9, (2, n_columns))[population])
-    table = packed(X)
-    axes = principal_axes(table, table.level_counts(3), rng)
+    axes = principal_axes(packed(X), rng)
     relationship = stats.zscore(X) @ stats.zscore(X).T / n_columns
     assert np.abs(axes @ axes.T - relationship).mean() < (1e-5 if n_columns == 30 else 0.04)
