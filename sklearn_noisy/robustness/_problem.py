@@ -14,7 +14,7 @@ from sklearn.utils.validation import validate_data
 
 from sklearn_noisy._sklearn_private import check_sample_weight
 from sklearn_noisy._tables import check_column_order, column_names, first_row
-from sklearn_noisy.encoding.formats import StorageEncoder, read_cells, saturate
+from sklearn_noisy.encoding.formats import StorageEncoder, read_cells
 from sklearn_noisy.loss import (
     ABSOLUTE,
     CHANGE,
@@ -111,7 +111,7 @@ class Problem:
         self.cells, self.levels = read_cells(X), storage.levels_
         check_columns(model, storage, X)
         self.model = StoredModel(model, self.levels, X)
-        self.bits = saturate(self.levels, self.cells, column_names(X))
+        self.bits = self.levels.encode(self.cells, column_names(X))
         weights = check_weights(sample_weight, self.cells)
         self.row_weights = weights / weights.sum()
 

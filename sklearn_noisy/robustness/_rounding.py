@@ -14,7 +14,7 @@ from sklearn_noisy.encoding.formats import (
     Levels,
     dense_column,
     name_column,
-    quantiles,
+    quantile_levels,
     read_cells,
     with_levels,
     with_tables,
@@ -119,7 +119,7 @@ class _Design:
         elif self.n_bits[column] < max_width:
             self.n_bits[column] = min(self.n_bits[column] + _WIDENING, max_width)
         elif max_width == MAX_WIDTH:
-            self.uneven[column] = quantiles(cells, _UNEVEN_WIDTH)
+            self.uneven[column] = quantile_levels(cells, _UNEVEN_WIDTH)
         else:
             return False
         return True

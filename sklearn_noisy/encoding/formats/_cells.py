@@ -23,7 +23,8 @@ MAX_EXACT_INTEGER = 2**53
 def read_cells(X: Any, estimator: Any = None) -> Any:
     """Return a table as a numeric array or CSR matrix, or as objects if numbers cannot hold it.
 
-    Objects are text, numbers, or None or NaN for a missing cell.
+    Such an object is text, a number, or None or NaN for a missing cell. The `estimator` is only
+    named in messages.
     """
     if np.ma.is_masked(X):
         X = X.astype(float).filled(np.nan)
@@ -39,7 +40,7 @@ def read_cells(X: Any, estimator: Any = None) -> Any:
             "pass the part of the model that takes the encoded columns."
         )
     options = {"accept_sparse": "csr", "input_name": "X", "estimator": estimator}
-    return _plain(check_array(X, dtype=None, ensure_all_finite=False, **options), "X")
+    return _storable(check_array(X, dtype=None, ensure_all_finite=False, **options), "X")
 
 
 def check_bits(X: Any, width: int | None = None) -> Any:
@@ -58,7 +59,7 @@ def check_bits(X: Any, width: int | None = None) -> Any:
 
 
 def name_column(column: int | np.integer, names: Any) -> str:
-    """Word a column for a message."""
+    """Name a column at the start of a message."""
     return f"Column {int(column) if names is None else names[column]!r} of X"
 
 
@@ -80,15 +81,16 @@ def dense_column(cells: Any, column: int) -> np.ndarray:
 
 
 def _read_frame(frame: Any) -> Any:
+    """Gather the columns of a data frame in one type that holds them all."""
     names, groups = column_names(frame), []
     for cells, places in column_groups(frame):
-        groups.append((_plain(cells, name_column(places[0], names)), places))
+        groups.append((_storable(cells, name_column(places[0], names)), places))
     if len(groups) == 1:
         cells = groups[0][0]
         return cells.tocsr() if sparse.issparse(cells) else cells
     groups = [(to_dense(each), at) for each, at in groups]
     dtype = np.result_type(*(cells.dtype for cells, _ in groups))
-    if dtype.kind == "f" and any(c.dtype.kind in "iu" and _is_huge(c) for c, _ in groups):
+    if dtype.kind == "f" and any(c.dtype.kind in "iu" and _exceeds_floats(c) for c, _ in groups):
         dtype = np.dtype(object)
     table = np.empty(frame.shape, dtype, "F")
     for cells, places in groups:
@@ -96,17 +98,21 @@ def _read_frame(frame: Any) -> Any:
     return table
 
 
-def _is_huge(integers: np.ndarray) -> bool:
+def _exceeds_floats(integers: np.ndarray) -> bool:
     return integers.size > 0 and max(-int(integers.min()), int(integers.max())) > MAX_EXACT_INTEGER
 
 
-def _plain(cells: Any, place: str) -> Any:
-    """Keep objects only for text and for integers that a float would round."""
+def _storable(cells: Any, subject: str) -> Any:
+    """Return numbers if they can hold the cells; refuse what is neither a number nor text.
+
+    Objects remain only for text and for integers that a float would round. `subject` names the
+    cells in messages.
+    """
     if cells.dtype.kind in NUMERIC_KINDS:
         return cells
     if cells.dtype.kind in "mM":
         raise ValueError(
-            f"{place} cannot be stored as numbers: Dates and durations ({cells.dtype}) must be "
+            f"{subject} cannot be stored as numbers: Dates and durations ({cells.dtype}) must be "
             "converted first."
         )
     cells = cells.astype(str if cells.dtype.kind == "S" else cells.dtype).astype(object)
@@ -116,7 +122,7 @@ def _plain(cells: Any, place: str) -> Any:
             cells[np.vectorize(isinstance, excluded={1})(cells, kind)] = None
         elif not issubclass(kind, str | Real | np.bool_ | None) and kind.__name__ != "Decimal":
             raise TypeError(
-                f"{place} cannot be stored: each argument must be a string or a number, not "
+                f"{subject} cannot be stored: each argument must be a string or a number, not "
                 f"{kind.__name__!r}."
             )
     if any(issubclass(kind, str) for kind in kinds):

@@ -6,19 +6,28 @@ from typing import Any
 import numpy as np
 
 from sklearn_noisy.encoding.formats._cells import MAX_EXACT_INTEGER, dense_column, name_column
-from sklearn_noisy.encoding.formats._columns import Bulk, Extent, list_values, sample_bulk
+from sklearn_noisy.encoding.formats._codecs import MAX_WIDTH, table_range
 from sklearn_noisy.encoding.formats._levels import Levels
-from sklearn_noisy.encoding.formats._records import MAX_WIDTH, table_range
+from sklearn_noisy.encoding.formats._summaries import (
+    Extent,
+    SampleSummary,
+    distinct_values,
+    summarize_sample,
+)
 
-USUAL_WIDTH = 8
-# A column is squeezed if outliers or a long tail leave the middle half of its values fewer levels
-# than the first number. It is then widened until they have the second, as a bell curve has.
-_SQUEEZED_LEVELS, _AMPLE_LEVELS = 8, 32
-# A column is taken for a set of codes if it has so few values, and hardly any come only once.
-_FEW_VALUES, _MOST_SINGLES = 16, 0.25
-# Enough rows to place the quartiles of a column to within a few percent of its rows. A glance at
-# fewer will do for a column that it shows to be this many times clear of being squeezed.
-SAMPLE_ROWS, _GLANCE_ROWS, _CLEARANCE = 512, 64, 3
+DEFAULT_WIDTH = 8
+# Outliers or a long tail can leave the middle half of a column's values very few even levels. If
+# they get fewer than the first number, the column is widened until they have the second, which
+# is about what they get under a normal distribution.
+_MIN_MIDDLE_LEVELS, _TARGET_MIDDLE_LEVELS = 8, 32
+# A column is stored as a table if it has at most this many distinct values, and at most this
+# fraction of them come only once. Otherwise new rows would often hold a value that it lacks.
+_MAX_TABLE_VALUES, _MAX_SINGLE_FRACTION = 16, 0.25
+# Enough rows to place the quartiles of a column to within a few percent of its rows.
+_SAMPLE_ROWS = 512
+# Most columns need nothing special, which a smaller sample shows more quickly. Its interquartile
+# range may be too large by the safety factor.
+_SCREENING_ROWS, _SCREENING_SAFETY = 64, 3
 
 
 def threshold_levels(extent: Extent, threshold: float) -> Levels:
@@ -30,72 +39,59 @@ def threshold_levels(extent: Extent, threshold: float) -> Levels:
     return Levels(low, high, np.ones(len(low), int), threshold)
 
 
-def even_levels(extent: Extent, n_bits: np.ndarray, names: Any = None) -> Levels:
+def even_levels(extent: Extent, n_bits: np.ndarray, names: Any) -> Levels:
     """Hold two values, and whole numbers that fit, exactly. Round the rest to `n_bits`."""
     low, high, is_two_valued, is_whole, has_missing = extent
-    # A constant column is read as one value of the two that the rest of the table suggests.
-    is_signed = is_two_valued.all() and np.all(np.abs([low, high]) == 1) and low.min() == -1
-    is_flag = (low == high) & np.isin(low, (-1, 0, 1))
-    low = np.where(is_flag, -1 if is_signed else np.minimum(low, 0), low)
-    high = np.where(is_flag, 1, high)
+    # A column that is always -1, 0 or 1 is a bit. If it is always 1, then its other value is -1
+    # in a table of signs and 0 in any other.
+    is_signs = is_two_valued.all() and np.all(np.abs([low, high]) == 1) and low.min() == -1
+    is_constant_bit = (low == high) & np.isin(low, (-1, 0, 1))
+    low = np.where(is_constant_bit, -1 if is_signs else np.minimum(low, 0), low)
+    high = np.where(is_constant_bit, 1, high)
     _check_range(low, high, n_bits, names)
 
     n_steps = high - low + has_missing
     is_exact = is_whole & ~is_two_valued & (n_steps < 2**n_bits)
-    widths = np.where(is_two_valued, 1, np.where(is_exact, np.frexp(n_steps)[1], n_bits))
+    bit_lengths = np.frexp(n_steps)[1]
+    widths = np.where(is_two_valued, 1, np.where(is_exact, bit_lengths, n_bits))
     widths = np.maximum(widths, 1 + has_missing).astype(np.int64)
     high = np.where(is_exact, low + (2**widths - 1 - has_missing), high)
     return Levels(low, high, widths, missing=has_missing)
 
 
-def needed_widths(spans: np.ndarray, bulk: Bulk) -> np.ndarray:
-    """The bits in which even levels over each span tell the bulk of a column's values apart."""
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        squeeze = np.where(bulk.spread > 0, spans / bulk.spread, 1)
-    ample = np.ceil(np.log2(squeeze * _AMPLE_LEVELS)).clip(max=MAX_WIDTH + 1).astype(int)
-    return np.where(squeeze * _SQUEEZED_LEVELS > 2**USUAL_WIDTH, ample, USUAL_WIDTH)
+def auto_levels(
+    numbers: Any, extent: Extent, is_free: np.ndarray, find_tables: bool, names: Any
+) -> Levels:
+    """Even levels of the default width, except in the columns whose values those would blur.
+
+    Such a column gets more bits, uneven levels or, with `find_tables`, a table of its few values.
+    Only the columns in the mask `is_free` are considered.
+    """
+    n_bits, spans = np.full(len(is_free), DEFAULT_WIDTH), extent.high - extent.low
+    levels = even_levels(extent, n_bits, names)
+    is_exact = extent.is_two_valued | (extent.is_whole & (levels.steps == 1))
+    columns = _screen(numbers, np.flatnonzero(is_free & ~is_exact), spans)
+    if not len(columns):
+        return levels
+
+    sample = summarize_sample(numbers, columns, _SAMPLE_ROWS)
+    n_bits[columns] = _needed_widths(spans[columns], sample.spread)
+    tables = _small_tables(numbers, columns, sample) if find_tables else {}
+    uneven = {
+        column: quantile_levels(dense_column(numbers, column), DEFAULT_WIDTH)
+        for column in np.flatnonzero(n_bits > MAX_WIDTH).tolist()
+        if column not in tables
+    }
+    levels = even_levels(extent, n_bits.clip(max=MAX_WIDTH), names)
+    return with_tables(_with_exact_values(levels, tables), uneven, "uneven")
 
 
-def doubtful_columns(numbers: Any, columns: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    """Those of some columns that, at a glance, may be squeezed or repeat a few values."""
-    bulk = sample_bulk(numbers, columns, _GLANCE_ROWS)
-    widths = needed_widths(spans[columns], bulk._replace(spread=bulk.spread / _CLEARANCE))
-    return columns[(widths > USUAL_WIDTH) | (bulk.n_distinct <= 2 * _FEW_VALUES)]
-
-
-def code_tables(numbers: Any, columns: np.ndarray, bulk: Bulk) -> dict[int, np.ndarray]:
-    """The values of those columns that repeat a few."""
-    is_few = (bulk.n_distinct > 1) & (bulk.n_distinct <= _FEW_VALUES)
-    is_few &= bulk.n_single <= _MOST_SINGLES * bulk.n_distinct
-    tables = {int(column): list_values(dense_column(numbers, column)) for column in columns[is_few]}
-    return {column: values for column, values in tables.items() if len(values) <= _FEW_VALUES}
-
-
-def quantiles(column: np.ndarray, width: int) -> np.ndarray:
-    """At most ``2**width`` of a column's values: uneven levels that follow where they lie."""
-    values = list_values(column)
+def quantile_levels(column: np.ndarray, width: int) -> np.ndarray:
+    """At most ``2**width`` of a column's values, at evenly spaced ranks among its distinct ones."""
+    values = distinct_values(column)
     n_present = np.count_nonzero(values == values)
     places = np.linspace(0, n_present - 1, 2**width - (len(values) - n_present)).round()
     return np.append(values[np.unique(places).astype(int)], values[n_present:])
-
-
-def with_grids(levels: Levels, tables: dict[int, np.ndarray]) -> tuple[Levels, dict]:
-    """Use even levels for each table whose values they hit to the last bit; return the others.
-
-    Unlike a table, even levels keep a linear model linear in the bits.
-    """
-    high, widths, others = levels.high.copy(), levels.widths.copy(), dict(tables)
-    for column, values in tables.items():
-        step = np.diff(values).min()
-        if not values[-1] - values[0] < step * (2**USUAL_WIDTH - 1):  # Also if one is missing.
-            continue
-        codes = np.rint((values - values[0]) / step)
-        width = int(codes[-1]).bit_length()
-        end = values[0] + step * (2**width - 1)
-        if np.array_equal(values[0] + (end - values[0]) / (2**width - 1) * codes, values):
-            high[column], widths[column] = end, width
-            del others[column]
-    return replace(levels, high=high, widths=widths), others
 
 
 def with_tables(
@@ -119,12 +115,59 @@ def with_tables(
     return Levels(low, high, widths, None, kinds, missing, filled)
 
 
+def _screen(numbers: Any, columns: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """Keep the columns that, going by a few rows, may need more bits or a table."""
+    if not len(columns):
+        return columns
+    sample = summarize_sample(numbers, columns, _SCREENING_ROWS)
+    widths = _needed_widths(spans[columns], sample.spread / _SCREENING_SAFETY)
+    return columns[(widths > DEFAULT_WIDTH) | (sample.n_distinct <= 2 * _MAX_TABLE_VALUES)]
+
+
+def _needed_widths(spans: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """The bits with which even levels over each span resolve its interquartile range."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        ratios = np.where(spreads > 0, spans / spreads, 1)
+    widened = np.ceil(np.log2(ratios * _TARGET_MIDDLE_LEVELS)).clip(max=MAX_WIDTH + 1).astype(int)
+    return np.where(ratios * _MIN_MIDDLE_LEVELS > 2**DEFAULT_WIDTH, widened, DEFAULT_WIDTH)
+
+
+def _small_tables(
+    numbers: Any, columns: np.ndarray, sample: SampleSummary
+) -> dict[int, np.ndarray]:
+    """The distinct values of those columns that repeat a few."""
+    has_few = (sample.n_distinct > 1) & (sample.n_distinct <= _MAX_TABLE_VALUES)
+    has_few &= sample.n_single <= _MAX_SINGLE_FRACTION * sample.n_distinct
+    tables = {c: distinct_values(dense_column(numbers, c)) for c in columns[has_few].tolist()}
+    return {column: values for column, values in tables.items() if len(values) <= _MAX_TABLE_VALUES}
+
+
+def _with_exact_values(levels: Levels, tables: dict[int, np.ndarray]) -> Levels:
+    """Store these values exactly: as even levels where such levels hit them all, else as tables.
+
+    Even levels come first because they keep a linear model linear in the bits.
+    """
+    high, widths, others = levels.high.copy(), levels.widths.copy(), dict(tables)
+    for column, values in tables.items():
+        step = np.diff(values).min()
+        if not values[-1] - values[0] < step * (2**DEFAULT_WIDTH - 1):  # Also if one is NaN.
+            continue
+        codes = np.rint((values - values[0]) / step)
+        width = int(codes[-1]).bit_length()
+        end = values[0] + step * (2**width - 1)
+        if np.array_equal(values[0] + (end - values[0]) / (2**width - 1) * codes, values):
+            high[column], widths[column] = end, width
+            del others[column]
+    return with_tables(replace(levels, high=high, widths=widths), others)
+
+
 def _check_range(low: np.ndarray, high: np.ndarray, n_bits: np.ndarray, names: Any) -> None:
+    """Refuse the ranges that floating point cannot divide into levels."""
     size = np.maximum(np.abs(low), np.abs(high))
     if np.isinf(size).any():
         raise ValueError(f"{name_column(size.argmax(), names)} contains infinity.")
-    if (is_vast := high / 2 - low / 2 >= np.finfo(float).max / 2).any():
-        raise ValueError(f"{name_column(is_vast.argmax(), names)} is too large for a float.")
+    if (overflows := high / 2 - low / 2 >= np.finfo(float).max / 2).any():
+        raise ValueError(f"{name_column(overflows.argmax(), names)} is too large for a float.")
     is_huge = (size >= MAX_EXACT_INTEGER) & (size <= 2.0**64)
     if (is_blurred := is_huge & (high - low < 2**n_bits * np.spacing(size))).any():
         raise ValueError(

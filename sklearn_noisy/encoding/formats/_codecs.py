@@ -1,7 +1,7 @@
 """Values to whole-number codes and back, with one codec for each family of formats.
 
-A codec serves some columns of a table. It is given a 2D block of cells or codes, and `which` of
-its own columns the block's columns are.
+A codec serves some columns of a table. Its methods take a 2D block of cells or codes, and `which`:
+for each column of the block, its place among the codec's own columns.
 """
 
 from dataclasses import dataclass
@@ -13,10 +13,14 @@ import numpy as np
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.encoding.formats._cells import MAX_EXACT_INTEGER, is_missing
 
+EVEN_KINDS = "even", "gray"
+TABLE_KINDS = "table", "uneven"
 INTEGER_KINDS = tuple(f"{sign}int{width}" for sign in ("", "u") for width in (8, 16, 32, 64))
 FLOAT_KINDS = "float16", "bfloat16", "float32", "float64"
 NATIVE_WIDTHS = {kind: int(kind.rpartition("t")[2]) for kind in INTEGER_KINDS + FLOAT_KINDS}
-# A value that went through float32 is still the same value.
+# The most bits of a column that is not native.
+MAX_WIDTH = 32
+# The relative error that is forgiven, so that a value which went through float32 stays in range.
 _FLOAT32_SLACK = 1e-7
 
 
@@ -42,15 +46,15 @@ class EvenCodec:
     high: np.ndarray
     steps: np.ndarray
     last: np.ndarray
-    """The number of the level `high`. A level after it is a missing cell."""
+    """The number of the level `high`. The next number, if there is one, is a missing cell."""
     is_gray: np.ndarray
     missing: np.ndarray
     threshold: float | None
 
     @cached_property
     def dtype(self) -> np.dtype:
-        marks = np.concatenate([self.low, self.steps, self.high])
-        if self.missing.any() or np.any((marks % 1 != 0) | (np.abs(marks) > MAX_EXACT_INTEGER)):
+        parts = np.concatenate([self.low, self.steps, self.high])
+        if self.missing.any() or np.any((parts % 1 != 0) | (np.abs(parts) > MAX_EXACT_INTEGER)):
             return np.dtype(np.float64)
         is_bits = not self.low.any() and np.all((self.high == 1) & (self.last == 1))
         return np.dtype(np.uint8 if is_bits else np.int64)
@@ -71,11 +75,12 @@ class EvenCodec:
 
     @cached_property
     def _scales(self) -> np.ndarray:
+        """The rows that `_level_values` unpacks, with one entry for each column."""
         return np.array([self.low, self.steps, self.high, self.last], dtype=float)
 
     @cached_property
     def _rules(self) -> np.ndarray:
-        """By column: the value up to which the level is 0, levels per unit, last level, range."""
+        """The rows that `_nearest_levels` unpacks, with one entry for each column."""
         if self.threshold is not None:
             return np.outer([self.threshold, 1, 1, -np.inf, np.inf], np.ones(len(self.low)))
         slack = _FLOAT32_SLACK * np.maximum(np.abs(self.low), np.abs(self.high))
@@ -87,6 +92,7 @@ class EvenCodec:
 
 @kernel
 def _nearest_levels(cells: np.ndarray, rules: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Level 0 ends at `cuts`, and `scales` levels follow in each unit. NaN comes after `last`."""
     codes, is_outside = np.empty(cells.shape, np.uint64), np.empty(cells.shape, np.bool_)
     cuts, scales, last, lowest, highest = rules[0], rules[1], rules[2], rules[3], rules[4]
     for row in range(len(cells)):
@@ -94,7 +100,7 @@ def _nearest_levels(cells: np.ndarray, rules: np.ndarray) -> tuple[np.ndarray, n
             value = cells[row, c]
             level = min(max(np.ceil((value - cuts[c]) * scales[c]), 0.0), last[c])
             codes[row, c] = np.int64(level if value == value else last[c] + 1)
-        for c in range(len(cuts)):
+        for c in range(len(cuts)):  # A loop of its own, so that both vectorise.
             is_outside[row, c] = (cells[row, c] < lowest[c]) | (cells[row, c] > highest[c])
     return codes, is_outside
 
@@ -130,17 +136,17 @@ class TableCodec:
             found = (self._codes.get(cell, -1) for cell in cells.flat)
             codes = np.fromiter(found, np.int64).reshape(cells.shape)
             is_outside = codes < 0
-            codes[is_outside] = self._blank_code if self._blank_code < len(self.values) else 0
+            codes[is_outside] = self._missing_code if self._missing_code < len(self.values) else 0
         else:
             codes, is_outside = self._nearest(cells.astype(float))
-        codes[blanks] = self._blank_code
+        codes[blanks] = self._missing_code
         return codes.astype(np.uint64), is_outside & ~blanks
 
     def decode(self, codes: np.ndarray, which: Any) -> np.ndarray:
-        return self._padded[np.minimum(codes, len(self.values))]
+        return self._values_and_nan[np.minimum(codes, len(self.values))]
 
     def _nearest(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        known, codes = np.unique(self.values[: self._blank_code], return_index=True)
+        known, codes = np.unique(self.values[: self._missing_code], return_index=True)
         if not len(known):
             return np.zeros(numbers.shape, np.int64), np.ones(numbers.shape, bool)
         places = np.searchsorted(known[:-1] / 2 + known[1:] / 2, numbers)
@@ -148,12 +154,12 @@ class TableCodec:
         return codes[places], np.abs(numbers - allowed) > _FLOAT32_SLACK * np.abs(allowed)
 
     @cached_property
-    def _padded(self) -> np.ndarray:
+    def _values_and_nan(self) -> np.ndarray:
         return np.append(self.values, np.array([np.nan], self.dtype))
 
     @cached_property
-    def _blank_code(self) -> int:
-        return int(is_missing(self._padded).argmax())
+    def _missing_code(self) -> int:
+        return int(is_missing(self._values_and_nan).argmax())
 
     @cached_property
     def _codes(self) -> dict[Any, int]:
@@ -163,7 +169,10 @@ class TableCodec:
 
 @dataclass(eq=False)
 class IntegerCodec:
-    """Two's complement or unsigned integers. If `missing`, the value furthest from 0 marks that."""
+    """Two's complement or unsigned integers.
+
+    If `missing` is set, the value furthest from 0 stands for a missing cell.
+    """
 
     kind: str
     missing: bool
@@ -187,17 +196,18 @@ class IntegerCodec:
         else:  # A float may not hold `highest`.
             is_low, is_high = cells < lowest, cells >= highest + 1
         numbers = np.where(is_low | is_high, 0, cells).astype(self.kind)
-        numbers[is_low], numbers[is_high], numbers[blanks] = lowest, highest, self._mark
+        numbers[is_low], numbers[is_high] = lowest, highest
+        numbers[blanks] = self._missing_value
         return numbers.view(self._unsigned).astype(np.uint64), is_low | is_high
 
     def decode(self, codes: np.ndarray, which: Any) -> np.ndarray:
         numbers = codes.astype(self._unsigned).view(self.kind)
         if not self.missing:
             return numbers
-        return np.where(numbers == self._mark, np.nan, numbers.astype(self.dtype))
+        return np.where(numbers == self._missing_value, np.nan, numbers.astype(self.dtype))
 
     @property
-    def _mark(self) -> int:
+    def _missing_value(self) -> int:
         return max(native_range(self.kind), key=abs)
 
     @property
@@ -238,3 +248,18 @@ def native_range(kind: str, missing: bool = False) -> tuple[Any, Any]:
         return -largest, largest
     limits = np.iinfo(kind)
     return (limits.min + missing, limits.max) if limits.min else (0, limits.max - missing)
+
+
+def as_table(values: list[Any]) -> np.ndarray:
+    """Values as floats if none of them changes by that, and as objects if one does."""
+    is_numeric = all(
+        isinstance(value, float) or (isinstance(value, int) and abs(value) <= MAX_EXACT_INTEGER)
+        for value in values
+    )
+    return np.array(values, float if is_numeric else object)
+
+
+def table_range(values: np.ndarray) -> tuple[float, float]:
+    """The lowest and the highest value of a table of numbers, or else NaN."""
+    numbers = () if values.dtype == object else values[~np.isnan(values)]
+    return min(numbers, default=np.nan), max(numbers, default=np.nan)

@@ -20,8 +20,8 @@ from sklearn_noisy.encoding.formats._levels import Levels
 class StorageEncoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
     """Says how each column of a table is stored as bits."""
 
-    # Searches clone their parameters. A clone is unfitted, but as a `storage` it still describes
-    # the medium that its fitted original did, until it is given other parameters.
+    # Searches clone their parameters, and a clone is unfitted. So that a fitted `storage` is not
+    # refitted on each fold, its clone remembers the fitted original: see `fitted_version`.
     _original: "StorageEncoder | None" = None
 
     @fit_context(prefer_skip_nested_validation=True)
@@ -112,10 +112,10 @@ class StorageEncoder(TransformerMixin, BaseEstimator, metaclass=ABCMeta):
         return with_levels(self, self.levels_.with_widths(widths))
 
     def __sklearn_clone__(self) -> Self:
-        twin = super().__sklearn_clone__()
+        cloned = super().__sklearn_clone__()
         if (original := fitted_version(self)) is not None:
-            twin._original = copy(original)
-        return twin
+            cloned._original = copy(original)
+        return cloned
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -154,7 +154,3 @@ def fitted_version(encoder: StorageEncoder) -> StorageEncoder | None:
 def with_levels(encoder: StorageEncoder, levels: Levels) -> Any:
     """A copy of a fitted encoder that stores the same columns in other levels."""
     return copy(encoder)._set_levels(levels)
-
-
-def saturate(levels: Levels, cells: Any, names: Any = None) -> Any:
-    return levels.encode(cells, names)

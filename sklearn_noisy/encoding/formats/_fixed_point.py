@@ -8,56 +8,62 @@ import numpy as np
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions
 from sklearn_noisy._tables import column_names, declared_categories
-from sklearn_noisy.encoding.formats import _choice
 from sklearn_noisy.encoding.formats._cells import dense_column, has_text, name_column
-from sklearn_noisy.encoding.formats._choice import USUAL_WIDTH
-from sklearn_noisy.encoding.formats._columns import Extent, list_values, measure, sample_bulk
+from sklearn_noisy.encoding.formats._choice import (
+    DEFAULT_WIDTH,
+    auto_levels,
+    even_levels,
+    threshold_levels,
+    with_tables,
+)
+from sklearn_noisy.encoding.formats._codecs import MAX_WIDTH
 from sklearn_noisy.encoding.formats._encoder import StorageEncoder
 from sklearn_noisy.encoding.formats._levels import Levels
-from sklearn_noisy.encoding.formats._records import MAX_WIDTH
+from sklearn_noisy.encoding.formats._summaries import Extent, distinct_values, measure_extent
 
 N_BITS_CONSTRAINT = [Interval(Integral, 1, MAX_WIDTH, closed="both"), StrOptions({"auto"})]
 
 
 class FixedPointEncoder(StorageEncoder):
-    """Store each column of a table in a few bits, as even levels or as a table of codes.
+    """Store each column of a table in a few bits, chosen to suit its values.
 
     A column with two values takes one bit. Whole numbers whose range fits in `n_bits` are stored
-    exactly, in as few bits as they need. Text and categories are stored as places in a table of
-    their values. Any other column is rounded to even levels from its lowest value to its highest.
-    A column with missing cells has a code for them. Every code has a value, also one that only a
-    flip can produce.
+    exactly, in as few bits as they need. Text and categories are numbered, and a table keeps the
+    value of each number. Any other column is rounded to evenly spaced values, its *levels*, from
+    its lowest value to its highest. A column with missing cells keeps one bit pattern for them.
+    Every bit pattern can be decoded, also one that only a flip can produce.
 
     Parameters
     ----------
     n_bits : int, array-like of shape (n_features,) or "auto", default="auto"
         The most bits for a column of numbers, up to 32. ``"auto"`` is 8, or more for a column in
-        which outliers or a long tail would squeeze most values into a few levels. If 32 are too
-        few for that, the column gets 256 uneven levels.
+        which outliers or a long tail would squeeze most values into a few levels. If 32 bits are
+        too few for that, the column gets 256 levels at its quantiles.
     value_range : pair of float or pair of array-like of shape (n_features,), default=None
         The lowest and the highest level. Each column then takes `n_bits`, whatever it holds. A
         column for which either end is NaN is fitted as usual.
     threshold : float, default=None
-        Store only whether each value is above this number, as
-        :class:`~sklearn.naive_bayes.BernoulliNB` reads counts. The bit decodes to the whole
-        number on that side of the threshold, or to the table's own value if it holds just one on
-        each side. The other parameters are then not used.
+        Store only whether each value is above this number, which is how
+        :class:`~sklearn.naive_bayes.BernoulliNB` reads counts. The bit decodes to the nearest
+        whole number on its side of the threshold. If all of `X` holds just one value on each
+        side, it decodes to that value. The other parameters are not used.
     gray : bool, default=False
         Number even levels in Gray code, in which neighbouring levels differ in one bit.
     categorical : array-like of int, str or bool, or "auto", default="auto"
-        The columns of numbers to store as tables of codes, by place, name or mask. With
-        ``n_bits="auto"``, ``"auto"`` picks those that repeat up to 16 values which even levels
-        would miss. Text and the categorical columns of a data frame are always stored so.
+        The columns of numbers to store as categories, given by position, by name or as a mask.
+        With ``n_bits="auto"``, ``"auto"`` picks the columns that repeat up to 16 values which
+        even levels would miss. Text and the categorical columns of a data frame are always
+        stored as categories.
 
     Attributes
     ----------
     widths_ : ndarray of shape (n_features,)
-        The number of bits of each column. Its highest bit comes first.
+        The number of bits of each column. A column's highest bit is stored first.
     kinds_ : ndarray of str of shape (n_features,)
         How each column is stored: ``"even"``, ``"gray"``, ``"table"`` or ``"uneven"``.
     low_, high_, step_ : ndarray of shape (n_features,)
         The lowest and the highest level of each column, and the distance between even levels.
-        They are NaN where there is no such thing.
+        `step_` is NaN for a table or uneven levels, and all three are NaN for text.
     bit_columns_ : ndarray of shape (n_stored_bits,)
         The column of each stored bit.
     levels_ : object
@@ -111,64 +117,33 @@ class FixedPointEncoder(StorageEncoder):
     def _choose_levels(self, X: Any, cells: Any) -> Levels:
         names, is_text = column_names(X), has_text(cells)
         numbers = np.where(is_text, 0, cells).astype(float) if cells.dtype == object else cells
-        extent = measure(numbers)
+        extent = measure_extent(numbers)
         if self.threshold is not None:
             if (faults := is_text | extent.has_missing).any():
-                place = name_column(faults.argmax(), names)
-                raise ValueError(f"{place} holds text or missing cells, which have no threshold.")
-            return _choice.threshold_levels(extent, float(self.threshold))
+                subject = name_column(faults.argmax(), names)
+                raise ValueError(f"{subject} holds text or missing cells, which have no threshold.")
+            return threshold_levels(extent, float(self.threshold))
 
-        given, declared = self._given_range(), declared_categories(X)
-        is_given = ~np.isnan(given).any(axis=0) & ~is_text
-        is_listed = self._listed_columns(names)
+        ranges, n_bits = self._given_ranges(), self._given_widths()
+        has_range, declared = ~np.isnan(ranges).any(axis=0) & ~is_text, declared_categories(X)
+        is_listed = is_text | self._given_categorical(names)
+        # Two values and a missing cell need two bits, in which even levels would add a third value.
+        is_listed |= extent.is_two_valued & extent.has_missing
         is_listed[list(declared)] = True
-        is_listed = is_text | (is_listed & ~is_given) | (extent.is_two_valued & extent.has_missing)
-        tables = {
-            column: list_values(dense_column(cells, column), declared.get(column, ()))
-            for column in np.flatnonzero(is_listed & ~is_given).tolist()
-        }
-        for column, values in list(tables.items()):
-            if len(values) <= 2 and values.dtype != object and not extent.has_missing[column]:
-                extent.low[column], extent.high[column] = tables.pop(column)[[0, -1]]
-        extent.low[list(tables)] = extent.high[list(tables)] = 1  # These have no range to check.
+        tables = _list_tables(cells, np.flatnonzero(is_listed & ~has_range), declared, extent)
 
-        n_bits = self._given_widths()
-        levels = _choice.even_levels(extent, n_bits, names)
         if isinstance(self.n_bits, str):
-            levels = self._spare_the_bulk(levels, numbers, extent, ~is_given & ~is_listed, names)
-        low, high = np.where(is_given, given, [levels.low, levels.high])
-        widths = np.where(is_given, np.maximum(n_bits, 1 + levels.missing), levels.widths)
+            find_tables = isinstance(self.categorical, str)
+            levels = auto_levels(numbers, extent, ~has_range & ~is_listed, find_tables, names)
+        else:
+            levels = even_levels(extent, n_bits, names)
+        low, high = np.where(has_range, ranges, [levels.low, levels.high])
+        widths = np.where(has_range, np.maximum(n_bits, 1 + levels.missing), levels.widths)
         kinds = np.where(self.gray & levels.is_resizable & (widths > 1), "gray", levels.kinds)
-        levels = replace(levels, low=low, high=high, widths=widths, kinds=kinds)
-        return _choice.with_tables(levels, tables)
-
-    def _spare_the_bulk(
-        self, levels: Levels, numbers: Any, extent: Extent, is_free: np.ndarray, names: Any
-    ) -> Levels:
-        """Give more bits, or a table, to the columns whose values the usual levels would blur."""
-        is_exact = extent.is_two_valued | (extent.is_whole & (levels.steps == 1))
-        columns, spans = np.flatnonzero(is_free & ~is_exact), extent.high - extent.low
-        if len(columns):
-            columns = _choice.doubtful_columns(numbers, columns, spans)
-        if not len(columns):
-            return levels
-        bulk, n_bits = sample_bulk(numbers, columns, _choice.SAMPLE_ROWS), self._given_widths()
-        n_bits[columns] = _choice.needed_widths(spans[columns], bulk)
-        levels = _choice.even_levels(extent, n_bits.clip(max=MAX_WIDTH), names)
-        few = (
-            _choice.code_tables(numbers, columns, bulk) if isinstance(self.categorical, str) else {}
-        )
-        uneven = {
-            column: _choice.quantiles(dense_column(numbers, column), USUAL_WIDTH)
-            for column in np.flatnonzero(n_bits > MAX_WIDTH).tolist()
-            if column not in few
-        }
-        return _choice.with_tables(
-            _choice.with_tables(*_choice.with_grids(levels, few)), uneven, "uneven"
-        )
+        return with_tables(replace(levels, low=low, high=high, widths=widths, kinds=kinds), tables)
 
     def _given_widths(self) -> np.ndarray:
-        given = np.asarray(USUAL_WIDTH if isinstance(self.n_bits, str) else self.n_bits)
+        given = np.asarray(DEFAULT_WIDTH if isinstance(self.n_bits, str) else self.n_bits)
         is_valid = given.dtype.kind in "iu" and np.all((given >= 1) & (given <= MAX_WIDTH))
         if not is_valid or given.shape not in ((), (self.n_features_in_,)):
             raise ValueError(
@@ -177,7 +152,8 @@ class FixedPointEncoder(StorageEncoder):
             )
         return np.full(self.n_features_in_, given, np.int64)
 
-    def _given_range(self) -> np.ndarray:
+    def _given_ranges(self) -> np.ndarray:
+        """The lowest and the highest level of each column, or NaN where they are not given."""
         ends = (np.nan, np.nan) if self.value_range is None else self.value_range
         if len(ends) != 2 or any(np.shape(end) not in ((), (self.n_features_in_,)) for end in ends):
             raise ValueError(
@@ -189,7 +165,7 @@ class FixedPointEncoder(StorageEncoder):
             raise ValueError(f"value_range must be finite with low < high; got {ends!r}.")
         return given
 
-    def _listed_columns(self, names: Any) -> np.ndarray:
+    def _given_categorical(self, names: Any) -> np.ndarray:
         is_listed = np.zeros(self.n_features_in_, bool)
         if isinstance(self.categorical, str) or not len(self.categorical):
             return is_listed
@@ -201,3 +177,21 @@ class FixedPointEncoder(StorageEncoder):
                 f"categorical must give columns of X by place, name or mask: {error}."
             ) from None
         return is_listed
+
+
+def _list_tables(
+    cells: Any, columns: np.ndarray, declared: dict[int, list[Any]], extent: Extent
+) -> dict[int, np.ndarray]:
+    """List the values of these columns, and change their `extent` in place to suit.
+
+    A column of two numbers needs no table, as one bit with those ends holds it.
+    """
+    tables = {}
+    for column in columns.tolist():
+        values = distinct_values(dense_column(cells, column), declared.get(column, ()))
+        if len(values) <= 2 and values.dtype != object and not extent.has_missing[column]:
+            extent.low[column], extent.high[column] = values[[0, -1]]
+        else:
+            tables[column] = values
+            extent.low[column] = extent.high[column] = 1  # A table needs no valid range.
+    return tables

@@ -11,18 +11,19 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import gen_batches
 
-from sklearn_noisy.encoding.formats import _layout, _records
+from sklearn_noisy.encoding.formats import _code_bits, _records
 from sklearn_noisy.encoding.formats._cells import has_text, is_missing, name_column
 from sklearn_noisy.encoding.formats._codecs import (
+    EVEN_KINDS,
     FLOAT_KINDS,
     INTEGER_KINDS,
+    MAX_WIDTH,
     Codec,
     EvenCodec,
     FloatCodec,
     IntegerCodec,
     TableCodec,
 )
-from sklearn_noisy.encoding.formats._records import EVEN_KINDS, MAX_WIDTH
 
 # Cells that are converted at once, so that their codes stay in the cache.
 _CHUNK_CELLS = 2**15
@@ -31,10 +32,13 @@ _ALL = slice(None)
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """The value of each of the ``2**widths[c]`` codes of column c, whose kind is one of these.
+    """The values that each column can be stored as, and their codes.
+
+    A cell of column c is stored as a code: an unsigned number of ``widths[c]`` bits. The value of
+    each code depends on ``kinds[c]``:
 
     - ``"even"``: evenly spaced levels from ``low[c]`` to ``high[c]``. If ``missing[c]``, the top
-      level is a missing cell, and the others span the range.
+      code is a missing cell, and the others span the range.
     - ``"gray"``: the same levels, numbered so that neighbours differ in one bit.
     - ``"table"``: the values ``tables[c]``. A code past their end is a missing cell.
     - ``"uneven"``: such a table, to whose nearest value any number in its range is rounded.
@@ -57,6 +61,7 @@ class Levels:
 
     @cached_property
     def n_bits(self) -> int:
+        """The number of stored bits in a row."""
         return int(self.widths.sum())
 
     @cached_property
@@ -74,6 +79,7 @@ class Levels:
 
     @cached_property
     def bit_columns(self) -> np.ndarray:
+        """The column of each stored bit."""
         return np.arange(len(self.widths)).repeat(self.widths)
 
     @cached_property
@@ -82,15 +88,20 @@ class Levels:
         return self.widths.cumsum()[self.bit_columns] - 1 - np.arange(self.n_bits)
 
     @cached_property
+    def bit_depths(self) -> np.ndarray:
+        """How far each bit lies below the highest of its column."""
+        return self.widths[self.bit_columns] - 1 - self.bit_places
+
+    @cached_property
     def dtype(self) -> type:
-        """The type of decoded values: object if they hold text, or 64-bit integers and floats."""
+        """The type of decoded values: object for text, or for 64-bit integers beside floats."""
         dtype = np.result_type(*(codec.dtype for codec, _ in self._codecs))
         is_rounded = dtype.kind == "f" and np.isin(self.kinds, ("int64", "uint64")).any()
         return np.object_ if is_rounded else dtype.type
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether `low`, `high`, `widths` and `threshold` say it all."""
+        """Whether all columns have even levels in plain binary, and no code for a missing cell."""
         return bool(np.all(self.kinds == "even") and not self.missing.any())
 
     @cached_property
@@ -124,8 +135,8 @@ class Levels:
         """What each bit adds to an affine column; NaN for the bits of other columns."""
         columns = self.bit_columns
         values = np.where(self.is_affine, self.steps, np.nan)[columns] * 2.0**self.bit_places
-        is_first = np.diff(columns, prepend=-1) > 0
-        return np.where(np.char.startswith(self.kinds, "int")[columns] & is_first, -values, values)
+        is_sign = np.char.startswith(self.kinds, "int")[columns] & (self.bit_depths == 0)
+        return np.where(is_sign, -values, values)
 
     @cached_property
     def can_be_nonfinite(self) -> np.ndarray:
@@ -152,12 +163,12 @@ class Levels:
         if sparse.issparse(cells):
             return self._sparse_to_bits(cells, names)
         low = None if cells.dtype == object else self._flag_low
-        if low is not None and (flags := _layout.match_flags(cells, low)) is not None:
+        if low is not None and (flags := _code_bits.match_flags(cells, low)) is not None:
             return flags, 0
         bits, n_outside = np.empty((len(cells), self.n_bits), np.uint8), 0
         for part in self._batches(len(cells)):
             codes, count = self.to_codes(cells[part], names)
-            _layout.write_bits(codes, self.widths, bits[part])
+            _code_bits.write_bits(codes, self.widths, bits[part])
             n_outside += count
         return bits, n_outside
 
@@ -167,12 +178,12 @@ class Levels:
             return bits
         if sparse.issparse(bits):
             codes = bits @ self.spread(np.uint64(1) << self.bit_places.astype(np.uint64))
-            rows, columns, codes_at = _layout.sparse_entries(codes, self.origin != 0)
+            rows, columns, codes_at = _code_bits.sparse_entries(codes, self.origin != 0)
             values = self._decode_at(columns, codes_at, self._sparse_dtype)
-            return _layout.to_csr(values, rows, columns, codes.shape)
+            return _code_bits.to_csr(values, rows, columns, codes.shape)
         values = np.empty((len(bits), len(self.widths)), self.dtype)
         for part in self._batches(len(bits)):
-            codes = _layout.read_codes(np.require(bits[part], np.uint8, ["C", "W"]), self.widths)
+            codes = _code_bits.read_codes(np.require(bits[part], np.uint8, ["C", "W"]), self.widths)
             values[part] = self.from_codes(codes)
         return values
 
@@ -232,16 +243,23 @@ class Levels:
 
     def describe(self, column: int) -> str:
         """Say in a few words how a column is stored."""
-        return _records.describe(_records.write_column(self, column))
+        kind = str(self.kinds[column])
+        if column in self.tables:
+            n_values = len(set(_records.write_record(self, column)["values"]))
+            return f"{n_values} {'values in a table' if kind == 'table' else 'uneven levels'}"
+        words = f"{self.low[column]:.6g} to {self.high[column]:.6g}" if kind in EVEN_KINDS else kind
+        if self.missing[column]:
+            words += " or missing"
+        return f"{words}, Gray code" if kind == "gray" else words
 
     def to_records(self) -> list[dict[str, Any]]:
         """One dictionary a column, which JSON can hold."""
-        return [_records.write_column(self, column) for column in range(len(self.widths))]
+        return [_records.write_record(self, column) for column in range(len(self.widths))]
 
     @classmethod
     def from_records(cls, records: Any, threshold: float | None = None) -> Self:
         """Read what `to_records` wrote. Anything else raises a ValueError."""
-        return cls(threshold=threshold, **_records.read_columns(records, threshold))
+        return cls(threshold=threshold, **_records.read_records(records, threshold))
 
     @cached_property
     def _codecs(self) -> list[tuple[Codec, np.ndarray]]:
@@ -286,10 +304,11 @@ class Levels:
 
     @property
     def _sparse_dtype(self) -> type:
+        """Sparse matrices can hold neither objects nor float16."""
         return np.float64 if self.dtype in (np.object_, np.float16) else self.dtype
 
     def _by_codec(self, columns: np.ndarray) -> Iterator[tuple[Codec, Any, np.ndarray]]:
-        """Part a list of columns: a codec, its entries in the list, and their places in it."""
+        """Group a list of columns: yield a codec, its entries in the list, and their `which`."""
         if len(self._codecs) == 1:
             for part in gen_batches(len(columns), _CHUNK_CELLS) if len(columns) else ():
                 yield self._codecs[0][0], part, columns[part]
@@ -301,6 +320,7 @@ class Levels:
                 yield self._codecs[numbers[entries[0]]][0], entries, places[entries]
 
     def _decode_at(self, columns: np.ndarray, codes: np.ndarray, dtype: type) -> np.ndarray:
+        """Decode a flat list of codes, each of its own column. Text becomes NaN."""
         values: np.ndarray = np.empty(len(columns), dtype)
         for codec, entries, which in self._by_codec(columns):
             decoded = codec.decode(codes[None, entries], which)
@@ -310,6 +330,7 @@ class Levels:
         return values
 
     def _encode_at(self, columns: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Encode a flat list of cells, each of its own column."""
         codes, is_outside = np.empty(len(columns), np.uint64), np.empty(len(columns), bool)
         for codec, entries, which in self._by_codec(columns):
             codes[entries], is_outside[entries] = codec.encode(cells[None, entries], which)
@@ -318,10 +339,12 @@ class Levels:
     def _sparse_to_bits(self, cells: Any, names: Any) -> tuple[sparse.csr_array, int]:
         n_rows, n_columns = cells.shape
         zero_codes, is_zero_outside = self._encode_at(np.arange(n_columns), np.zeros(n_columns))
-        rows, columns, values = _layout.sparse_entries(cells, (zero_codes > 0) | is_zero_outside)
+        rows, columns, values = _code_bits.sparse_entries(cells, (zero_codes > 0) | is_zero_outside)
         self._check_storable(values[None], columns, names)
         codes, is_outside = self._encode_at(columns, values)
-        return _layout.sparse_bits(rows, columns, codes, self.widths, n_rows), int(is_outside.sum())
+        return _code_bits.sparse_bits(rows, columns, codes, self.widths, n_rows), int(
+            is_outside.sum()
+        )
 
     def _check_storable(self, cells: np.ndarray, columns: np.ndarray, names: Any) -> None:
         """Refuse cells that have no nearest level to stand in for them."""

@@ -9,17 +9,17 @@ from sklearn_noisy._tables import column_names, column_types, declared_categorie
 from sklearn_noisy.encoding.formats._cells import dense_column, has_text, is_missing, name_column
 from sklearn_noisy.encoding.formats._choice import with_tables
 from sklearn_noisy.encoding.formats._codecs import INTEGER_KINDS, NATIVE_WIDTHS, native_range
-from sklearn_noisy.encoding.formats._columns import list_values
 from sklearn_noisy.encoding.formats._encoder import StorageEncoder
 from sklearn_noisy.encoding.formats._levels import Levels
+from sklearn_noisy.encoding.formats._summaries import distinct_values
 
 
 class NativeEncoder(StorageEncoder):
     """Store each column in the bits of an integer or floating-point type.
 
-    Integers are in two's complement, floats as IEEE 754 has them, and a boolean is one bit. Text
-    and categories are numbered in the fewest bits. A flip can give NaN, infinity, or a number
-    that no category has, which is read as a missing cell.
+    Integers are stored in two's complement, floats in IEEE 754, and a boolean as one bit. Text
+    and categories are numbered in the fewest bits. A flip can turn a float into NaN or infinity.
+    It can also give a number that no category has, which is read as a missing cell.
 
     Wherever a ``storage`` is taken, ``"native"`` stands for ``NativeEncoder()``, and a name such
     as ``"bfloat16"`` for ``NativeEncoder("bfloat16")``.
@@ -29,7 +29,8 @@ class NativeEncoder(StorageEncoder):
     dtype : str or list of str of shape (n_features,), default=None
         The type of all columns of numbers, or of each: ``"int8"`` to ``"int64"``, ``"uint8"`` to
         ``"uint64"``, ``"float16"``, ``"bfloat16"``, ``"float32"``, ``"float64"`` or ``"bool"``.
-        Values are rounded to it. By default, and for None in the list, the column's own type.
+        Values are rounded to that type. By default, and where the list holds None, a column keeps
+        its own type.
 
     Attributes
     ----------
@@ -38,8 +39,8 @@ class NativeEncoder(StorageEncoder):
     kinds_ : ndarray of str of shape (n_features,)
         The type of each column, ``"table"`` for categories or ``"even"`` for booleans.
     low_, high_, step_ : ndarray of shape (n_features,)
-        The lowest and the highest finite value that each column can store, and 1 for integers.
-        They are NaN where there is no such thing.
+        The lowest and the highest finite value that each column can store, and the distance
+        between its values. `step_` is NaN for floats and categories, and all three for text.
     bit_columns_ : ndarray of shape (n_stored_bits,)
         The column of each stored bit.
     levels_ : object
@@ -77,9 +78,10 @@ class NativeEncoder(StorageEncoder):
         is_listed = has_text(cells)
         is_listed[list(declared)] = True
         missing = np.zeros(len(kinds), bool)
-        needs_mark = np.isin(kinds, ("bool", *INTEGER_KINDS)) & ~is_listed
-        for column in np.flatnonzero(needs_mark).tolist() if cells.dtype.kind in "fO" else ():
-            missing[column] = is_missing(dense_column(cells, column)).any()
+        if cells.dtype.kind in "fO":  # No other array can have missing cells.
+            lacks_nan = np.isin(kinds, ("bool", *INTEGER_KINDS)) & ~is_listed
+            for column in np.flatnonzero(lacks_nan).tolist():
+                missing[column] = is_missing(dense_column(cells, column)).any()
         is_listed |= missing & (kinds == "bool")
         is_flag = is_listed | (kinds == "bool")  # Listed columns get their tables below.
         if (faults := ~is_flag & ~np.isin(kinds, list(NATIVE_WIDTHS))).any():
@@ -97,12 +99,13 @@ class NativeEncoder(StorageEncoder):
         kinds = np.where(is_flag, "even", kinds)
         levels = Levels(low, high, widths.astype(np.int64), None, kinds, missing)
         tables = {
-            column: list_values(dense_column(cells, column), declared.get(column, ()))
+            column: distinct_values(dense_column(cells, column), declared.get(column, ()))
             for column in np.flatnonzero(is_listed).tolist()
         }
         return with_tables(levels, tables, fill=False)
 
     def _column_kinds(self, X: Any) -> np.ndarray:
+        """The name of the type in which each column is to be stored."""
         given = np.array(self.dtype, object)
         if given.shape not in ((), (self.n_features_in_,)):
             raise ValueError(

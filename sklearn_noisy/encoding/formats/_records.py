@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_noisy.encoding.formats._cells import MAX_EXACT_INTEGER
-from sklearn_noisy.encoding.formats._codecs import INTEGER_KINDS, NATIVE_WIDTHS, native_range
-
-# The most bits of a column that is not native.
-MAX_WIDTH = 32
-EVEN_KINDS = "even", "gray"
-TABLE_KINDS = "table", "uneven"
+from sklearn_noisy.encoding.formats._codecs import (
+    EVEN_KINDS,
+    INTEGER_KINDS,
+    MAX_WIDTH,
+    NATIVE_WIDTHS,
+    TABLE_KINDS,
+    as_table,
+    native_range,
+    table_range,
+)
 
 Record = dict[str, Any]
 
 
-def write_column(levels: Any, column: int) -> Record:
+def write_record(levels: Any, column: int) -> Record:
     """The record of one column of a `Levels`."""
     kind = str(levels.kinds[column])
     record = {"kind": kind, "width": int(levels.widths[column])}
@@ -32,7 +35,7 @@ def write_column(levels: Any, column: int) -> Record:
     return record
 
 
-def read_columns(records: Any, threshold: float | None = None) -> dict[str, Any]:
+def read_records(records: Any, threshold: float | None) -> dict[str, Any]:
     """The fields of the `Levels` that these records describe."""
     if not isinstance(records, list) or not records:
         raise ValueError("there is no list of columns")
@@ -58,31 +61,8 @@ def read_columns(records: Any, threshold: float | None = None) -> dict[str, Any]
     }
 
 
-def as_table(values: list[Any]) -> np.ndarray:
-    """Values as floats if none of them changes by that, and as objects if one does."""
-    is_numeric = all(
-        isinstance(value, float) or (isinstance(value, int) and abs(value) <= MAX_EXACT_INTEGER)
-        for value in values
-    )
-    return np.array(values, float if is_numeric else object)
-
-
-def table_range(values: np.ndarray) -> tuple[float, float]:
-    """The lowest and the highest value of a table of numbers, or else NaN."""
-    numbers = () if values.dtype == object else values[~np.isnan(values)]
-    return min(numbers, default=math.nan), max(numbers, default=math.nan)
-
-
-def describe(record: Record) -> str:
-    kind = record["kind"]
-    if kind in TABLE_KINDS:
-        noun = "values in a table" if kind == "table" else "uneven levels"
-        return f"{len(set(record['values']))} {noun}"
-    words = f"{record['low']:.6g} to {record['high']:.6g}" if kind in EVEN_KINDS else kind
-    return words + record.get("missing", False) * " or missing" + (kind == "gray") * ", Gray code"
-
-
 def _is_valid(record: Any) -> bool:
+    """Whether a record has exactly the fields of its kind, with values that can be decoded."""
     if not isinstance(record, dict):
         return False
     kind, width, fields = record.get("kind"), record.get("width"), record.keys() - {"kind", "width"}
@@ -96,9 +76,9 @@ def _is_valid(record: Any) -> bool:
     if kind in EVEN_KINDS:
         return (
             fields == {"low", "high", "missing"}
-            and record["missing"] < width <= MAX_WIDTH
-            and _is_number(record["low"])
-            and _is_number(record["high"])
+            and 1 + record["missing"] <= width <= MAX_WIDTH
+            and _is_finite_number(record["low"])
+            and _is_finite_number(record["high"])
             and 0 <= float(record["high"]) - float(record["low"]) < math.inf
         )
     return (
@@ -107,7 +87,7 @@ def _is_valid(record: Any) -> bool:
         and isinstance(values := record["values"], list)
         and 1 <= width <= MAX_WIDTH
         and 1 <= len(values) <= 2**width
-        and all(isinstance(value, str | bool | None) or _is_number(value) for value in values)
+        and all(isinstance(each, str | bool | None) or _is_finite_number(each) for each in values)
     )
 
 
@@ -115,5 +95,5 @@ def _is_one_bit(record: Record) -> bool:
     return record["kind"] == "even" and record["width"] == 1
 
 
-def _is_number(value: Any) -> bool:
+def _is_finite_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) <= sys.float_info.max

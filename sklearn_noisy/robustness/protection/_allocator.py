@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions, check_feature_names_in, fit_context
 from sklearn_noisy._tables import as_frame_like, check_column_order, is_frame, sparse_like
-from sklearn_noisy.encoding.formats import check_bits, read_cells, saturate
+from sklearn_noisy.encoding.formats import check_bits, read_cells
 from sklearn_noisy.robustness._base import StoredInputEstimator
 from sklearn_noisy.robustness._problem import Problem, draw_seed
 from sklearn_noisy.robustness.protection._columns import from_columns, name_columns, to_columns
@@ -218,7 +218,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
             Zeros and ones as uint8, sparse if `X` is.
         """
         cells = read_cells(self._check_rows(X, reset=False))
-        bits = saturate(self.storage_.levels_, cells, self.plan_.feature_names)
+        bits = self.storage_.levels_.encode(cells, self.plan_.feature_names)
         return sparse_like(X, to_columns(self._layout, bits))
 
     def inverse_transform(self, X: Any) -> Any:

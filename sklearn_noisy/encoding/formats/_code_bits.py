@@ -7,7 +7,7 @@ from scipy import sparse
 
 from sklearn_noisy._jit import kernel
 
-# The most cells that the columns of a sparse matrix whose code 0 is not the value 0 may fill.
+# A sparse column becomes dense if the code of the value 0 is not 0. This limits the cells so made.
 MAX_FILLED_CELLS = 2**27
 # Cells that are compared at once, so that the second comparison finds them in the cache.
 _CHUNK_BYTES = 2**19
@@ -30,6 +30,7 @@ def match_flags(cells: np.ndarray, low: int) -> np.ndarray | None:
 
 @kernel
 def write_bits(codes: np.ndarray, widths: np.ndarray, bits: np.ndarray) -> None:
+    """Fill `bits` with the binary digits of each row of codes."""
     for row in range(len(codes)):
         if bits.shape[1] == len(widths):  # One bit a column: a loop that vectorises.
             for column in range(len(widths)):
@@ -45,6 +46,7 @@ def write_bits(codes: np.ndarray, widths: np.ndarray, bits: np.ndarray) -> None:
 
 @kernel
 def read_codes(bits: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """The inverse of `write_bits`."""
     codes = np.empty((len(bits), len(widths)), np.uint64)
     for row in range(len(bits)):
         if bits.shape[1] == len(widths):
@@ -55,7 +57,7 @@ def read_codes(bits: np.ndarray, widths: np.ndarray) -> np.ndarray:
         for column, width in enumerate(widths):
             code = np.uint64(0)
             for _ in range(width):
-                code += code + bits[row, at]
+                code += code + bits[row, at]  # Shift left and append the bit.
                 at += np.uint64(1)
             codes[row, column] = code
     return codes
@@ -94,5 +96,6 @@ def sparse_bits(
 
 
 def to_csr(data: np.ndarray, rows: np.ndarray, columns: np.ndarray, shape: tuple) -> Any:
+    """Make a CSR array from its entries."""
     # Unlike csr_array, csr_matrix narrows its indices to the 32 bits that many estimators need.
     return sparse.csr_array(sparse.csr_matrix((data, (rows, columns)), shape=shape))
