@@ -28,31 +28,47 @@ def match_flags(cells: np.ndarray, low: int) -> np.ndarray | None:
     return np.ascontiguousarray(is_one).view(np.uint8)
 
 
+def write_bits(codes: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Write out the binary digits of each row of uint64 codes."""
+    if widths.max() == 1:
+        return codes.astype(np.uint8)
+    if word := _word_type(widths):
+        return np.unpackbits(codes.astype(word, order="C").view(np.uint8), axis=1)
+    return _write_digits(np.require(codes, np.uint64, ["C", "W"]), widths)
+
+
+def read_codes(bits: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """The inverse of `write_bits`."""
+    if widths.max() == 1:
+        return bits.astype(np.uint64)
+    if word := _word_type(widths):
+        return np.ascontiguousarray(np.packbits(bits, axis=1)).view(word).astype(np.uint64)
+    return _read_digits(np.require(bits, np.uint8, ["C", "W"]), widths)
+
+
+def _word_type(widths: np.ndarray) -> str | None:
+    """The big-endian integer type that is as wide as every column, if there is one."""
+    is_word = widths[0] in (8, 16, 32, 64) and np.all(widths == widths[0])
+    return f">u{widths[0] // 8}" if is_word else None
+
+
 @kernel
-def write_bits(codes: np.ndarray, widths: np.ndarray, bits: np.ndarray) -> None:
-    """Fill `bits` with the binary digits of each row of codes."""
+def _write_digits(codes: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    bits = np.empty((len(codes), widths.sum()), np.uint8)
     for row in range(len(codes)):
-        if bits.shape[1] == len(widths):  # One bit a column: a loop that vectorises.
-            for column in range(len(widths)):
-                bits[row, column] = codes[row, column]
-            continue
         at = np.uint64(0)
         for column, width in enumerate(widths):
             code = np.int64(codes[row, column])
             for place in range(width - 1, -1, -1):
                 bits[row, at] = code >> place & 1
                 at += np.uint64(1)
+    return bits
 
 
 @kernel
-def read_codes(bits: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """The inverse of `write_bits`."""
+def _read_digits(bits: np.ndarray, widths: np.ndarray) -> np.ndarray:
     codes = np.empty((len(bits), len(widths)), np.uint64)
     for row in range(len(bits)):
-        if bits.shape[1] == len(widths):
-            for column in range(len(widths)):
-                codes[row, column] = bits[row, column]
-            continue
         at = np.uint64(0)
         for column, width in enumerate(widths):
             code = np.uint64(0)

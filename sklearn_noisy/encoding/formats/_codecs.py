@@ -184,6 +184,8 @@ class IntegerCodec:
         return np.dtype(np.float64 if NATIVE_WIDTHS[self.kind] < 64 else object)
 
     def encode(self, cells: np.ndarray, which: Any) -> tuple[np.ndarray, np.ndarray]:
+        if cells.dtype == self.kind and not self.missing:
+            return cells.view(self._unsigned).astype(np.uint64), np.zeros(cells.shape, bool)
         lowest, highest = native_range(self.kind, self.missing)
         blanks = is_missing(cells)
         if cells.dtype == object:
@@ -226,9 +228,11 @@ class FloatCodec:
         return np.dtype(self.kind.replace("bfloat16", "float32"))
 
     def encode(self, cells: np.ndarray, which: Any) -> tuple[np.ndarray, np.ndarray]:
-        numbers, largest = cells.astype(float), native_range(self.kind)[1]
-        is_outside = np.isfinite(numbers) & (np.abs(numbers) > largest)
-        numbers[is_outside] = np.copysign(largest, numbers[is_outside])
+        numbers, is_outside = cells, np.zeros(cells.shape, bool)
+        if cells.dtype.name != self.kind:
+            numbers, largest = cells.astype(float), native_range(self.kind)[1]
+            is_outside = np.isfinite(numbers) & (np.abs(numbers) > largest)
+            numbers[is_outside] = np.copysign(largest, numbers[is_outside])
         codes = numbers.astype(self.dtype).view(f"u{self.dtype.itemsize}").astype(np.uint64)
         if self.kind == "bfloat16":  # Round to nearest, ties to even. That could carry out of NaN.
             codes = np.where(np.isnan(numbers), 0x7FC0, (codes + 0x7FFF + (codes >> 16 & 1)) >> 16)

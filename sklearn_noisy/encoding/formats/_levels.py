@@ -168,7 +168,7 @@ class Levels:
         bits, n_outside = np.empty((len(cells), self.n_bits), np.uint8), 0
         for part in self._batches(len(cells)):
             codes, count = self.to_codes(cells[part], names)
-            _code_bits.write_bits(codes, self.widths, bits[part])
+            bits[part] = _code_bits.write_bits(codes, self.widths)
             n_outside += count
         return bits, n_outside
 
@@ -183,8 +183,7 @@ class Levels:
             return _code_bits.to_csr(values, rows, columns, codes.shape)
         values = np.empty((len(bits), len(self.widths)), self.dtype)
         for part in self._batches(len(bits)):
-            codes = _code_bits.read_codes(np.require(bits[part], np.uint8, ["C", "W"]), self.widths)
-            values[part] = self.from_codes(codes)
+            values[part] = self.from_codes(_code_bits.read_codes(bits[part], self.widths))
         return values
 
     def to_codes(self, cells: np.ndarray, names: Any = None) -> tuple[np.ndarray, int]:
