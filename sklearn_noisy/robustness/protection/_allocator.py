@@ -1,6 +1,7 @@
 """The transformer that plans, writes and reads protected bits."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -21,13 +22,15 @@ from sklearn_noisy.robustness.protection._comparison import Comparison
 from sklearn_noisy.robustness.protection._plan import MAX_ROW_BITS, RepetitionPlan
 from sklearn_noisy.robustness.protection.planning import (
     AUTO,
-    CODES,
-    FINE_WIDTH,
+    BCH,
     MAX_PAIRS_A_BIT,
     REPETITION,
-    Planner,
-    Study,
-    finest_widths,
+    LayoutPlanner,
+    Workload,
+    choose_widths,
+    loss_curve,
+    smallest_budget,
+    widest_storage,
 )
 
 # About how often a plan for exactly the given rows evaluates their loss.
@@ -133,7 +136,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         "budget": [Interval(Real, 0, None, closed="left"), None],
         "target_loss": [Interval(Real, 0, None, closed="left"), None],
         "total_bits": [Interval(Integral, 1, MAX_ROW_BITS, closed="both"), None],
-        "code": [StrOptions(set(CODES))],
+        "code": [StrOptions({REPETITION, BCH, AUTO})],
         "smoothing": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"})],
         "interleave": ["boolean"],
         "verbose": ["verbose", StrOptions({"auto"})],
@@ -282,7 +285,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         losses : ndarray of shape (len(budgets),)
             One loss a budget.
         """
-        if code not in set(CODES) - {AUTO}:
+        if code not in (REPETITION, BCH):
             raise ValueError(f'code must be "repetition" or "bch"; got {code!r}.')
         budgets = np.ravel(budgets)
         if not np.all((budgets >= 0) & (budgets == np.floor(budgets)) & np.isfinite(budgets)):
@@ -313,34 +316,33 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def _choose_budget(self, X: Any, on_step: Callable[[], object]) -> Planner:
-        self._unrounded, self.budget_ = self.storage_, self._count_bits(self.budget)
-        planner = self._study(X, smoothed=True, on_step=on_step).planner(self.storage_)
+    def _choose_budget(self, X: Any, on_step: Callable[[], object]) -> LayoutPlanner:
+        self._reference_storage = self.storage_
+        self.budget_ = self._count_bits(self.budget)
+        planner = self._workload(X, smoothed=True, on_step=on_step).planner(self.storage_)
         if self.target_loss is not None:
-            self.budget_ = planner.reach(self.target_loss, self.budget_, self.code)
+            self.budget_ = smallest_budget(planner, self.target_loss, self.budget_, self.code)
         return planner
 
-    def _choose_widths(self, X: Any, on_step: Callable[[], object]) -> Planner:
+    def _choose_widths(self, X: Any, on_step: Callable[[], object]) -> LayoutPlanner:
         assert self.total_bits is not None
-        most = FINE_WIDTH if isinstance(self.n_bits, str) else self.n_bits
-        widths = finest_widths(self.storage_.levels_, read_cells(X), most)
-        self._unrounded = self.storage_.with_widths(widths)
-        study = self._study(X, smoothed=True, on_step=on_step)
-        self.storage_, planner = study.choose_widths(self.total_bits, self.code)
+        self._reference_storage = widest_storage(self.storage_, read_cells(X), self.n_bits)
+        workload = self._workload(X, smoothed=True, on_step=on_step)
+        self.storage_, planner = choose_widths(workload, self.total_bits, self.code)
         self.budget_ = self._count_bits(self.total_bits - planner.n_bits)
         self._set_rounding_loss(X)
         return planner
 
-    def _set_plan(self, planner: Planner) -> None:
+    def _set_plan(self, planner: LayoutPlanner) -> None:
         self._layout, self.loss_ = planner.best(self.budget_, self.code)
         if self.code == REPETITION:
-            self.auto_loss_ = planner.preview(self.budget_)
+            self.auto_loss_ = planner.preview_auto(self.budget_)
         else:
             self.auto_loss_ = planner.best(self.budget_, AUTO).loss
         self.unprotected_loss_ = planner.measure(planner.even(0))
         self.uniform_loss_ = planner.measure(planner.even(self.budget_))
         self.budgets_ = np.arange(0, self.budget_ + 1, 2 if self.code == REPETITION else 1)
-        self.loss_curve_ = planner.curve(self.budgets_, self.budget_, self.code)
+        self.loss_curve_ = loss_curve(planner, self.budgets_, self.budget_, self.code)
         matching = self.budgets_[self.loss_curve_ <= self.uniform_loss_ * (1 + 1e-9)]
         self.matching_budget_ = int(matching.min(initial=self.budget_))
         self.copies_ = self._layout.copies
@@ -352,18 +354,23 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
             stride=self._layout.spreading_stride() if self.interleave else 1,
         )
 
-    def _study(self, X: Any, smoothed: bool, on_step: Callable[[], object] = lambda: None) -> Study:
+    def _workload(
+        self, X: Any, smoothed: bool, on_step: Callable[[], object] = lambda: None
+    ) -> Workload:
+        """Losses count from the reference storage, which only `total_bits` makes wider."""
         smoothing = smoothed * (1.0 if isinstance(self.smoothing, str) else self.smoothing)
-        n_queries = _N_EXACT_QUERIES if self.smoothing == 0 else 1
+        make_problem = partial(
+            Problem,
+            self.estimator_,
+            loss=self.loss,
+            n_queries=_N_EXACT_QUERIES if self.smoothing == 0 else 1,
+            random_state=self._seed,
+        )
+        storage = self._reference_storage
+        return Workload(make_problem, X, storage, self.eps, smoothing, self._seed, on_step)
 
-        def make_problem(rows: Any, storage: Any) -> Problem:
-            options: dict[str, Any] = {"n_queries": n_queries, "random_state": self._seed}
-            return Problem(self.estimator_, rows, storage, self.loss, **options)
-
-        return Study(make_problem, X, self._unrounded, self.eps, smoothing, self._seed, on_step)
-
-    def _planner_for(self, X: Any, smoothed: bool = False) -> Planner:
-        return self._study(self._check_rows(X, reset=False), smoothed).planner(self.storage_)
+    def _planner_for(self, X: Any, smoothed: bool = False) -> LayoutPlanner:
+        return self._workload(self._check_rows(X, reset=False), smoothed).planner(self.storage_)
 
     def _count_bits(self, budget: int | float | None) -> int:
         """The budget in bits. Without one, a target loss may take all that a plan can hold."""

@@ -7,23 +7,24 @@ from scipy import sparse
 
 from sklearn_noisy._bits import unpack_columns
 from sklearn_noisy.loss import chunks
-from sklearn_noisy.robustness.protection._plan import block_label
+from sklearn_noisy.robustness.protection._printing import block_label
 from sklearn_noisy.robustness.protection.codes import Layout
 
-# The most cells that are written out, at a byte each.
-MAX_CELLS = 2**32
-_CHUNK_CELLS = 2**24
+# The most entries that a table of coded bits may have, at a byte each.
+_MAX_ENTRIES = 2**32
+# Sparse rows with blocks are decoded as dense ones, this many entries at a time.
+_CHUNK_ENTRIES = 2**24
 
 
 def to_columns(layout: Layout, bits: Any) -> Any:
     """Encode stored bits. The copies of sparse ones stay sparse."""
     is_sparse, n_rows = sparse.issparse(bits), bits.shape[0]
-    n_cells = n_rows * layout.row_bits
+    n_entries = n_rows * layout.row_bits
     if is_sparse:
-        n_cells = layout.copies[bits.indices].sum() + n_rows * layout.n_checks
-    if n_cells > MAX_CELLS:
+        n_entries = layout.copies[bits.indices].sum() + n_rows * layout.n_checks
+    if n_entries > _MAX_ENTRIES:
         raise ValueError(
-            f"The copies would fill {n_cells} cells, and the limit is {MAX_CELLS}. "
+            f"The copies would fill {n_entries} cells, and the limit is {_MAX_ENTRIES}. "
             "Pass fewer rows, or use plan_.encode, which packs them into bytes."
         )
     checks = [block.encode(bits)[:, len(block.bits) :] for block in layout.blocks]
@@ -35,12 +36,12 @@ def to_columns(layout: Layout, bits: Any) -> Any:
 
 
 def from_columns(layout: Layout, coded: Any) -> Any:
-    """Decode to stored bits."""
+    """Decode coded bits, dense or sparse, to stored bits of the same kind."""
     if not sparse.issparse(coded):
         planes = layout.decode(np.packbits(coded, axis=1))
         return np.ascontiguousarray(unpack_columns(planes, len(coded)))
     if layout.blocks:
-        parts = chunks(coded.shape[0], _CHUNK_CELLS // layout.row_bits)
+        parts = chunks(coded.shape[0], _CHUNK_ENTRIES // layout.row_bits)
         decoded = [sparse.csr_array(from_columns(layout, coded[part].toarray())) for part in parts]
         return sparse.vstack(decoded, format="csr")
     votes = sparse.csr_array(coded @ _copy_matrix(layout, np.int32).T)
@@ -50,6 +51,7 @@ def from_columns(layout: Layout, coded: Any) -> Any:
 
 
 def name_columns(layout: Layout, bit_names: np.ndarray) -> np.ndarray:
+    """Name each copy after its stored bit, and each check bit after its block."""
     counts = zip(bit_names, layout.copies, strict=True)
     names = [f"{bit}_copy{i}" for bit, count in counts for i in range(count)]
     for number, block in enumerate(layout.blocks):

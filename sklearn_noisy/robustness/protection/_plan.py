@@ -1,25 +1,23 @@
 """A storage plan that can be saved, and applied to packed bytes without the model."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from operator import index
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sklearn_noisy._tables import column_names, to_dense
+from sklearn_noisy._tables import column_names
 from sklearn_noisy.encoding.formats import Levels, read_cells
-from sklearn_noisy.loss import chunks
+from sklearn_noisy.robustness.protection._coder import RowCoder
 from sklearn_noisy.robustness.protection._plan_format import read_plan, write_plan
-from sklearn_noisy.robustness.protection.codes import Block, Layout, to_planes, to_rows
+from sklearn_noisy.robustness.protection._printing import describe_size, format_plan, label_bits
+from sklearn_noisy.robustness.protection.codes import Block, Layout
 
 MAX_ROW_BITS = 2**25
 MAX_ENCODED_BYTES = 2**32
-# Rows are coded in chunks that stay in the cache, but that fill a word of each plane.
-_CHUNK_BITS, _MIN_CHUNK_ROWS = 2**20, 64
 
 
 class RepetitionPlan:
@@ -91,11 +89,9 @@ class RepetitionPlan:
         self.levels, self.copies = levels, _check_copies(copies, levels.n_bits)
         self.blocks, self.stride = _check_blocks(blocks, levels.n_bits), index(stride)
         self._layout = Layout(self.copies, self.blocks, self.stride)
-        self.bit_blocks = np.full(levels.n_bits, "", dtype=object)
-        for number, block in enumerate(self.blocks):
-            self.bit_blocks[block.bits] = block_label(number)
-        self.row_bits = self._layout.row_bits
-        self.row_bytes = -(-self.row_bits // 8)
+        self._coder = RowCoder(levels, self._layout, self.feature_names)
+        self.bit_blocks = label_bits(self._layout)
+        self.row_bits, self.row_bytes = self._layout.row_bits, self._layout.row_bytes
         if not 0 < stride <= self.row_bits or math.gcd(stride, self.row_bits) > 1:
             raise ValueError(
                 f"stride={stride} does not visit each of the plan's {self.row_bits} bits."
@@ -117,23 +113,19 @@ class RepetitionPlan:
         data : bytes
             `row_bytes` for each row in turn.
         """
-        cells, n_outside = self._check_rows(X), 0
+        cells = self._check_rows(X)
         if (n_bytes := cells.shape[0] * self.row_bytes) > MAX_ENCODED_BYTES:
             raise ValueError(
                 f"The rows would take {n_bytes} bytes, and the limit of one call is "
                 f"{MAX_ENCODED_BYTES}. Encode them in batches, whose bytes can be joined."
             )
-        data = np.empty((cells.shape[0], self.row_bytes), np.uint8)
-        for part in self._chunks(len(data)):
-            planes, count = self._to_planes(cells[part])
-            data[part] = self._layout.encode(planes, len(data[part]))
-            n_outside += count
+        octets, n_outside = self._coder.encode(cells)
         if n_outside and not clip:
             raise ValueError(
                 f"{n_outside} of the values in X lie outside the stored range. Pass clip=True to "
                 "store the nearest end of it, or plan with a wider value_range."
             )
-        return data.tobytes()
+        return octets.tobytes()
 
     def decode(self, data: Any) -> np.ndarray:
         """Read packed bytes: take the majority of each bit's copies, then correct each block.
@@ -152,11 +144,7 @@ class RepetitionPlan:
             As uint8 if all columns are 0/1, as integers if all levels are whole, as objects if a
             column holds text, else as floats.
         """
-        octets = self.split_rows(data)
-        values: np.ndarray = np.empty((len(octets), len(self.levels.widths)), self.levels.dtype)
-        for part in self._chunks(len(octets)):
-            values[part] = self._from_planes(self._layout.decode(octets[part]), len(values[part]))
-        return values
+        return self._coder.decode(self.split_rows(data))
 
     def split_rows(self, data: Any) -> np.ndarray:
         """View packed bytes as a table with one row for each coded row.
@@ -232,32 +220,12 @@ class RepetitionPlan:
         return hash(self.to_json())
 
     def __repr__(self) -> str:
-        return f"<RepetitionPlan of {len(self.levels.widths)} columns: {self._summary()}>"
+        return (
+            f"<RepetitionPlan of {len(self.levels.widths)} columns: {describe_size(self._layout)}>"
+        )
 
     def __str__(self) -> str:
-        levels, marks = self.levels, self.copies.astype(str).astype(object) + self.bit_blocks
-        marks = np.where((self.copies == 1) & (self.bit_blocks != ""), self.bit_blocks, marks)
-        notes = [
-            f"{block_label(number)}: a BCH block of {code.n_data} stored bits and {code.n_checks} "
-            f"check bits, which corrects {code.strength} flip{'s' * (code.strength > 1)}"
-            for number, code in enumerate(block.code for block in self.blocks)
-        ]
-        if levels.threshold is not None:
-            notes.append(f"A value is stored as high if it is above {levels.threshold:g}.")
-        heads = ["low", "high"] if levels.is_plain else ["stored as"]
-        table = [["column", *heads, f"copies{' or block' * bool(self.blocks)}, high bit first"]]
-        for column, own in enumerate(np.split(marks, levels.widths.cumsum()[:-1])):
-            name = self.feature_names[column] if self.feature_names else f"x{column}"
-            ends = (f"{end[column]:.6g}" for end in (levels.low, levels.high))
-            storage = ends if levels.is_plain else [levels.describe(column)]
-            table.append([name if name.isprintable() else repr(name), *storage, " ".join(own)])
-        widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-        return "\n".join([*lines, *notes, self._summary()])
-
-    def _summary(self) -> str:
-        sizes = self.levels.n_bits, self.row_bits, self.row_bytes
-        return "{} stored bits in {} coded bits ({} bytes) a row".format(*sizes)
+        return format_plan(self.levels, self._layout, self.feature_names)
 
     def _check_rows(self, X: Any) -> Any:
         cells, n_columns = read_cells(X), len(self.levels.widths)
@@ -268,38 +236,6 @@ class RepetitionPlan:
                 if given != planned:
                     raise ValueError(f"X has the column {given!r} where the plan has {planned!r}.")
         return cells
-
-    def _chunks(self, n_rows: int) -> Iterator[slice]:
-        return chunks(n_rows, max(_CHUNK_BITS // self.row_bits // 64 * 64, _MIN_CHUNK_ROWS))
-
-    @cached_property
-    def _packing(self) -> tuple[np.dtype | None, np.ndarray]:
-        """The narrowest type for the codes, if they are not bits, and each stored bit's place."""
-        levels = self.levels
-        if levels.n_bits == len(levels.widths):
-            return None, np.arange(levels.n_bits)
-        dtype = np.min_scalar_type(levels.tops.max()).newbyteorder(">")
-        return dtype, 8 * dtype.itemsize * (levels.bit_columns + 1) - 1 - levels.bit_places
-
-    def _to_planes(self, cells: Any) -> tuple[np.ndarray, int]:
-        dtype, places = self._packing
-        if dtype is None:
-            bits, n_outside = self.levels.to_bits(cells, self.feature_names)
-            return to_planes(np.packbits(to_dense(bits), axis=1), places), n_outside
-        codes, n_outside = self.levels.to_codes(to_dense(cells), self.feature_names)
-        return to_planes(codes.astype(dtype), places), n_outside
-
-    def _from_planes(self, planes: np.ndarray, n_rows: int) -> np.ndarray:
-        dtype, places = self._packing
-        octets = to_rows(planes, np.arange(len(places)), places, (n_rows, places[-1] // 8 + 1))
-        if dtype is None:
-            return self.levels.from_bits(np.unpackbits(octets, axis=1, count=len(places)))
-        return self.levels.from_codes(octets.view(dtype).astype(np.uint64))
-
-
-def block_label(number: int) -> str:
-    """A, B, ..., Z, AA, AB and so on."""
-    return (block_label(number // 26 - 1) if number >= 26 else "") + chr(ord("A") + number % 26)
 
 
 def _check_copies(copies: ArrayLike, n_bits: int) -> np.ndarray:

@@ -19,7 +19,7 @@ _BYTE_ORDER_MARKS = "\ufeff\xef\xbb\xbf"
 
 
 def write_plan(levels: Levels, layout: Layout, names: tuple[str, ...] | None) -> str:
-    """The lowest version that holds the plan, with one line a column and one a block."""
+    """Write the lowest version that holds the plan, with a line for each column and block."""
     groups = np.split(layout.copies, levels.widths.cumsum()[:-1])
     parts = zip(names or [None] * len(groups), levels.to_records(), groups, strict=True)
     columns = [{"name": name, **record, "copies": group.tolist()} for name, record, group in parts]
@@ -38,7 +38,7 @@ def write_plan(levels: Levels, layout: Layout, names: tuple[str, ...] | None) ->
 
 
 def read_plan(text: str | bytes) -> dict[str, Any]:
-    """The arguments of the plan's constructor, which checks that they fit together."""
+    """Return the arguments of the plan's constructor, which checks that they fit together."""
     try:
         plan = json.loads(text.lstrip(_BYTE_ORDER_MARKS) if isinstance(text, str) else text)
     except (ValueError, RecursionError) as error:
@@ -64,8 +64,9 @@ def _read_fields(plan: dict) -> dict[str, Any]:
     columns, blocks, threshold = plan["columns"], plan.get("blocks", []), plan["threshold"]
     _require(isinstance(columns, list) and columns, "it has no list of columns")
     _require(isinstance(blocks, list), "it has no list of blocks")
-    _require(threshold is None or _is_number(threshold), "its threshold is not a number")
-    _require(_are_counts([stride := plan.get("stride", 1)]), "its stride is not a count")
+    _require(threshold is None or _is_finite(threshold), "its threshold is not a number")
+    stride = plan.get("stride", 1)
+    _require(_are_whole([stride]), "its stride is not a count")
     for place, column in enumerate(columns):
         _require(_is_column(column, plan["version"]), f"column {place} is not valid")
     for place, block in enumerate(blocks):
@@ -127,11 +128,12 @@ def _require(condition: Any, fault: str) -> None:
         raise ValueError(f"{fault}.")
 
 
-def _is_number(value: Any) -> bool:
+def _is_finite(value: Any) -> bool:
     return type(value) in (int, float) and math.isfinite(value)
 
 
-def _are_counts(values: Any) -> bool:
+def _are_whole(values: Any) -> bool:
+    """Tell whether this is a list of whole numbers, each small enough for a decoder in C."""
     return isinstance(values, list) and all(type(n) is int and 0 <= n < 2**31 for n in values)
 
 
@@ -140,14 +142,14 @@ def _is_column(column: Any, version: int) -> bool:
         isinstance(column, dict)
         and (version > 1 or column.keys() == set(_VERSION_1_COLUMN))
         and isinstance(column.get("name", 0), str | None)
-        and _are_counts(column.get("copies"))
+        and _are_whole(column.get("copies"))
     )
 
 
 def _is_block(block: Any) -> bool:
     return (
         isinstance(block, dict)
-        and _are_counts(block.get("bits"))
-        and _are_counts([block.get("strength")])
+        and _are_whole(block.get("bits"))
+        and _are_whole([block.get("strength")])
         and block == _block_record(Block(np.array(block["bits"]), block["strength"]))
     )

@@ -1,7 +1,7 @@
 """Plans for new rows, blocks and widths, judged by writing, flipping and reading real bytes."""
 
 import pickle
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import naive_loss as naive
@@ -25,7 +25,7 @@ from sklearn.tree import DecisionTreeRegressor
 from sklearn_noisy import FixedPointEncoder, FlipRates, RedundancyAllocator, noisy_channel
 from sklearn_noisy.robustness import Problem
 from sklearn_noisy.robustness.protection.codes import BCHCode, Block, Layout
-from sklearn_noisy.robustness.protection.planning import Study
+from sklearn_noisy.robustness.protection.planning import Workload
 from sklearn_noisy.robustness.protection.planning._blocks import one_block
 from sklearn_noisy.robustness.protection.planning._effects import Effects
 from sklearn_noisy.robustness.protection.planning._new_rows import make_new_rows
@@ -156,9 +156,9 @@ def test_the_simulation_agrees_with_every_pattern_of_flips(eps):
     X = naive.all_patterns(5)
     model = naive.linear_classifier(np.array([5, -4, 3, 2, 1.5]), -3.2)
     storage = FixedPointEncoder().fit(X)
-    study = Study(lambda rows, each: Problem(model, rows, each), X, storage, eps, 0, 0)
+    workload = Workload(partial(Problem, model), X, storage, eps)
     layout = Layout(np.array([1, 1, 1, 1, 3]), (Block(np.arange(4), 1),))
-    found = study.planner(storage).simulation.measure(layout)
+    found = workload.planner(storage).simulation.measure(layout)
 
     patterns = naive.all_patterns(layout.row_bits).astype(np.uint8)
     code, rates = BCHCode(4, 1), np.broadcast_to(eps, 2)
@@ -194,8 +194,8 @@ def test_one_block_is_the_strongest_that_fits():
 def test_a_remainder_goes_to_the_highest_bits():
     model, train, _ = fitted("logistic")
     storage = FixedPointEncoder(8).fit(train)
-    study = Study(lambda rows, each: Problem(model, rows, each), train, storage, 0.1, 0, 0)
-    copies = study.planner(storage).even(200).copies
+    workload = Workload(partial(Problem, model), train, storage, 0.1)
+    copies = workload.planner(storage).even(200).copies
     assert_array_equal(copies.reshape(10, 8), [[5, 5, 3, 3, 3, 3, 3, 3]] * 10)
 
 
@@ -261,7 +261,7 @@ def test_new_rows_keep_the_frequencies_and_one_hot_codes():
     rng = np.random.default_rng(0)
     X = np.column_stack([*np.eye(4)[rng.integers(4, size=(6, 300))], rng.lognormal(size=300)])
     levels = FixedPointEncoder().fit(X).levels_
-    new = make_new_rows(X, levels.to_bits(X)[0], levels, 1.0, rng)
+    new = make_new_rows(X, levels.to_bits(X)[0], levels, 16384, 1.0, rng)
     assert_array_equal(new[:, :24].reshape(-1, 4).sum(axis=1), 1)
     assert_allclose(new.mean(axis=0), X.mean(axis=0), rtol=0.06)
     assert len(np.unique(new[:, :24], axis=0)) > 5 * len(X)

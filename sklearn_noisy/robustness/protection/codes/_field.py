@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_noisy._polynomials import multiply
+
 # The smallest primitive polynomial of each degree. They are part of the plan format.
 PRIMITIVE_POLYNOMIALS = {
     2: 0x7,
@@ -66,7 +68,5 @@ def generator_polynomial(degree: int, strength: int) -> int:
         minimal = np.ones(1, int)
         for root in (2 * step + 1 << np.arange(n_roots)) % order:
             minimal = np.append(0, minimal) ^ np.append(exp[log[minimal] + root], 0)
-        factor, generator = generator, 0
-        for power in np.flatnonzero(minimal).tolist():
-            generator ^= factor << power
+        generator = multiply(generator, sum(1 << k for k in np.flatnonzero(minimal).tolist()))
     return generator

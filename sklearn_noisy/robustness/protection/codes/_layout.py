@@ -57,6 +57,10 @@ class Layout:
         return int(self.copies.sum()) + self.n_checks
 
     @property
+    def row_bytes(self) -> int:
+        return -(-self.row_bits // 8)
+
+    @property
     def extra_bits(self) -> int:
         return self.row_bits - len(self.copies)
 
@@ -79,7 +83,7 @@ class Layout:
             code = block.code
             words = code.add_checks(_gather_words(planes, block.bits, n_rows, code))
             parts.append(to_planes(words[:, count_words(code.n_data) :], np.arange(code.n_checks)))
-        shape = n_rows, -(-self.row_bits // 8)
+        shape = n_rows, self.row_bytes
         return to_rows(np.concatenate(parts), self._sources, np.arange(self.row_bits), shape)
 
     def decode(self, octets: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ import numpy as np
 
 from sklearn_noisy.encoding.formats import Levels
 from sklearn_noisy.loss import chunks
-from sklearn_noisy.robustness.protection.planning._new_rows import bit_depths
 from sklearn_noisy.robustness.protection.planning._responses import Responses, one_flip_each
 
 # Single flips that are tried in all, and the fewest and most for one bit.
@@ -39,7 +38,7 @@ def measure_effects(responses: Responses, rng: np.random.Generator) -> Effects:
     for part in chunks(len(used), batch // count):
         bits = used[part].repeat(count)
         which, flips = np.resize(rows, len(bits)), one_flip_each(bits, n_bits)
-        found = np.abs(responses.losses(which, flips) - responses.quiet_losses[which])
+        found = np.abs(responses.losses(which, flips) - responses.rounding_losses[which])
         np.add.at(
             losses, (responses.states(which, flips), bits), found * np.resize(weights, len(bits))
         )
@@ -58,13 +57,13 @@ def measure_effects(responses: Responses, rng: np.random.Generator) -> Effects:
     # Bits that the rows happen to spare are left bare. A linear model's effects hold no such luck.
     levels = problem.levels
     is_guessed = (levels.widths > 1)[levels.bit_columns] & (problem.affine is None)
-    unseen = (sizes - seen) / 2 * is_guessed * responses.is_smooth  # Anything up to the guess.
+    unseen = (sizes - seen) / 2 * is_guessed * responses.is_smoothed  # Anything up to the guess.
     return Effects(sizes / (sizes.max() or 1), by_state, unseen)
 
 
 def _raise_doubtful(seen: np.ndarray, is_doubtful: np.ndarray, levels: Levels) -> np.ndarray:
     """A bit matters about half as much as the one above it, and is given at least half of that."""
-    depths, implied = bit_depths(levels), seen.copy()
+    depths, implied = levels.bit_depths, seen.copy()
     for depth in range(1, levels.widths.max()):
         below = np.flatnonzero((depths == depth) & is_doubtful)
         implied[below] = np.maximum(seen[below], implied[below - 1] / 2)

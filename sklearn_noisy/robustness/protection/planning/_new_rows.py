@@ -14,22 +14,18 @@ from sklearn_noisy.encoding.formats import Levels
 
 # With fewer neighbours a forest still recognises its training rows; with more, classes blur.
 _N_NEIGHBOURS = 3
-# The search for neighbours is quadratic, and more rows than this hardly change a plan.
-MAX_SOURCE_ROWS = 3000
-# Between these, the number of new rows is as many as hold _MAX_BITS.
-_N_ROWS, _MAX_BITS = (2048, 16384), 2**23
 # A new row is made of this many parts, each from a neighbour drawn for it.
 _N_PARTS = 32
 _N_BALANCING_STEPS = 10
 
 
 def make_new_rows(
-    cells: Any, bits: Any, levels: Levels, smoothing: float, rng: np.random.Generator
+    cells: Any, bits: Any, levels: Levels, count: int, smoothing: float, rng: np.random.Generator
 ) -> Any:
     """Each new row takes its cells from the nearest neighbours of one given row."""
     n_given = cells.shape[0]
-    codes = bits @ levels.spread(0.5 ** (1 + bit_depths(levels)))
-    n_rounds = -(-int(np.clip(_MAX_BITS / row_size(bits), *_N_ROWS)) // n_given)
+    codes = bits @ levels.spread(0.5 ** (1 + levels.bit_depths))
+    n_rounds = -(-count // n_given)
     groups = _exclusive_groups(codes)
     parts = rng.permutation(groups[-1] + 1)[groups] % _N_PARTS
     chances = _balanced_neighbours(codes, smoothing, rng)
@@ -46,16 +42,6 @@ def make_new_rows(
         rows = donors[parts[column]]
         mixed[:, column] = _jitter(values, rows, rng) if may_move[column] else values[rows]
     return mixed
-
-
-def row_size(bits: Any) -> float:
-    """The mean number of entries that a row takes in memory."""
-    return bits.nnz / bits.shape[0] + 1 if sparse.issparse(bits) else bits.shape[1]
-
-
-def bit_depths(levels: Levels) -> np.ndarray:
-    """How far each bit lies below the highest of its column."""
-    return levels.widths[levels.bit_columns] - 1 - levels.bit_places
 
 
 def _balanced_neighbours(codes: Any, smoothing: float, rng: np.random.Generator) -> Any:

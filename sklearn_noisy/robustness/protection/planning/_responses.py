@@ -14,7 +14,6 @@ from scipy import sparse, stats
 
 from sklearn_noisy.loss import CHANGE, BitRows, distance, loss_without_output
 from sklearn_noisy.robustness._problem import Problem
-from sklearn_noisy.robustness.protection.planning._new_rows import row_size
 
 # A band reaches at most to the margin of this rank, which gives the density at the boundary to 10%.
 _BAND_ROWS, _FEWEST_BAND_ROWS = 100, 12
@@ -55,22 +54,22 @@ class _Bands(NamedTuple):
 class Responses:
     """The losses of the rows ``bits``, counted from the model's outputs on them."""
 
-    def __init__(self, problem: Problem, bits: Any, smooth: bool) -> None:
+    def __init__(self, problem: Problem, bits: Any, is_smoothed: bool) -> None:
         self._set_rows(problem, bits)
-        self.is_smooth = smooth
+        self.is_smoothed = is_smoothed
         self._has_scores = problem.loss_name == CHANGE and self._follows_scores()
         self._outputs = self._clean = self._evaluate(bits)
         self._bands: _Bands | None = None
         self.row_chances = np.full(self.n_rows, 1 / self.n_rows)
-        self.quiet_losses = np.zeros(self.n_rows)
+        self.rounding_losses = np.zeros(self.n_rows)
         """The losses without any flip."""
         if not self._has_scores:
             return
         self._clean = _classes(self._outputs)
         margins = self._clean_margins = _margins(self._outputs, self._clean[:, 0])
-        nearness = 1 / np.maximum(stats.rankdata(margins, "max"), _BAND_ROWS if smooth else 1)
+        nearness = 1 / np.maximum(stats.rankdata(margins, "max"), _BAND_ROWS if is_smoothed else 1)
         self.row_chances = _EVEN_DRAWS / self.n_rows + (1 - _EVEN_DRAWS) * nearness / nearness.sum()
-        if smooth:
+        if is_smoothed:
             self._bands = _choose_bands(np.sort(margins))
 
     def stored_as(self, problem: Problem, bits: Any) -> Self:
@@ -78,7 +77,7 @@ class Responses:
         other = copy(self)
         other._set_rows(problem, bits)
         other._outputs = other._evaluate(bits)
-        other.quiet_losses = other._losses(other._outputs, np.arange(self.n_rows))
+        other.rounding_losses = other._losses(other._outputs, np.arange(self.n_rows))
         return other
 
     def for_searches(self) -> Self:
@@ -87,7 +86,7 @@ class Responses:
             return self
         other = copy(self)
         other._bands = self._bands._replace(unseen=_UNSEEN_IN_SEARCHES)
-        other.quiet_losses = other._losses(other._outputs, np.arange(self.n_rows))
+        other.rounding_losses = other._losses(other._outputs, np.arange(self.n_rows))
         return other
 
     def draw_rows(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -146,6 +145,11 @@ class Responses:
         if (is_refused := np.isnan(losses)).any():
             losses[is_refused] = loss_without_output(self.problem.loss_name, self.problem.clean)
         return losses.mean(axis=1)
+
+
+def row_size(bits: Any) -> float:
+    """Return the mean number of entries that a row takes in memory."""
+    return bits.nnz / bits.shape[0] + 1 if sparse.issparse(bits) else bits.shape[1]
 
 
 def one_flip_each(bits: np.ndarray, n_bits: int) -> sparse.csr_array:

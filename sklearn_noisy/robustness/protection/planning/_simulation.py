@@ -38,9 +38,9 @@ class Simulation:
     def effects(self) -> Effects:
         return measure_effects(self.responses.for_searches(), np.random.default_rng(self._seed))
 
-    def measure(self, layout: Layout, effort: float = 1.0, miscorrect: bool = True) -> float:
+    def measure(self, layout: Layout, rough: bool = False, miscorrect: bool = True) -> float:
         """The mean loss after encoding, flipping and decoding."""
-        rng, quiet = np.random.default_rng(self._seed), self.responses.quiet_losses
+        rng, quiet = np.random.default_rng(self._seed), self.responses.rounding_losses
         rates = residual_rate(self.rates, layout.copies)
         loose = rates.copy()
         for block in layout.blocks:
@@ -52,6 +52,7 @@ class Simulation:
 
         n_flips = rates.max(axis=0).sum() + layout.n_checks * rates.max()
         size = n_flips + self.responses.row_size / _BITS_A_FLIP
+        effort = 1 / 4 if rough else 1
         n_draws = int(np.clip(effort * _MAX_FLIPS / size, _MIN_DRAWS, effort * _N_DRAWS))
         which, weights = self.responses.draw_rows(n_draws, rng)
         # The sources are the bits, the blocks, and last of all nothing.
