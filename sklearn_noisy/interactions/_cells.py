@@ -1,17 +1,20 @@
 """The table of a set of columns: sums by cell, and the terms of a model for the cells."""
 
 import itertools
+import math
 from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_noisy._bits import aligned
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.interactions._levels import PackedLevels
 from sklearn_noisy.interactions._ridge import RidgeFit
 
 _ROWS_AT_A_TIME = 256  # Their part of the null model stays in the cache for all sets.
+_N_VALUES = 3  # for each row: the residual, the weight and the extra number
 
 
 class CellDesign(NamedTuple):
@@ -42,16 +45,19 @@ class CellSums(NamedTuple):
     residuals: NDArray[np.float64]
     weights: NDArray[np.float64]
     extra: NDArray[np.float64]
-    explained: NDArray[np.float64]
+    explained: NDArray[np.float64]  # by term of the null model, on a third axis
 
 
-def cell_of_rows(levels: NDArray[np.int8], shape: tuple[int, ...]) -> NDArray[np.int16]:
-    """Turn levels of shape (n_sets, r, n_rows) into cells, or -1 where any is missing."""
-    cells = levels[:, 0].astype(np.int16)
-    for member, n_levels in enumerate(shape[1:], 1):
+def cell_of_rows(table: PackedLevels, sets: NDArray, shape: tuple[int, ...]) -> NDArray[np.int8]:
+    """Return each row's cell in the table of each set, or -1 if one of its levels is missing."""
+    cells = table.read(sets[:, 0])
+    for columns, n_levels in zip(sets.T[1:], shape[1:], strict=True):
+        levels = table.read(columns)
+        is_missing = (cells | levels) >> 7  # The shift spreads the sign bit, which gives -1.
         cells *= n_levels
-        cells += levels[:, member]
-    return cells | (levels.min(axis=1) >> 7)  # The shift spreads the sign bit.
+        cells += levels
+        cells |= is_missing
+    return cells
 
 
 def sum_by_cell(
@@ -63,26 +69,29 @@ def sum_by_cell(
     extra: NDArray[np.float64],
 ) -> CellSums:
     """Sum a fit, and `extra`, over the rows in which a set's columns are all present."""
-    cells = cell_of_rows(table.read(sets.ravel()).reshape(*sets.shape, -1), shape)
     values = np.column_stack([fit.residuals, fit.weights, extra])
     counts, sums, explained = (
-        np.zeros((len(sets), np.prod(shape), width))
-        for width in (strata.max() + 1, values.shape[1], fit.explained.shape[1])
+        np.zeros((len(sets), math.prod(shape), width))
+        for width in (strata.max() + 1, _N_VALUES, fit.explained.shape[1])
     )
-    _add_rows(cells, strata, values, fit.explained, counts, sums, explained)
+    cells, scratch = cell_of_rows(table, sets, shape), aligned(explained.shape[1:], np.float32)
+    scratch[:] = 0
+    _add_rows(cells, strata, values, fit.explained, counts, sums, explained, scratch)
     return CellSums(counts, sums[..., 0], sums[..., 1], sums[..., 2], explained)
 
 
 @kernel
 def _add_rows(
-    cells: NDArray[np.int16],
+    cells: NDArray[np.int8],
     strata: NDArray[np.intp],
     values: NDArray[np.float64],
     vectors: NDArray[np.float32],
     counts: NDArray[np.float64],
     value_sums: NDArray[np.float64],
     vector_sums: NDArray[np.float64],
+    scratch: NDArray[np.float32],
 ) -> None:
+    """Add up by cell. The vectors take most of the time, so short runs add in single precision."""
     n_sets, n_rows = cells.shape
     for start in range(0, n_rows, _ROWS_AT_A_TIME):
         for s in range(n_sets):
@@ -90,10 +99,14 @@ def _add_rows(
                 cell = cells[s, i]
                 if cell >= 0:
                     counts[s, cell, strata[i]] += 1
-                    for k in range(values.shape[1]):
+                    for k in range(_N_VALUES):
                         value_sums[s, cell, k] += values[i, k]
                     for k in range(vectors.shape[1]):
-                        vector_sums[s, cell, k] += vectors[i, k]
+                        scratch[cell, k] += vectors[i, k]
+            for cell in range(len(scratch)):
+                for k in range(vectors.shape[1]):
+                    vector_sums[s, cell, k] += scratch[cell, k]
+                    scratch[cell, k] = 0
 
 
 def weighted_fit(design: NDArray, weights: NDArray, scores: NDArray) -> NDArray[np.float64]:

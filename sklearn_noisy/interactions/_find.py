@@ -210,7 +210,7 @@ def _list_interactions(
 def _cell_table(columns: Columns, support: tuple[int, ...], y: NDArray) -> CellTable:
     levels = [columns.describe_levels(column) for column in support]
     shape = tuple(map(len, levels))
-    cells = cell_of_rows(columns.coarse.table.read(list(support))[None], shape)[0]
+    cells = cell_of_rows(columns.coarse.table, np.array([support]), shape)[0]
     cells, y = cells[cells >= 0], y[cells >= 0]
     counts, sums = (np.bincount(cells, weights, math.prod(shape)) for weights in (None, y))
     means = sums / np.where(counts > 0, counts, np.nan)

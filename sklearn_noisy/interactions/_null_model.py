@@ -94,16 +94,19 @@ def _fit_with_leads(
     """Add columns to the model, a few unlinked ones at a time, until no other is significant."""
     fixed = np.column_stack([np.ones(len(trait.values)), trait.covariates])
     leads: list[int] = []
-    for n_rounds in range(_MAX_ROUNDS + 1):
-        model = NullModel(fit_ridge(fixed, background, trait.values, trait.is_binary))
-        if n_rounds == _MAX_ROUNDS:
-            break
+
+    def fit() -> NullModel:
+        return NullModel(fit_ridge(fixed, background, trait.values, trait.is_binary))
+
+    for _ in range(_MAX_ROUNDS):
+        model = fit()
         candidates = _significant_columns(factors, model)
         fixed, added = _add_leads(factors.table, fixed, candidates[~np.isin(candidates, leads)])
         if not added:
-            break
+            return model, leads
         leads += added
-    return model, leads
+        del model  # It is as large as the background, and so is the next.
+    return fit(), leads
 
 
 def _add_leads(

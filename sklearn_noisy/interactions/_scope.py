@@ -13,54 +13,70 @@ from numpy.typing import NDArray
 class Scope:
     """All sets of r different columns that can take one member from each of r lists.
 
-    The lists may overlap, so columns are put into `groups` by the lists that they are in. Each of
-    the `blocks` names the groups of a set's members, in order, and no set lies in two blocks.
+    Parameters
+    ----------
+    lists : ndarray of bool, of shape (r, n_columns)
+        The columns of each list. The lists may overlap.
+
+    Attributes
+    ----------
+    groups : list of ndarray
+        The columns, split by which of the lists they are in.
+    blocks : list of tuple
+        Each names r groups, in rising order, and stands for the sets with one member from each.
+        Every set lies in exactly one block.
     """
 
     def __init__(self, lists: NDArray[np.bool_]) -> None:
         self.r = r = len(lists)
-        patterns = (1 << np.arange(r)) @ lists
-        kinds = np.unique(patterns[patterns > 0])
-        self.groups = [np.flatnonzero(patterns == kind) for kind in kinds]
+        membership = (1 << np.arange(r)) @ lists  # Bit k tells whether a column is in list k.
+        masks = np.unique(membership[membership > 0])
+        self.groups = [np.flatnonzero(membership == mask) for mask in masks]
+
+        def fills_lists(order: tuple[int, ...]) -> bool:
+            return all(masks[group] >> k & 1 for k, group in enumerate(order))
+
+        blocks = itertools.combinations_with_replacement(range(len(masks)), r)
         self.blocks = [
             block
-            for block in itertools.combinations_with_replacement(range(len(kinds)), r)
-            if any(
-                all(kinds[group] >> place & 1 for place, group in enumerate(order))
-                for order in itertools.permutations(block)
-            )
+            for block in blocks
+            if self._n_sets(block) and any(map(fills_lists, itertools.permutations(block)))
         ]
-        self._sizes = [
-            math.prod(math.comb(len(group), k) for group, k in self._picks(block))
-            for block in self.blocks
-        ]
-        self.n_sets = sum(self._sizes)
+        self.n_sets = sum(map(self._n_sets, self.blocks))
 
     def every_set(self) -> NDArray[np.intp]:
         """List the sets, one a row."""
-        sets = [
-            sum(parts, ())
-            for block, size in zip(self.blocks, self._sizes, strict=True)
-            if size
-            for parts in itertools.product(
-                *(itertools.combinations(*p) for p in self._picks(block))
-            )
-        ]
-        return np.sort(np.array(sets, np.intp).reshape(-1, self.r))
+        sets: list[tuple] = []
+        for block in self.blocks:
+            choices = (itertools.combinations(group, k) for group, k in self._picks(block))
+            sets += (sum(parts, ()) for parts in itertools.product(*choices))
+        return np.sort(sets)
 
     def sample(self, size: int, rng: np.random.Generator) -> NDArray[np.intp]:
         """Draw sets at random, with replacement."""
-        chances = [block_size / self.n_sets for block_size in self._sizes]
+        sizes = rng.multinomial(size, [self._n_sets(block) / self.n_sets for block in self.blocks])
         sets = [
-            np.concatenate(
-                [rng.choice(*pick, replace=False) for pick in self._picks(self.blocks[b])]
-            )
-            for b in rng.choice(len(chances), size, p=chances)
+            np.hstack([_draw_subsets(group, k, n, rng) for group, k in self._picks(block)])
+            for block, n in zip(self.blocks, sizes, strict=True)
         ]
-        return np.sort(sets)
+        return np.sort(np.concatenate(sets))
 
     def _picks(self, block: tuple[int, ...]) -> list[tuple[NDArray[np.intp], int]]:
+        """Return each group of a block, with the number of members that a set takes from it."""
         return [(self.groups[group], k) for group, k in Counter(block).items()]
+
+    def _n_sets(self, block: tuple[int, ...]) -> int:
+        return math.prod(math.comb(len(group), k) for group, k in self._picks(block))
+
+
+def _draw_subsets(items: NDArray, k: int, n_subsets: int, rng: np.random.Generator) -> NDArray:
+    """Draw subsets of k different items, one a row, by Floyd's method."""
+    places = np.empty((n_subsets, 0), np.intp)
+    for last in range(len(items) - k, len(items)):
+        drawn = rng.integers(last + 1, size=(n_subsets, 1))
+        is_taken = (places == drawn).any(axis=1, keepdims=True)
+        places = np.hstack([places, np.where(is_taken, last, drawn)])
+    return items[places]
 
 
 def read_among(among: Any, r: int, names: NDArray) -> NDArray[np.bool_]:
@@ -68,7 +84,10 @@ def read_among(among: Any, r: int, names: NDArray) -> NDArray[np.bool_]:
     has_lists = isinstance(among, tuple | list) and any(map(_is_selection, among))
     if has_lists and len(among) != r:
         raise ValueError(f"among must be one list of columns, or r={r} lists, not {len(among)}.")
-    return np.array([_select(part, names) for part in (among if has_lists else [among] * r)])
+    lists = np.array([_select(part, names) for part in (among if has_lists else [among] * r)])
+    if not lists.any(axis=1).all():
+        raise ValueError("among has a list or a mask that selects no columns.")
+    return lists
 
 
 def _is_selection(part: Any) -> bool:
@@ -76,13 +95,12 @@ def _is_selection(part: Any) -> bool:
 
 
 def _select(part: Any, names: NDArray) -> NDArray[np.bool_]:
+    """Turn one of the lists of `among`, or a single column, into a mask."""
     chosen = np.zeros(len(names), bool)
     if part is None or isinstance(part, slice):
         chosen[part or slice(None)] = True
         return chosen
     items = list(part) if _is_selection(part) else [part]
-    if not items:
-        raise ValueError("among has a list with no columns.")
     if all(isinstance(item, str) for item in items):
         if unknown := sorted((wanted := set(items)).difference(names)):
             raise ValueError(f"among names columns that X lacks, such as {unknown[0]!r}.")

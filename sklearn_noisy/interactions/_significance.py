@@ -21,12 +21,13 @@ from sklearn_noisy.interactions._ridge import RidgeFit
 # The outcome for one set. `by_product` tells which of the two tests gave the p-value.
 RESULT = np.dtype([("log_p", float), ("effect", float), ("by_product", bool), ("n_rows", int)])
 
-_BATCH_ENTRIES = 1 << 21  # in the largest array of a batch of tests
+_BATCH_BYTES = 1 << 22  # in the largest array of a batch of tests
+_MIN_BATCH = 16  # sets, which share one pass over the null model's rows
 _TOLERANCE = 1e-6  # A term is redundant if earlier terms leave less than this of its variance.
 # Correcting for the null model may raise a statistic by this factor at most. A larger rise means
 # that a few rows carry what is left of the term, and then the chi-square tail does not hold.
 _MAX_CORRECTION = 2.0
-_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(24)
+_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(12)  # They are right to 0.04%.
 
 
 class NullModel:
@@ -42,8 +43,8 @@ class NullModel:
         shapes, shape_of_set = np.unique(factors.n_levels[sets], axis=0, return_inverse=True)
         for index, shape in enumerate(map(tuple, shapes.tolist())):
             places = np.flatnonzero(shape_of_set.ravel() == index)
-            n_sums = math.prod(shape) * self.fit.explained.shape[1]
-            batch_size = 1 + _BATCH_ENTRIES // max(n_sums, factors.table.n_rows // 2)
+            bytes_of_sums = 8 * math.prod(shape) * self.fit.explained.shape[1]
+            batch_size = _MIN_BATCH + _BATCH_BYTES // max(bytes_of_sums, 2 * factors.table.n_rows)
             for batch in gen_batches(len(places), batch_size):
                 results[places[batch]] = self._test_batch(factors, sets[places[batch]], shape)
         return results

@@ -11,6 +11,7 @@ from scipy import special
 from sklearn_noisy.interactions import _scan, find_interactions
 from sklearn_noisy.interactions._levels import Factors, PackedLevels
 from sklearn_noisy.interactions._recodings import Recodings
+from sklearn_noisy.interactions._scope import Scope
 from sklearn_noisy.interactions._screen import Screen, ScreenTile
 
 
@@ -144,3 +145,12 @@ def test_the_time_left_is_shown_if_asked_for(in_many_tasks, capsys):
     assert not capsys.readouterr().err
     find_interactions(*in_many_tasks, verbose=1)
     assert "left" in capsys.readouterr().err
+
+
+def test_sampled_sets_are_uniform_over_the_scope():
+    scope = Scope(np.array([[1, 1, 1, 1, 0, 0], [1, 1, 1, 1, 1, 0], [0, 1, 1, 1, 1, 1]], bool))
+    drawn, counts = np.unique(
+        scope.sample(20_000, np.random.default_rng(0)), axis=0, return_counts=True
+    )
+    assert drawn.tolist() == sorted(scope.every_set().tolist())
+    assert_allclose(counts, 20_000 / scope.n_sets, rtol=0.12)
