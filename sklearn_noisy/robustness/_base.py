@@ -3,7 +3,6 @@
 from copy import deepcopy
 from typing import Any, ClassVar
 
-import numpy as np
 from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
@@ -18,14 +17,14 @@ from sklearn_noisy._tables import is_frame
 from sklearn_noisy.encoding.formats import N_BITS_CONSTRAINT, read_cells
 from sklearn_noisy.loss import LOSSES
 from sklearn_noisy.robustness._problem import Problem, check_model
-from sklearn_noisy.robustness._rates import check_rate_values, storage_rates
+from sklearn_noisy.robustness._rates import check_rate_values
 from sklearn_noisy.robustness._rounding import rounding_loss
 from sklearn_noisy.robustness._storage import STORAGE_CONSTRAINT, check_coding, fit_storage
 from sklearn_noisy.robustness.readers import own_storage
 
 
 class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
-    """Wraps a model whose input is read from noisy storage."""
+    """The base of the estimators that wrap a model whose input is read from noisy storage."""
 
     estimator: Any
     eps: Any
@@ -54,6 +53,7 @@ class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def _template(self) -> Any:
+        """The unfitted model, of which ``estimator_`` is a fitted clone."""
         return LogisticRegression() if self.estimator is None else self.estimator
 
     def _check_rows(self, X: Any, reset: bool) -> Any:
@@ -63,12 +63,11 @@ class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
         table = X if is_frame(X) else read_cells(X, self)
         return validate_data(self, table, reset=reset, skip_check_array=True)
 
-    def _fit_model_and_storage(self, X: Any, y: Any) -> np.ndarray:
-        """Set ``estimator_``, ``storage_`` and ``rounding_loss_``. Return the bits' flip rates."""
+    def _fit_model_and_storage(self, X: Any, y: Any) -> None:
+        """Set ``estimator_``, ``storage_`` and ``rounding_loss_``."""
         self._fit_estimator(X, y)
-        rates = self._fit_storage(X)
+        self._fit_storage(X)
         self._set_rounding_loss(X)
-        return rates
 
     def _fit_estimator(self, X: Any, y: Any, sample_weight: Any = None) -> None:
         check_rate_values(self.eps)  # Before a fit that may be long.
@@ -78,18 +77,17 @@ class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
                 "model that is already fitted in FrozenEstimator."
             )
         # X is read again afterwards, and a model with copy=False would have overwritten it.
-        self.estimator_ = _fit(clone(self._template()), deepcopy(X), y, sample_weight)
+        self.estimator_ = _fit_weighted(clone(self._template()), deepcopy(X), y, sample_weight)
         check_model(self.estimator_, self.loss)
 
-    def _fit_storage(self, X: Any) -> np.ndarray:
-        """Set ``storage_`` to suit ``estimator_``, and return the flip rates of its bits."""
+    def _fit_storage(self, X: Any) -> None:
+        """Set ``storage_`` to suit ``estimator_``."""
         is_frozen, storage = isinstance(self.estimator, FrozenEstimator), self.storage
         if storage is None and is_frozen:
             storage = own_storage(self.estimator)
         self.storage_ = fit_storage(self.estimator_, X, storage, self.n_bits)
-        if storage is None and is_frozen:
+        if storage is None and is_frozen:  # X need not be the rows that the model was fitted on.
             check_coding(self.estimator, X, self.storage_)
-        return storage_rates(self.eps, self.storage_)
 
     def _set_rounding_loss(self, X: Any, weights: Any = None) -> None:
         loss = check_model(self.estimator_, self.loss)
@@ -103,7 +101,7 @@ class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
         )
 
 
-def _fit(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
+def _fit_weighted(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
     """Give the weights to the parts that have requested them, or else to the final estimator."""
     if sample_weight is None:
         return model.fit(X, y)

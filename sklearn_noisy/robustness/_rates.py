@@ -1,4 +1,4 @@
-"""The forms in which users give flip rates."""
+"""Flip rates: the forms in which users give them, and what a majority vote leaves of them."""
 
 from typing import Any, NamedTuple
 
@@ -7,18 +7,18 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from sklearn_noisy._tables import series_labels
-from sklearn_noisy.encoding.formats import Levels
+from sklearn_noisy.encoding.formats import Levels, StorageEncoder
 
 
 class FlipRates(NamedTuple):
-    """Separate rates for the two directions of a flip. It goes wherever ``eps`` does.
+    """Separate rates for the two directions of a flip, to be passed as ``eps``.
 
     Parameters
     ----------
     zero_to_one : float or array-like
         The chance that a stored 0 is read as 1: one rate, or one for each feature or stored bit.
     one_to_zero : float or array-like
-        The chance that a stored 1 is read as 0.
+        The chance that a stored 1 is read as 0, in the same forms.
 
     Examples
     --------
@@ -31,72 +31,54 @@ class FlipRates(NamedTuple):
     one_to_zero: ArrayLike
 
 
-def storage_rates(eps: Any, storage: Any, name: str = "eps") -> np.ndarray:
-    """The rates of the bits of a fitted encoder."""
-    return level_rates(eps, storage.levels_, getattr(storage, "feature_names_in_", None), name)
+def storage_rates(eps: Any, storage: StorageEncoder, name: str = "eps") -> np.ndarray:
+    """The flip rates of the stored bits of a fitted encoder, as `expand_rates` gives them."""
+    return stored_bit_rates(eps, storage.levels_, getattr(storage, "feature_names_in_", None), name)
 
 
-def level_rates(eps: Any, levels: Levels, feature_names: Any, name: str = "eps") -> np.ndarray:
-    """The rates of stored bits. A Series names the columns or, if it is as long, the bits."""
+def stored_bit_rates(eps: Any, levels: Levels, feature_names: Any, name: str = "eps") -> np.ndarray:
+    """As `expand_rates`, but a Series with one rate for each stored bit may name the bits."""
 
     def in_order(rates: Any) -> Any:
         labels, names = series_labels(rates) or (), feature_names
         if names is not None and len(labels) == levels.n_bits and set(names) - set(labels):
             names = levels.bit_names(names)
-        return _by_name(rates, name, names)
+        return _in_named_order(rates, names, name)
 
     ordered = FlipRates(*map(in_order, eps)) if isinstance(eps, FlipRates) else in_order(eps)
-    return check_rates(ordered, levels.bit_columns, None, name)
+    return expand_rates(ordered, levels.bit_columns, None, name)
 
 
-def check_rates(
+def expand_rates(
     eps: Any, bit_columns: np.ndarray, feature_names: Any = None, name: str = "eps"
 ) -> np.ndarray:
-    """Expand any form of rates to shape (2, n_bits): from 0 to 1, and from 1 to 0."""
+    """Expand any form of rates to shape (2, n_bits): from 0 to 1, and from 1 to 0.
+
+    `name` is what the parameter is called in messages.
+    """
     n_bits, n_features = len(bit_columns), int(bit_columns[-1]) + 1
     rates = np.empty((2, n_bits))
-    for state, given in enumerate(_directions(eps, name, feature_names)):
+    for state, given in enumerate(_read_directions(eps, feature_names, name)):
         if given.shape not in ((), (n_features,), (n_bits,)):
-            lengths = f"{n_features} features" + (n_bits > n_features) * f" or {n_bits} stored bits"
+            or_bits = f" or {n_bits} stored bits" if n_bits > n_features else ""
             raise ValueError(
-                f"{name} has the wrong length: shape {given.shape} for {lengths}. For separate "
-                "0-to-1 and 1-to-0 rates, pass FlipRates(zero_to_one, one_to_zero)."
+                f"{name} has the wrong length: shape {given.shape} for {n_features} features"
+                f"{or_bits}. For separate 0-to-1 and 1-to-0 rates, pass FlipRates(zero_to_one, "
+                "one_to_zero)."
             )
         rates[state] = given[bit_columns] if given.shape == (n_features,) else given
     return rates
 
 
-def check_rate_values(eps: Any, name: str = "eps") -> None:
+def check_rate_values(eps: Any) -> None:
     """Refuse rates that no table could make valid."""
-    _directions(eps, name)
+    _read_directions(eps, None, "eps")
 
 
-def _by_name(rates: Any, name: str, feature_names: Any) -> Any:
-    """Put a pandas Series whose labels are names into the order of the columns."""
-    labels = series_labels(rates)
-    if labels is None:
-        return rates
-    if feature_names is None:
-        if labels != (in_order := list(range(len(labels)))) and set(labels) == set(in_order):
-            raise ValueError(f"{name} has a shuffled index of places. Sort it, or pass an array.")
-        return rates
-    places = {label: place for place, label in enumerate(labels)}
-    missing = [each for each in feature_names if each not in places]
-    if not missing and len(places) < len(labels):
-        raise ValueError(f"{name} is indexed by column names, but has one of them twice.")
-    if not missing:
-        return np.asarray(rates)[[places[each] for each in feature_names]]
-    if labels == list(range(len(labels))):  # A Series that was given no index.
-        return rates
-    raise ValueError(
-        f"{name} is indexed by names, but has no rate for {missing[0]!r}. To give the rates by "
-        "position, pass an array."
-    )
-
-
-def _directions(eps: Any, name: str, feature_names: Any = None) -> list[np.ndarray]:
+def _read_directions(eps: Any, feature_names: Any, name: str) -> list[np.ndarray]:
+    """The rates from 0 to 1 and from 1 to 0, as two arrays with checked values."""
     pair = eps if isinstance(eps, FlipRates) else (eps, eps)
-    ordered = [_by_name(each, name, feature_names) for each in pair]
+    ordered = [_in_named_order(each, feature_names, name) for each in pair]
     try:
         directions = [np.asarray(each, dtype=float) for each in ordered]
     except (TypeError, ValueError) as error:
@@ -107,6 +89,29 @@ def _directions(eps: Any, name: str, feature_names: Any = None) -> list[np.ndarr
         if (outside := given[~((given >= 0) & (given <= 0.5))]).size:
             raise ValueError(f"{name} must lie in [0, 0.5], but it holds {outside[0]}.")
     return directions
+
+
+def _in_named_order(rates: Any, names: Any, name: str) -> Any:
+    """Put a pandas Series that is indexed by `names` into their order. Leave other rates be."""
+    labels = series_labels(rates)
+    if labels is None:
+        return rates
+    default_index = list(range(len(labels)))
+    if names is None:
+        if labels != default_index and set(labels) == set(default_index):
+            raise ValueError(f"{name} has a shuffled index. Sort it, or pass an array.")
+        return rates
+    places = {label: place for place, label in enumerate(labels)}
+    if missing := [each for each in names if each not in places]:
+        if labels == default_index:
+            return rates
+        raise ValueError(
+            f"{name} is indexed by names, but has no rate for {missing[0]!r}. To give the rates by "
+            "position, pass an array."
+        )
+    if len(places) < len(labels):
+        raise ValueError(f"{name} is indexed by column names, but has one of them twice.")
+    return np.asarray(rates)[[places[each] for each in names]]
 
 
 def residual_rate(eps: ArrayLike, copies: ArrayLike) -> np.ndarray:

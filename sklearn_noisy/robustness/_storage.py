@@ -23,7 +23,7 @@ from sklearn_noisy.encoding.formats import (
     name_column,
     read_cells,
 )
-from sklearn_noisy.robustness._rounding import design_storage
+from sklearn_noisy.robustness._design import design_storage
 from sklearn_noisy.robustness.readers import StoredModel, own_storage, unwrap
 
 STORAGE_CONSTRAINT = [StorageEncoder, FrozenEstimator, StrOptions({"native", *NATIVE_WIDTHS}), None]

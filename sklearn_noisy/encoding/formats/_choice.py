@@ -67,8 +67,9 @@ def auto_levels(
     Such a column gets more bits, uneven levels or, with `find_tables`, a table of its few values.
     Only the columns in the mask `is_free` are considered.
     """
-    n_bits, spans = np.full(len(is_free), DEFAULT_WIDTH), extent.high - extent.low
+    n_bits = np.full(len(is_free), DEFAULT_WIDTH)
     levels = even_levels(extent, n_bits, names)
+    spans = extent.high - extent.low
     is_exact = extent.is_two_valued | (extent.is_whole & (levels.steps == 1))
     columns = _screen(numbers, np.flatnonzero(is_free & ~is_exact), spans)
     if not len(columns):

@@ -161,7 +161,8 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
         used = slice(None) if weights.all() else np.flatnonzero(weights)
         X_used, weights = X if weights.all() else take_rows(X, used), weights[used]
         self._fit_estimator(X, y, sample_weight)
-        rates = self._fit_storage(X_used)
+        self._fit_storage(X_used)
+        rates = storage_rates(self.eps, self.storage_)
         train_rates = storage_rates(self.train_eps, self.storage_, "train_eps")
         extra_rates = net_rates(rates * self.adapt, train_rates)
         if self.train_eta or extra_rates.any():

@@ -11,7 +11,7 @@ from sklearn_noisy._tables import as_frame_like, column_names, is_frame, sparse_
 from sklearn_noisy.encoding.formats import check_bits
 from sklearn_noisy.loss import BitRows, FlipSource, check_noisy_size, chunks, draw_masks
 from sklearn_noisy.robustness._problem import draw_seed
-from sklearn_noisy.robustness._rates import check_rates, level_rates
+from sklearn_noisy.robustness._rates import expand_rates, stored_bit_rates
 from sklearn_noisy.robustness.protection._plan import RepetitionPlan
 
 # Bytes that come without a plan are cut into rows of this length, as long rows are quicker.
@@ -64,7 +64,7 @@ def noisy_channel(
         stream = np.frombuffer(data, np.uint8)
         if plan is None:
             octets = np.pad(stream, (0, -len(stream) % _ROW_BYTES)).reshape(-1, _ROW_BYTES)
-            rates = check_rates(eps, np.zeros(1, int)).repeat(8 * _ROW_BYTES, axis=1)
+            rates = expand_rates(eps, np.zeros(1, int)).repeat(8 * _ROW_BYTES, axis=1)
         else:
             octets, rates = plan.split_rows(stream), _coded_rates(eps, plan, packed=True)
         pieces = []
@@ -75,7 +75,7 @@ def noisy_channel(
 
     bits = check_bits(data, None if plan is None else plan.row_bits)
     if plan is None:
-        rates = check_rates(eps, np.arange(bits.shape[1]), column_names(data))
+        rates = expand_rates(eps, np.arange(bits.shape[1]), column_names(data))
     else:
         rates = _coded_rates(eps, plan, packed=False)
     parts = (
@@ -90,7 +90,7 @@ def noisy_channel(
 
 
 def _coded_rates(eps: Any, plan: RepetitionPlan, packed: bool) -> np.ndarray:
-    return plan.coded_rates(level_rates(eps, plan.levels, plan.feature_names), packed)
+    return plan.coded_rates(stored_bit_rates(eps, plan.levels, plan.feature_names), packed)
 
 
 def _flip(bits: Any, rates: np.ndarray, burst_length: int, rng: np.random.Generator) -> Any:
