@@ -1,5 +1,6 @@
 """Deciding how a model's input is stored."""
 
+import warnings
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -17,6 +18,7 @@ from sklearn_noisy._tables import column_names, declared_categories, first_row
 from sklearn_noisy.encoding.formats import (
     NATIVE_WIDTHS,
     FixedPointEncoder,
+    Levels,
     NativeEncoder,
     StorageEncoder,
     fitted_version,
@@ -28,9 +30,11 @@ from sklearn_noisy.robustness.readers import StoredModel, own_storage, unwrap
 
 STORAGE_CONSTRAINT = [StorageEncoder, FrozenEstimator, StrOptions({"native", *NATIVE_WIDTHS}), None]
 
+# The random rows on which a model is asked whether it tells 0 from -1.
 _N_PROBES = 32
-# Fewer rows span under half of a bell curve's range, and cannot stand in for the training rows.
-_ROWS_FOR_LEVELS = 10
+# Fewer rows say too little about their table: they span under half of the range of a normal
+# column, and over one in a thousand columns of fair bits shows only ones.
+_ENOUGH_ROWS = 10
 
 
 def fit_storage(model: Any, X: Any, storage: Any, n_bits: int | str) -> StorageEncoder:
@@ -44,35 +48,42 @@ def fit_storage(model: Any, X: Any, storage: Any, n_bits: int | str) -> StorageE
 
 
 def find_storage(model: Any, X: Any, storage: Any) -> StorageEncoder:
-    """The storage of rows that are being scored, without a guess at what they do not show."""
+    """The storage of rows that are being scored, which need not be the model's training rows.
+
+    Whatever has to be guessed from these rows is refused, or comes with a warning.
+    """
     storage = own_storage(model) if storage is None else storage
     if storage is None:
-        threshold = _binarizes_at(model)
-        if _is_bit_array(X) and 0 <= (threshold or 0) < 1:
-            return _bit_storage(X.shape[1])
-        template: StorageEncoder = FixedPointEncoder(2, threshold=threshold)
-    elif (fitted := fitted_version(template := _as_encoder(storage))) is not None:
+        return _storage_of_bits(model, X)
+    template = _as_encoder(storage)
+    if (fitted := fitted_version(template)) is not None:
         return fitted
     encoder = clone(template).fit(X)
-    is_open = _depends_on_rows(encoder, X)
-    place = name_column(is_open.argmax(), column_names(X))
-    if is_open.any() and storage is None:
-        raise ValueError(
-            f"{place} is not binary, so the loss depends on how it is stored. Pass "
-            'storage=FixedPointEncoder().fit(X_train), or storage="native".'
-        )
-    if is_open.any() and read_cells(X).shape[0] < _ROWS_FOR_LEVELS:
-        raise ValueError(
-            f"storage is not fitted, and fewer than {_ROWS_FOR_LEVELS} rows do not show which "
-            f"values it has to hold ({place}). Fit it on the training rows: "
-            f"storage={template!r}.fit(X_train)."
+    if (is_guessed := _depends_on_rows(encoder, X)).any():
+        subject, n_rows = name_column(is_guessed.argmax(), column_names(X)), read_cells(X).shape[0]
+        remedy = f"Fit it on the training rows: storage={template!r}.fit(X_train)."
+        if n_rows < _ENOUGH_ROWS:
+            raise ValueError(
+                f"storage is not fitted, and fewer than {_ENOUGH_ROWS} rows do not show which "
+                f"values it has to hold ({subject}). {remedy}"
+            )
+        warnings.warn(
+            "storage is not fitted, so the result is for a storage that holds only the values in "
+            "the rows being scored. If the real one has a wider range, flips do more harm there, "
+            f"often twice as much. {remedy}",
+            stacklevel=2,
         )
     check_coding(model, X, encoder)
     return encoder
 
 
 def check_coding(model: Any, X: Any, encoder: StorageEncoder) -> None:
-    """Refuse to guess whether a 1 flips to 0 or to -1, if a fitted model tells those apart."""
+    """Check the guess at whether a column that holds only 1 flips to 0 or to -1.
+
+    The encoder codes such a column as the others. If the model tells 0 from -1, the rows are
+    refused where the others hold both or neither. A few rows that hold one of them get a warning,
+    as they may come from a table that mixes the two codings.
+    """
     levels = encoder.levels_
     if levels.threshold is not None or not levels.is_flag.all() or _has_range(encoder).all():
         return
@@ -80,29 +91,60 @@ def check_coding(model: Any, X: Any, encoder: StorageEncoder) -> None:
     if sparse.issparse(cells) or cells.dtype.kind in "bu":
         return
     lowest = cells.min(axis=0)
-    is_open = lowest == 1
-    if not is_open.any() or len(np.unique(lowest[~is_open])) == 1:
+    is_ones = lowest == 1
+    has_one_coding = len(np.unique(lowest[~is_ones])) == 1
+    if not is_ones.any() or (has_one_coding and len(cells) >= _ENOUGH_ROWS):
         return
-    transformers, final = unwrap(model)
-    if get_tags((*transformers, final)[0]).input_tags.positive_only:
+    if get_tags(_first_step(model)).input_tags.positive_only:
         return
+    outputs = _outputs_by_coding(model, X, levels, is_ones)
+    if outputs is not None and np.array_equal(*outputs):
+        return
+    subject = name_column(is_ones.argmax(), column_names(X))
+    remedy = "Pass storage=FixedPointEncoder().fit(X_train), or 0/1 rows as bool."
+    if not has_one_coding:
+        raise ValueError(
+            f"{subject} holds only 1, and these rows do not show whether that flips to 0 or to -1. "
+            f"{remedy}"
+        )
+    if outputs is not None:
+        warnings.warn(
+            f"{subject} holds only 1, which is taken to flip to {lowest.min():g} as in the other "
+            f"columns. That is wrong for a table that mixes 0/1 and -1/+1 columns. {remedy}",
+            stacklevel=2,
+        )
 
+
+def _outputs_by_coding(model: Any, X: Any, levels: Levels, columns: np.ndarray) -> list | None:
+    """The model's outputs on random rows if these columns are 0/1, and if they are -1/+1.
+
+    None if the model refuses one of the two, as a OneHotEncoder does.
+    """
     names = "decision_function", "predict_proba", "predict"
     method = next(getattr(model, name) for name in names if hasattr(model, name))
     method(first_row(X))  # The model's own checks of the width and the names come before any probe.
     probes = np.random.default_rng(0).integers(2, size=(_N_PROBES, levels.n_bits), dtype=np.uint8)
-    readings = (replace(levels, low=np.where(is_open, low, levels.low)) for low in (0, -1))
-    outputs = (StoredModel(model, each, X).call(method, probes) for each in readings)
+    codings = (replace(levels, low=np.where(columns, low, levels.low)) for low in (0, -1))
     try:
-        if np.array_equal(next(outputs), next(outputs)):
-            return
-    except ValueError:  # The model knows only one of the two, as a OneHotEncoder does.
-        pass
-    raise ValueError(
-        f"{name_column(is_open.argmax(), column_names(X))} holds only 1, and these rows do not "
-        "show whether that flips to 0 or to -1. Pass storage=FixedPointEncoder().fit(X_train), or "
-        "0/1 rows as bool."
-    )
+        return [StoredModel(model, coding, X).call(method, probes) for coding in codings]
+    except ValueError:
+        return None
+
+
+def _storage_of_bits(model: Any, X: Any) -> StorageEncoder:
+    """One bit a column, for a table of bits or a model that makes bits of its input."""
+    threshold = _binarizes_at(model)
+    if _is_bit_array(X) and 0 <= (threshold or 0) < 1:
+        return _zero_one_storage(X.shape[1])
+    encoder = FixedPointEncoder(2, threshold=threshold).fit(X)
+    if (is_guessed := _depends_on_rows(encoder, X)).any():
+        raise ValueError(
+            f"{name_column(is_guessed.argmax(), column_names(X))} is not binary, so the loss "
+            "depends on how it is stored. Pass storage=FixedPointEncoder().fit(X_train), or "
+            'storage="native".'
+        )
+    check_coding(model, X, encoder)
+    return encoder
 
 
 def _is_bit_array(X: Any) -> bool:
@@ -112,8 +154,8 @@ def _is_bit_array(X: Any) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _bit_storage(n_columns: int) -> StorageEncoder:
-    """Fitting this anew would take a fifth of the time of a small noise loss."""
+def _zero_one_storage(n_columns: int) -> StorageEncoder:
+    """Cached, as fitting it takes a fifth of the time of a small noise loss."""
     return FixedPointEncoder().fit(np.ones((1, n_columns), bool))
 
 
@@ -127,7 +169,7 @@ def _as_encoder(storage: Any) -> StorageEncoder:
 
 
 def _depends_on_rows(encoder: StorageEncoder, X: Any) -> np.ndarray:
-    """Which columns other rows of the same table could have given other levels."""
+    """Tell which columns could have got other levels from other rows of the same table."""
     levels = encoder.levels_
     is_fixed = levels.is_flag | np.isin(levels.kinds, list(NATIVE_WIDTHS))
     is_fixed[list(declared_categories(X))] = True
@@ -143,8 +185,12 @@ def _has_range(encoder: StorageEncoder) -> np.ndarray:
 
 def _binarizes_at(model: Any) -> float | None:
     """The threshold at which the model's first step makes bits of its input, if it does."""
-    transformers, final = unwrap(model)
-    first = transformers[0] if transformers else final
+    first = _first_step(model)
     if isinstance(first, BernoulliNB):
         return first.binarize
     return first.threshold if isinstance(first, Binarizer) else None
+
+
+def _first_step(model: Any) -> Any:
+    transformers, final = unwrap(model)
+    return transformers[0] if transformers else final

@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, RobustScal
 from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_noisy import FixedPointEncoder, FlipRates, NoiseAwareLinearModel, noisy_channel
-from sklearn_noisy.metrics import expected_noise_loss
+from sklearn_noisy.metrics import expected_noise_loss, make_noise_scorer
 
 
 def awkward_table(kind, n_rows=1000, seed=0):
@@ -125,14 +125,25 @@ def test_a_few_rows_do_not_fit_a_storage():
     model = LogisticRegression().fit(X := X[:, 1:], y)
     with pytest.raises(ValueError, match=r"storage is not fitted.*\.fit\(X_train\)"):
         expected_noise_loss(model, X[:1], 0.1, storage=FixedPointEncoder(8))
-    small = X[:20]  # It may be the whole table.
-    unfitted, fitted = FixedPointEncoder(8), FixedPointEncoder(8).fit(small)
-    assert len({expected_noise_loss(model, small, 0.1, storage=s) for s in (unfitted, fitted)}) == 1
     given = FixedPointEncoder(8, value_range=(-5, 5))
     losses = [
         expected_noise_loss(model, X[:1], 0.1, storage=s) for s in (given, clone(given).fit(X))
     ]
     assert losses[0] == losses[1] > 0
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_rows", [10, 1000])
+def test_an_unfitted_storage_is_fitted_on_the_scored_rows_with_a_warning(n_rows):
+    X = np.random.default_rng(0).normal(size=(n_rows, 2))
+    model, y = Ridge().fit(X, X[:, 0]), X[:, 0]
+    expected = expected_noise_loss(model, X, 0.1, storage=FixedPointEncoder(8).fit(X))
+    with pytest.warns(UserWarning, match=r"storage is not fitted.*\(n_bits=8\).fit\(X_train\)"):
+        assert expected_noise_loss(model, X, 0.1, storage=FixedPointEncoder(8)) == expected
+    with pytest.warns(UserWarning, match="storage is not fitted"):
+        make_noise_scorer(0.1, storage=FixedPointEncoder(8))(model, X, y)
+    for needs_no_rows in "int8", FixedPointEncoder(value_range=(-5, 5)):
+        assert expected_noise_loss(model, X, 0.1, storage=needs_no_rows) > 0
 
 
 def test_a_fitted_storage_in_a_grid_is_not_refitted():
@@ -150,7 +161,23 @@ def test_one_row_of_a_plain_table_needs_no_storage(low, dtype):
     bits = np.random.default_rng(0).integers(2, size=(200, 4))
     X = np.where(bits, 1, low).astype(dtype)
     model = LogisticRegression().fit(X, bits[:, :3].sum(axis=1) > 1)
-    assert_allclose(expected_noise_loss(model, np.array([[1, 1, 1, low]], dtype), 0.1), 0.028)
+    row = np.array([[1, 1, 1, low]], dtype)
+    with pytest.warns(UserWarning, match=f"taken to flip to {low} .* mixes 0/1 and -1/\\+1"):
+        assert_allclose(expected_noise_loss(model, row, 0.1), 0.028)
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_warning_where_the_coding_is_plain_or_does_not_matter():
+    X = np.random.default_rng(0).integers(2, size=(200, 4))
+    y, row = X[:, :3].sum(axis=1) > 1, np.array([[1, 1, 1, 0]])
+    one_hot = make_pipeline(OneHotEncoder(), LogisticRegression())
+    for model, rows in [
+        (LogisticRegression(), row > 0),
+        (LogisticRegression(), row.repeat(10, axis=0)),
+        (DecisionTreeClassifier(), row),
+        (one_hot, row),
+    ]:
+        assert_allclose(expected_noise_loss(model.fit(X, y), rows, 0.1), 0.028)
 
 
 def test_one_row_that_shows_signs_and_bits_is_refused():
