@@ -26,8 +26,11 @@ from sklearn_noisy.loss._flips import FlipSource, check_noisy_size, draw_masks, 
 from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss._sampling import SampledLoss
 from sklearn_noisy.loss.linear import (
+    COLUMN,
     AbsoluteShift,
     ArgmaxChange,
+    ColumnSampledLoss,
+    ColumnTerms,
     SignChange,
     SquaredShift,
 )

@@ -13,6 +13,8 @@ MEAN_TOLERANCE = 1e-3
 SMALLEST = 1e-12
 # Relative error that a sum of positive terms is allowed to have gathered by rounding.
 ROUNDING = 1e-12
+# A flip in a float's exponent can do anything. Losses are cut off here, so that sums stay finite.
+LARGEST_LOSS = 1e300
 
 
 class Query(NamedTuple):
@@ -84,8 +86,11 @@ def chunks(length: int, size: int) -> Iterator[slice]:
 
 def distance(loss: str, outputs: np.ndarray, references: np.ndarray) -> np.ndarray:
     """The loss between outputs and references, element by element."""
-    gaps = np.abs(outputs - references)
-    return np.sign(gaps) if loss == CHANGE else gaps if loss == ABSOLUTE else gaps**2
+    if loss == CHANGE:
+        return np.sign(np.abs(outputs - references))
+    with np.errstate(over="ignore"):
+        gaps = np.abs(outputs - references)
+        return np.minimum(gaps if loss == ABSOLUTE else gaps**2, LARGEST_LOSS)
 
 
 def loss_without_output(loss: str, clean: np.ndarray) -> float:

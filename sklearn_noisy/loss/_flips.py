@@ -10,6 +10,8 @@ from sklearn_noisy.loss._rows import BitRows
 
 # The most ones that noisy rows may hold at once, at several bytes each.
 MAX_NOISY_ONES = 2**28
+# Rates are raised to this. With fewer flips, most draws would repeat outcomes that are counted.
+_FLIPS_A_DRAW = 2.0
 
 
 class FlipSource(NamedTuple):
@@ -33,6 +35,33 @@ class FlipSource(NamedTuple):
     def activity(self) -> float:
         """The chance of at least one candidate."""
         return float(-np.expm1(-self.hazards[-1]))
+
+
+class RaisedRates(NamedTuple):
+    """Rates that are high enough for a draw to have several flips, and the way back from them.
+
+    A draw from ``source`` that is given a first candidate, and has k flips, stands for the true
+    rates with the weight ``scales[row] * discount**k``.
+    """
+
+    source: FlipSource
+    discount: float
+    scales: np.ndarray
+    no_flip: np.ndarray
+    """Each row's true chance that no bit flips."""
+
+    @classmethod
+    def from_rates(cls, rates: np.ndarray, rows: BitRows) -> Self:
+        odds = rates / (1 - rates)
+        boost = max(_FLIPS_A_DRAW / max(odds.max(axis=0).sum(), 1e-100), 1)
+        source = FlipSource.from_rates(boost * odds / (1 + boost * odds))
+        true, raised = rows.sum_by_state(np.log1p(odds[..., None] * [1, boost])).T
+        return cls(source, 1 / boost, source.activity * np.exp(raised - true), np.exp(-true))
+
+    @property
+    def heaviest(self) -> np.ndarray:
+        """Each row's largest weight of a draw with two flips or more."""
+        return self.scales * self.discount**2
 
 
 @kernel

@@ -16,6 +16,8 @@ _NARROW = 6
 # From this density and this size of table on, a dense matrix product is quicker, up to a number of
 # cells that keeps the dense copy small.
 _DENSE, _LARGE_TABLE, _MAX_DENSE_CELLS = 0.3, 2**16, 2**21
+# A one in a sparse matrix takes about as long to handle as this many bits of an array.
+_SPARSE = 1 / 32
 _MIXERS = np.array([1, 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], np.uint64)
 
 
@@ -47,6 +49,11 @@ class BitRows(NamedTuple):
     def n_ones(self) -> int:
         return int((self.stop - self.start).sum())
 
+    @property
+    def is_sparse(self) -> bool:
+        """Whether a sparse matrix of these rows is quicker to work with than an array."""
+        return self.n_ones < _SPARSE * self.n_rows * self.n_bits
+
     def take(self, which: np.ndarray | slice) -> "BitRows":
         """Select rows without copying their bits."""
         return BitRows(self.start[which], self.stop[which], self.ones, self.n_bits)
@@ -71,6 +78,17 @@ class BitRows(NamedTuple):
         ones = self.ones[np.repeat(self.start - bounds[:-1], counts) + np.arange(bounds[-1])]
         data = np.ones(len(ones), np.uint8)
         return sparse.csr_array((data, ones, bounds), shape=(self.n_rows, self.n_bits))
+
+    def flipped(self, which: np.ndarray, masks: sparse.csr_array) -> Any:
+        """The rows ``which``, given in rising order, after the flips in each one's mask.
+
+        The result is an array, or a sparse matrix if the rows hold few ones.
+        """
+        if self.is_sparse:
+            return self.take(which).tocsr() != masks
+        bits = self.take(slice(which[0], which[-1] + 1)).dense()[which - which[0]]
+        bits[masks.nonzero()] ^= 1
+        return bits
 
     def distinct(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Pick one row for each pair of bits and label; also give each row's number among those."""

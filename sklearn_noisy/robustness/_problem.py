@@ -31,7 +31,6 @@ from sklearn_noisy.robustness.readers import (
     Cases,
     LinearReading,
     Request,
-    Sampled,
     StoredModel,
     as_estimator,
     read_model,
@@ -118,7 +117,7 @@ class Problem:
         options = method, n_draws, draw_seed(random_state), n_queries, progress
         request = Request(self.model, self.bits, self.loss_name, *options)
         self._reading, self.rows = read_model(request), request.rows
-        self.is_sampled = type(self._reading) is Sampled
+        self.is_sampled = self._reading.is_sampled
         self.affine = self._reading.affine if isinstance(self._reading, LinearReading) else None
         if method == "buckets" and (self.affine is None or self.model.n_classes > 2):
             raise ValueError('method="buckets" needs a linear regressor or two-class classifier.')

@@ -1,29 +1,50 @@
-"""The chance that a rival's linear score overtakes a row's class, by sampling the scores.
+"""The chance that a rival's linear score overtakes that of a row's class, by sampling the scores.
 
-Outcomes with no flip or one flip are counted exactly. The others are drawn, at rates that are
-raised until a draw has about two flips, and are weighted back. A draw costs only its flips, so this
-is both quicker and more precise than asking the model.
+Outcomes with no flip or one flip are counted exactly. The others are drawn at raised rates. A draw
+costs only its flips, so this is both quicker and more precise than asking the model.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss._base import ROUNDING, Estimate, Query, chunks
 from sklearn_noisy.loss._effort import Effort
-from sklearn_noisy.loss._flips import FlipSource, draw_flips
+from sklearn_noisy.loss._flips import FlipSource, RaisedRates, draw_flips
 from sklearn_noisy.loss._rows import BitRows
-from sklearn_noisy.loss._sampling import normal_margins
+from sklearn_noisy.loss._sampling import normal_errors, standard_deviations
 
-# With fewer flips a draw, too many draws would repeat the outcomes that are counted.
-_FLIPS_A_DRAW = 2.0
+# A draw is so cheap that a row gets this many for each that was asked for, or in a rough query.
+_DRAWS, _ROUGH_DRAWS = 3, 1 / 8
 # The gradient toggles every bit of a draw. It is a mean over rows, so a part of the draws will do:
 # enough for this many scores in all, and at least a few draws a row.
 _TOGGLED_SCORES, _MIN_TOGGLED_DRAWS = 2**26, 4
+# Short calls of the kernel keep Ctrl-C working.
 _DRAWS_A_CALL = 2**17
-# A draw is so cheap that a row gets this many for each that was asked for, or in a rough query.
-_DRAWS, _ROUGH_DRAWS = 3, 1 / 8
+
+
+class _Draws(NamedTuple):
+    """How each row is sampled."""
+
+    source: FlipSource
+    discount: float
+    odds: np.ndarray
+    """Of the true rates, by [state, bit]."""
+    count: int
+    n_toggled: int
+    """How many of the draws also serve the gradient."""
+
+
+class _Cases(NamedTuple):
+    """One entry for each row."""
+
+    leads: np.ndarray
+    references: np.ndarray
+    no_flip: np.ndarray
+    scales: np.ndarray
+    row_weights: np.ndarray
 
 
 def score_sampling_cost(rows: BitRows, n_classes: int, effort: Effort) -> float:
@@ -42,46 +63,45 @@ def sample_scores(
 ) -> Estimate:
     """``weights`` has shape (n_bits, n_classes); ``leads`` are scores less the reference's."""
     n_draws = math.ceil((_ROUGH_DRAWS if query.rough else _DRAWS) * effort.n_draws)
-    odds, rng = query.rates / (1 - query.rates), np.random.default_rng(effort.seed)
-    boost = max(_FLIPS_A_DRAW / max(odds.max(axis=0).sum(), 1e-100), 1)
-    source = FlipSource.from_rates(boost * odds / (1 + boost * odds))
-    terms = np.stack([np.log1p(odds), np.log1p(boost * odds), odds], axis=-1)
-    log_stay, log_boosted_stay, total_odds = rows.sum_by_state(terms).T
-    # The weight of a draw is this, over boost**flips.
-    no_flip, log_scales = np.exp(-log_stay), log_boosted_stay - log_stay
-    scales = source.activity * np.exp(log_scales)
     n_toggled = max(_TOGGLED_SCORES // (rows.n_rows * weights.size), _MIN_TOGGLED_DRAWS)
-    counts = n_draws, min(n_toggled, n_draws) * query.gradient
+    n_toggled = min(n_toggled, n_draws) if query.gradient else 0
+    raised, odds = RaisedRates.from_rates(query.rates, rows), query.rates / (1 - query.rates)
+    draws = _Draws(raised.source, raised.discount, odds, n_draws, n_toggled)
+    cases = _Cases(leads, references, raised.no_flip, raised.scales, query.row_weights)
 
-    model = np.ascontiguousarray(weights), np.ascontiguousarray(weights.T)
+    by_bit, by_class = np.ascontiguousarray(weights), np.ascontiguousarray(weights.T)
+    rng = np.random.default_rng(effort.seed)
     sums, gradient = np.empty((rows.n_rows, 3)), np.zeros_like(odds)
     for part in chunks(rows.n_rows, _DRAWS_A_CALL // n_draws):
-        cases = leads[part], references[part], no_flip[part], scales[part], query.row_weights[part]
-        law = source, odds, 1 / boost
-        sums[part] = _sample(model, rows.take(part), cases, law, counts, rng, gradient)
-        query.progress(query.row_weights[part].sum())
-    counted, means, squares = sums.T
-    variances, heaviest = np.maximum(squares - means**2, 0) / n_draws, scales / boost**2
-    error, mean_error = normal_margins(variances, heaviest / n_draws, query.row_weights)
-    samples = np.minimum(counted + means, 1)
-    error = np.minimum(error, np.maximum(total_odds**2 / 2, means))  # Of two flips or more.
+        some = _Cases(*(field[part] for field in cases))
+        sums[part] = _sample(by_bit, by_class, rows.take(part), some, draws, rng, gradient)
+        query.progress(some.row_weights.sum())
+
+    counted, drawn, mean_squares = sums.T
+    samples, deviations = (
+        np.minimum(counted + drawn, 1),
+        standard_deviations(drawn, mean_squares**0.5),
+    )
+    error, mean_error = normal_errors(deviations, raised.heaviest, n_draws, query.row_weights)
+    several_flips = rows.sum_by_state(odds) ** 2 / 2  # A bound on the chance of two or more.
+    error = np.minimum(error, np.maximum(several_flips, drawn))
     mean_error = min(mean_error, query.row_weights @ error) + ROUNDING * query.row_weights @ samples
     return Estimate(samples, error + ROUNDING * samples, mean_error, gradient, "sampled")
 
 
 @kernel(fastmath=True)
 def _sample(
-    model: tuple,
+    by_bit: np.ndarray,
+    by_class: np.ndarray,
     rows: BitRows,
-    cases: tuple,
-    law: tuple,
-    counts: tuple,
+    cases: _Cases,
+    draws: _Draws,
     rng: np.random.Generator,
     gradient: np.ndarray,
 ) -> np.ndarray:
     """Per row: the loss of the counted outcomes, and the mean and mean square of the drawn ones."""
-    (by_bit, by_class), (source, odds, discount), (n_draws, n_toggled) = model, law, counts
     leads, references, no_flip, scales, row_weights = cases
+    source, discount, odds, n_draws, n_toggled = draws
     sums, noisy, reach = np.zeros((len(leads), 3)), np.empty(len(by_class)), np.empty(len(by_class))
     states, flips = np.zeros(rows.n_bits, np.uint8), np.empty(rows.n_bits, np.int32)
     signs, slopes, toggled = np.ones(rows.n_bits), np.empty(rows.n_bits), np.empty(rows.n_bits)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +15,11 @@ from sklearn_noisy.loss import BitRows, Effort, Loss
 from sklearn_noisy.robustness.readers._kinds import only_scales
 from sklearn_noisy.robustness.readers._stored_model import StoredModel
 from sklearn_noisy.robustness.readers._wrappers import declared_structure, is_unmodified
+
+# The widest column of which a linear model is asked about every level.
+MAX_PROBED_WIDTH = 12
+# A reading may always take this many predictions, even if sampling would need fewer.
+_FEW_PREDICTIONS = 2**13
 
 
 @dataclass
@@ -39,6 +44,10 @@ class Request:
     def n_predictions(self) -> int:
         """What sampling would take. A reading that needs many more is not worth making."""
         return self.rows.n_rows * self.n_draws * self.n_queries
+
+    def can_afford(self, n_predictions: int) -> bool:
+        """Whether a reading that takes this many predictions is little slower than sampling."""
+        return n_predictions <= max(2 * self.n_predictions, _FEW_PREDICTIONS)
 
     def effort(self, rows: BitRows) -> Effort:
         """What the loss of these rows is worth."""
@@ -116,6 +125,9 @@ class Reading(ABC):
     """A model in a form whose loss can be computed."""
 
     request: Request
+
+    is_sampled: ClassVar[bool] = False
+    """Whether its losses always come from random draws."""
 
     @abstractmethod
     def bits(self, output: int) -> np.ndarray:

@@ -7,13 +7,12 @@ import numpy as np
 from sklearn_noisy.loss import MAX_TABLE_BITS, Loss, SampledLoss, TruthTable, chunks
 from sklearn_noisy.robustness.readers._base import Cases, Reading, Request
 
-# A table of up to this many predictions is made even if sampling would need fewer.
-_SMALL_TABLE = 2**13
-
 
 @dataclass
 class Sampled(Reading):
     """Nothing is known but ``predict``, and perhaps that some bits do not matter."""
+
+    is_sampled = True
 
     def bits(self, output: int) -> np.ndarray:
         return self.request.used_bits
@@ -26,8 +25,7 @@ class Sampled(Reading):
             cases.clean,
             cases.references,
             request.loss,
-            request.n_draws,
-            request.seed,
+            request.effort(cases.rows),
         )
 
     def agrees_with_predict(self) -> bool:
@@ -40,6 +38,8 @@ class Tabulated(Sampled):
 
     outputs: np.ndarray
 
+    is_sampled = False
+
     def loss(self, cases: Cases) -> Loss:
         column = self.outputs[:, cases.output]
         return TruthTable(column, cases.rows, cases.references, self.request.loss)
@@ -48,7 +48,7 @@ class Tabulated(Sampled):
 def read_table(request: Request) -> Tabulated | None:
     """Ask the model about every input, if that takes little more than sampling would."""
     n_bits = len(request.used_bits)
-    if n_bits > MAX_TABLE_BITS or 2**n_bits > max(2 * request.n_predictions, _SMALL_TABLE):
+    if n_bits > MAX_TABLE_BITS or not request.can_afford(2**n_bits):
         return None
     outputs = predict_numbered(request, np.arange(2**n_bits))
     return None if np.isnan(outputs).any() else Tabulated(request, outputs)

@@ -77,8 +77,24 @@ def only_scales(transformers: tuple) -> bool:
     return all(type(each) in _SCALERS and not getattr(each, "clip", False) for each in transformers)
 
 
-def is_linear_kind(chain: Chain, by_column: bool = False) -> bool:
-    """Whether a linear model follows affine steps, or with ``by_column`` functions of a column."""
+def is_affine_kind(chain: Chain) -> bool:
+    """Whether this is a linear model behind steps that are affine in the values."""
+    return _is_linear_kind(chain, by_column=False)
+
+
+def is_additive_kind(chain: Chain) -> bool:
+    """Like `is_affine_kind`, but the first steps may be any functions of single columns."""
+    return _is_linear_kind(chain, by_column=True)
+
+
+def checks_all_cells(estimator: Any) -> bool:
+    """Whether this is scikit-learn's own estimator, and hands its rows on to no other."""
+    if not type(estimator).__module__.startswith("sklearn.") or not is_unmodified(estimator):
+        return False
+    return not any("__" in name or name == "estimator" for name in estimator.get_params())
+
+
+def _is_linear_kind(chain: Chain, by_column: bool) -> bool:
     is_mixed = False
     for step in _leaves(chain.transformers):
         if not _is_affine(step) and not (by_column and type(step) in _BY_COLUMN and not is_mixed):
@@ -89,7 +105,7 @@ def is_linear_kind(chain: Chain, by_column: bool = False) -> bool:
     if not is_unmodified(final):
         return False
     if (parts := _parts(final)) is not None:
-        return bool(parts) and all(is_linear_kind(p, by_column and not is_mixed) for p in parts)
+        return bool(parts) and all(_is_linear_kind(p, by_column and not is_mixed) for p in parts)
     if isinstance(final, _KERNEL_MODELS):
         return final.kernel == "linear"
     modules = (kind.__module__ for kind in type(final).__mro__)

@@ -68,7 +68,7 @@ class _Regressor(LinearReading):
             return loss
         outputs = cases.clean, cases.references  # Few rows of very many bits.
         return engine.SampledLoss(
-            lambda bits: bits @ weights + bias, cases.rows, *outputs, ABSOLUTE, *effort[:2]
+            lambda bits: bits @ weights + bias, cases.rows, *outputs, ABSOLUTE, effort
         )
 
     def agrees_with_predict(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from sklearn_noisy.robustness.readers._additive import read_additive
 from sklearn_noisy.robustness.readers._base import Reading, Request
 from sklearn_noisy.robustness.readers._black_box import Sampled, read_table
 from sklearn_noisy.robustness.readers._declared import read_declared
@@ -14,6 +15,7 @@ READERS: tuple[Callable[[Request], Reading | None], ...] = (
     read_tree,
     read_declared,
     read_table,
+    read_additive,
 )
 
 

@@ -16,14 +16,15 @@ from sklearn.utils import get_tags
 from sklearn_noisy._tables import as_frame_like, is_frame, rows_like, to_dense
 from sklearn_noisy.encoding.formats import Levels, read_cells
 from sklearn_noisy.loss import chunks
-from sklearn_noisy.robustness.readers._refusals import Refusals, holds_integers
+from sklearn_noisy.robustness.readers._refusals import REFUSALS, Refusals, holds_integers
 from sklearn_noisy.robustness.readers._wrappers import Chain, unwrap
 
-# Bits that are decoded at once.
-_BATCH_BITS = 2**21
-# From this many bits on, sparse rows save time.
+# The most cells, and the most bits, that are decoded for one call of the model.
+_BATCH_CELLS, _BATCH_BITS = 2**21, 2**25
+# From this many bits on, sparse probes save time.
 _WIDE = 2048
-Method = Callable[[Any], Any]
+# From rows, as the model takes them, to an array with one line for each.
+Method = Callable[[Any], np.ndarray]
 
 
 @dataclass
@@ -54,15 +55,19 @@ class StoredModel:
             return False
         if self.levels.can_be_nonfinite.any():
             return True
-        with _quietly():
-            return bool(holds_integers(self.levels).any() and self._refusals.picky_columns)
+        with quietly():
+            return bool(holds_integers(self.levels).any() and self.refusals.restricted_integers)
+
+    @cached_property
+    def refusals(self) -> Refusals:
+        return Refusals(self.model, self.levels, self._template, read_cells(self.X))
 
     def predict(self, bits: Any) -> np.ndarray:
         """Outputs of shape (n_rows, n_outputs); for a classifier, the class's index.
 
         Where the model refuses a row, the class is -1 and a regressor's output NaN.
         """
-        outputs = self._call_where_taken(lambda X: self.encode_outputs(self.model.predict(X)), bits)
+        outputs = self.call_where_taken(lambda X: self.encode_outputs(self.model.predict(X)), bits)
         if self.is_classifier:
             return np.nan_to_num(outputs, nan=-1) if self.may_refuse else outputs
         if not self.may_refuse and not np.isfinite(outputs).all():
@@ -79,8 +84,11 @@ class StoredModel:
         method = next(filter(None, (getattr(self.model, name, None) for name in names)), None)
         if method is None:
             return None
-        scores = self._call_where_taken(lambda X: _as_columns(method(X), float), bits)
-        return np.diff(scores) if scores.shape[1] == 2 else scores
+        return self.contrast(self.call_where_taken(lambda X: _as_columns(method(X), float), bits))
+
+    def contrast(self, scores: np.ndarray) -> np.ndarray:
+        """Reduce the scores of two classes to their difference, and leave any others."""
+        return np.diff(scores) if self.is_classifier and scores.shape[1] == 2 else scores
 
     def encode_outputs(self, outputs: Any) -> np.ndarray:
         """Make columns of numbers. A label becomes its index in ``classes_``, or a later one."""
@@ -95,22 +103,19 @@ class StoredModel:
         indices = np.array([numbers.setdefault(key, len(numbers)) for key in keys], float)
         return indices[places].reshape(labels.shape)
 
-    @cached_property
-    def _classes(self) -> list[Any]:
-        classes = getattr(self.model, "classes_", ()) if self.is_classifier else ()
-        return [label for label in classes if np.ndim(label) == 0]
+    def call(self, method: Method, bits: Any) -> np.ndarray:
+        """Apply a method of the model to the decoded rows. A refusal is an error."""
+        is_sparse = sparse.issparse(bits) and sparse.issparse(self.X)
+        size = bits.shape[0] if is_sparse else self._batch_rows
+        return _in_batches(lambda some: method(self.decode(some)), bits, size)
 
-    @cached_property
-    def _label_numbers(self) -> dict[Any, int]:
-        return {label: index for index, label in enumerate(self._classes)}
-
-    def scale(self, values: np.ndarray) -> np.ndarray:
-        """Put rows of numbers through transformers that treat each column on its own."""
-        if not self.chain.transformers:
-            return values
-        with _quietly():
-            scaled = self.chain.transform(rows_like(self._in_doubles(), values))
-        return np.asarray(to_dense(scaled))
+    def call_where_taken(self, method: Method, bits: Any) -> np.ndarray:
+        """Like :meth:`call`, but a row that the model refuses gives NaN."""
+        if not self.may_refuse:
+            return self.call(method, bits)
+        return _in_batches(
+            lambda some: self.refusals.apply(method, self.values(some)), bits, self._batch_rows
+        )
 
     def decode(self, bits: Any) -> Any:
         """The rows that the model is given for these bits."""
@@ -120,7 +125,16 @@ class StoredModel:
         """The cells that the bits stand for, in a new array, or CSR matrix if ``X`` is sparse."""
         if sparse.issparse(self.X):
             return self.levels.from_bits(sparse.csr_array(bits, dtype=np.uint8, copy=True))
-        return self.levels.from_bits(bits.toarray() if sparse.issparse(bits) else bits.copy())
+        values = self.levels.from_bits(to_dense(bits))
+        return values.copy() if values is bits else values
+
+    def scale(self, values: np.ndarray) -> np.ndarray:
+        """Put rows of numbers through transformers that treat each column on its own."""
+        if not self.chain.transformers:
+            return values
+        with quietly():
+            scaled = self.chain.transform(rows_like(self._in_doubles(), values))
+        return np.asarray(to_dense(scaled))
 
     def for_probing(self) -> Self:
         """The same model, given doubles, and sparse ones if it is wide and takes them.
@@ -129,56 +143,61 @@ class StoredModel:
         """
         if self.levels.dtype is np.object_:
             return self
-        # A support vector machine that was fitted on dense rows refuses sparse ones.
-        if self.levels.n_bits >= _WIDE and not isinstance(
-            self.chain.final, SVC | NuSVC | SVR | NuSVR
-        ):
-            steps = *self.chain.transformers, self.chain.final
-            if not is_frame(self.X) and all(get_tags(step).input_tags.sparse for step in steps):
-                return replace(self, X=sparse.csr_matrix((1, len(self.levels.widths))))
+        if self.levels.n_bits >= _WIDE and self._takes_sparse_rows():
+            return replace(self, X=sparse.csr_matrix((1, len(self.levels.widths))))
         return replace(self, X=self._in_doubles())
 
+    def _takes_sparse_rows(self) -> bool:
+        # A support vector machine that was fitted on dense rows refuses them, despite its tag.
+        if is_frame(self.X) or isinstance(self.chain.final, SVC | NuSVC | SVR | NuSVR):
+            return False
+        return all(get_tags(step).input_tags.sparse for step in self.chain.steps)
+
     def _in_doubles(self) -> Any:
+        """A table like ``X`` whose columns are all doubles."""
         zeros = np.zeros((1, len(self.levels.widths)))
         if sparse.issparse(self.X):
             return sparse.csr_matrix(zeros)
         return as_frame_like(self.X, zeros) if is_frame(self.X) else zeros
 
-    def call(self, method: Method, bits: Any, decode: Method | None = None) -> np.ndarray:
-        """Apply a method of the model to the decoded rows, a bounded number at a time."""
-        (n_rows, n_bits), decode = bits.shape, decode or self.decode
-        is_sparse = sparse.issparse(bits) and sparse.issparse(self.X) and decode == self.decode
-        with _quietly():
-            try:
-                parts = chunks(n_rows, n_rows if is_sparse else _BATCH_BITS // n_bits)
-                results = np.concatenate([method(decode(bits[part])) for part in parts])
-            except (ValueError, IndexError) as error:
-                error.add_note(
-                    "The model was given rows that flips of the stored bits can produce. It must "
-                    "accept every level of every column, also those that the data do not hold: "
-                    "see min_categories of CategoricalNB, or handle_unknown of OneHotEncoder."
-                )
-                raise
-        if len(results) != n_rows:
-            raise ValueError(f"The model returned {len(results)} outputs for {n_rows} rows.")
-        return results
+    @property
+    def _batch_rows(self) -> int:
+        return min(_BATCH_CELLS // len(self.levels.widths), _BATCH_BITS // self.levels.n_bits)
 
-    def _call_where_taken(self, method: Method, bits: Any) -> np.ndarray:
-        if not self.may_refuse:
-            return self.call(method, bits)
-        return self.call(lambda values: self._refusals.apply(method, values), bits, self.values)
+    @cached_property
+    def _classes(self) -> list[Any]:
+        classes = getattr(self.model, "classes_", ()) if self.is_classifier else ()
+        return [label for label in classes if np.ndim(label) == 0]
+
+    @cached_property
+    def _label_numbers(self) -> dict[Any, int]:
+        return {label: index for index, label in enumerate(self._classes)}
 
     @cached_property
     def _template(self) -> Any:
-        """The types of a list are those of all its cells, so they are found only once."""
+        """``X``, or for a list an array of its type, which takes a pass over all cells to find."""
         if not isinstance(self.X, list | tuple):
             return self.X
         cells = np.asarray(self.X)
         return np.empty((0, 0), object if cells.dtype.kind in "SU" else cells.dtype)
 
-    @cached_property
-    def _refusals(self) -> Refusals:
-        return Refusals(self.model.predict, self.levels, self._template, read_cells(self.X))
+
+def _in_batches(function: Callable[[Any], np.ndarray], bits: Any, size: int) -> np.ndarray:
+    """Apply a function that calls the model to ``size`` rows at a time."""
+    n_rows = bits.shape[0]
+    with quietly():
+        try:
+            results = np.concatenate([function(bits[part]) for part in chunks(n_rows, size)])
+        except REFUSALS as error:
+            error.add_note(
+                "The model was given rows that flips of the stored bits can produce. It must "
+                "accept every level of every column, also those that the data do not hold: "
+                "see min_categories of CategoricalNB, or handle_unknown of OneHotEncoder."
+            )
+            raise
+    if len(results) != n_rows:
+        raise ValueError(f"The model returned {len(results)} outputs for {n_rows} rows.")
+    return results
 
 
 def _as_columns(outputs: Any, dtype: type | None) -> np.ndarray:
@@ -189,7 +208,7 @@ def _as_columns(outputs: Any, dtype: type | None) -> np.ndarray:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """The user has had the warnings about X itself, and flips are meant to make wild values."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "X does not have valid feature names|X has feature names")

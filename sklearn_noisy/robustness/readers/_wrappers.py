@@ -29,6 +29,10 @@ class Chain(NamedTuple):
     transformers: tuple[Any, ...]
     final: Any
 
+    @property
+    def steps(self) -> tuple[Any, ...]:
+        return *self.transformers, self.final
+
     def transform(self, X: Any) -> Any:
         for transformer in self.transformers:
             X = transformer.transform(X)
@@ -120,7 +124,7 @@ def unwrap(model: Any) -> Chain:
     """Look through pipelines, searches, FrozenEstimator and this library's wrappers."""
     if isinstance(model, Pipeline) and is_unmodified(model):
         chains = [unwrap(step) for _, step in model.steps if step not in (None, "passthrough")]
-        *transformers, final = (part for chain in chains for part in (*chain[0], chain.final))
+        *transformers, final = (part for chain in chains for part in chain.steps)
         return Chain(tuple(transformers), final)
     delegation = _delegation(model)
     return Chain((), model) if delegation is None else unwrap(delegation.estimator)

@@ -1,0 +1,357 @@
+"""The loss of scores that are a sum over columns, by sampling only what flips do together.
+
+The effect of each flip on its own is computed exactly. From those effects comes a *guess* at the
+loss of any draw, whose mean is known exactly too. For a regressor the guess is the sum of the
+effects, and for a classifier it is that the class changes if one of the flips changes it alone.
+Only the difference between the loss and the guess is sampled, which is 0 in most draws. (The guess
+is what statisticians call a control variate.) A draw costs only its flips.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_noisy._jit import kernel
+from sklearn_noisy.loss._base import (
+    CHANGE,
+    LARGEST_LOSS,
+    LOSSES,
+    ROUNDING,
+    Estimate,
+    Query,
+    chunks,
+    loss_without_output,
+)
+from sklearn_noisy.loss._effort import Effort
+from sklearn_noisy.loss._flips import FlipSource, RaisedRates, draw_flips
+from sklearn_noisy.loss._rows import BitRows
+from sklearn_noisy.loss._sampling import normal_errors, standard_deviations
+from sklearn_noisy.loss.linear._column_terms import ColumnTerms, find_piece, find_term
+
+# A trial on this many rows, with this part of the draws, tells how many draws match plain sampling.
+_TRIAL_ROWS, _TRIAL_DRAWS = 128, 1 / 4
+# The trial is itself noisy, so this many times as many are taken.
+_SAFETY = 1.5
+# Whatever it says, a mean gets between these parts of the draws that were asked for.
+_FEWEST_DRAWS, _MOST_DRAWS = 1 / 10, 4
+# The gradient toggles every bit of some draws: this many bits in all, and at least one draw a row.
+_TOGGLED_BITS = 2**22
+# Short calls of the kernel keep Ctrl-C working.
+_DRAWS_AND_BITS_A_CALL = 2**19
+
+
+class _Rule(NamedTuple):
+    """How scores become a loss."""
+
+    power: int
+    """0 for a change of class, 1 for the absolute loss and 2 for the squared one."""
+    largest: float
+    refused: float
+    """The loss of a row for which the model has no output."""
+
+
+class _Draws(NamedTuple):
+    """How each row is sampled."""
+
+    source: FlipSource
+    discount: float
+    rates: np.ndarray
+    count: int
+    n_toggled: int
+    """How many of the draws also serve the gradient."""
+
+
+class _Cases(NamedTuple):
+    """One entry for each row."""
+
+    codes: np.ndarray
+    scores: np.ndarray
+    references: np.ndarray
+    no_flip: np.ndarray
+    scales: np.ndarray
+    row_weights: np.ndarray
+
+
+class _Sums(NamedTuple):
+    """What sampling found for each row. Losses count from the row's loss without flips."""
+
+    quiet: np.ndarray
+    """That loss without flips."""
+    guess: np.ndarray
+    """The exact mean of the guess."""
+    rest: np.ndarray
+    """The mean of the weighted differences between the loss and the guess."""
+    rest_size: np.ndarray
+    """Their root mean square."""
+    loss_size: np.ndarray
+    """The root mean square of the loss."""
+    worst: np.ndarray
+    """The largest effect of a refusal, or of a single flip, scaled down if that is rarely drawn."""
+
+
+@dataclass
+class ColumnSampledLoss:
+    """The loss of a model whose ``scores`` on the rows move as the sum of its ``terms`` does.
+
+    A regressor's only score is its output. A classifier predicts the class with the highest score,
+    or with only one score, the second class if that is above 0. Scores beyond ``largest`` overflow.
+    """
+
+    terms: ColumnTerms
+    rows: BitRows
+    scores: np.ndarray
+    largest: float
+    references: np.ndarray
+    loss: str
+    effort: Effort
+
+    @property
+    def cost(self) -> float:
+        n_draws = _FEWEST_DRAWS * self.effort.n_draws
+        return 1e6 + self.rows.n_rows * (100.0 * n_draws + 5.0 * self.rows.n_bits)
+
+    def __call__(self, query: Query) -> Estimate:
+        rng, n_draws = np.random.default_rng(self.effort.seed), self._count_draws(query)
+        raised = RaisedRates.from_rates(query.rates, self.rows)
+        sums, gradient = self._sample(np.arange(self.rows.n_rows), raised, n_draws, query, rng)
+        samples = (sums.quiet + sums.guess + sums.rest).clip(0, 1 if self.loss == CHANGE else None)
+        deviations = standard_deviations(sums.rest, sums.rest_size)
+        error, mean_error = normal_errors(
+            deviations, sums.worst * raised.heaviest, n_draws, query.row_weights
+        )
+        mean_error += ROUNDING * query.row_weights @ samples
+        return Estimate(samples, error + ROUNDING * samples, mean_error, gradient, "sampled")
+
+    def _count_draws(self, query: Query) -> int:
+        """As many draws a row as make the result as precise as sampling the model itself."""
+        n_rows, n_draws = self.rows.n_rows, self.effort.n_draws
+        if query.rough:
+            return math.ceil(_FEWEST_DRAWS * n_draws)
+        which = np.unique(np.arange(_TRIAL_ROWS) * n_rows // _TRIAL_ROWS)
+        raised = RaisedRates.from_rates(query.rates, self.rows.take(which))
+        rng, count = np.random.default_rng([self.effort.seed, 1]), math.ceil(_TRIAL_DRAWS * n_draws)
+        sums, _ = self._sample(which, raised, count, query.quietly(gradient=False), rng)
+        # Plain sampling draws on the condition that a bit flips, which scales its mean square.
+        plain_size = sums.loss_size * np.sqrt(FlipSource.from_rates(query.rates).activity)
+        plain = np.hypot.reduce(standard_deviations(sums.guess + sums.rest, plain_size))
+        ours = np.hypot.reduce(standard_deviations(sums.rest, sums.rest_size))
+        needed = _SAFETY * min(ours / plain, _MOST_DRAWS) ** 2 if plain else 0
+        # A row's own interval also allows for outcomes that no draw met, so it needs all draws.
+        fewest = _FEWEST_DRAWS if query.mean_only and n_rows > _TRIAL_ROWS else 1
+        return math.ceil(np.clip(needed, fewest, _MOST_DRAWS) * n_draws)
+
+    def _sample(
+        self,
+        which: np.ndarray,
+        raised: RaisedRates,
+        n_draws: int,
+        query: Query,
+        rng: np.random.Generator,
+    ) -> tuple[_Sums, np.ndarray]:
+        """The sums of the rows ``which``, for which the rates were raised, and the gradient."""
+        n_toggled = min(1 + _TOGGLED_BITS // (len(which) * self.rows.n_bits), n_draws)
+        draws = _Draws(
+            raised.source, raised.discount, query.rates, n_draws, n_toggled * query.gradient
+        )
+        refused = 1.0 if self.loss == CHANGE else loss_without_output(self.loss, self.scores)
+        rule = _Rule(LOSSES.index(self.loss), self.largest, refused)
+        sums, gradient = np.empty((len(which), len(_Sums._fields))), np.zeros_like(query.rates)
+        for part in chunks(len(which), _DRAWS_AND_BITS_A_CALL // (n_draws + self.rows.n_bits)):
+            some = which[part]
+            cases = _Cases(
+                self.terms.codes(self.rows.take(some)),
+                self.scores[some],
+                self.references[some],
+                raised.no_flip[part],
+                raised.scales[part],
+                query.row_weights[some],
+            )
+            _sample_rows(self.terms, rule, cases, draws, rng, sums[part], gradient)
+            query.progress(cases.row_weights.sum())
+        return _Sums(*sums.T), gradient
+
+
+@kernel
+def _sample_rows(
+    terms: ColumnTerms,
+    rule: _Rule,
+    cases: _Cases,
+    draws: _Draws,
+    rng: np.random.Generator,
+    sums: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    """Write each row's ``_Sums``, and add to the gradient."""
+    n_bits, n_scores = len(terms.bit_masks), terms.weights.shape[1]
+    states, flips = np.empty(n_bits, np.uint8), np.empty(n_bits, np.int32)
+    alone, toggled = np.empty(n_bits), np.empty(n_bits)
+    stored, noisy = np.empty((len(terms.columns), n_scores)), np.empty(n_scores)
+    source, rates = draws.source, draws.rates
+    for row in range(len(sums)):
+        codes, scores, reference = cases.codes[row], cases.scores[row], cases.references[row]
+        _unpack_row(terms, codes, states, stored)
+        quiet = _loss(scores, reference, rule)
+        _toggle_each(terms, rule, codes, stored, scores, reference, flips[:0], quiet, alone)
+        # Effects add up for a regressor. For a classifier they are all 0 or 1, or all 0 or -1,
+        # and a further one adds nothing.
+        overlap = 1 - 2 * quiet if rule.power == 0 else 0.0
+        mean_guess, worst, unit = 0.0, rule.refused, 1.0
+        for bit in range(n_bits):
+            if alone[bit]:
+                rate, size = rates[states[bit], bit], abs(alone[bit])
+                mean_guess += rate * alone[bit] * (1 - overlap * mean_guess)
+                n_drawn = rate / draws.discount * draws.count
+                worst, unit = max(worst, size * min(n_drawn, 1.0)), max(unit, size * (rate > 0))
+        if draws.n_toggled:
+            _add_slopes(gradient, states, alone, cases.row_weights[row] * cases.no_flip[row])
+
+        # Sums are kept in multiples of `unit`, so that squares of huge losses do not overflow.
+        rest, rest_squares, loss_squares = 0.0, 0.0, 0.0
+        for draw in range(draws.count):
+            n_flips = draw_flips(source, states, True, rng, flips)
+            weight, guess = cases.scales[row], 0.0
+            for at in range(n_flips):
+                weight *= draws.discount
+                guess += alone[flips[at]] * (1 - overlap * guess)
+            _move_scores(terms, codes, stored, scores, flips, n_flips, -1, noisy)
+            loss = _loss(noisy, reference, rule)
+            difference = weight * (loss - quiet - guess) / unit
+            rest += difference
+            rest_squares += difference**2
+            loss_squares += weight * ((loss - quiet) / unit) ** 2
+            if draw < draws.n_toggled:
+                drawn = flips[:n_flips]
+                _toggle_each(terms, rule, codes, stored, scores, reference, drawn, loss, toggled)
+                for bit in drawn:  # Toggling these takes a flip away.
+                    toggled[bit] = -toggled[bit]
+                weight *= cases.row_weights[row] / draws.n_toggled * (n_flips > 0)
+                _add_slopes(gradient, states, toggled, weight)
+
+        sums[row, 0], sums[row, 1], sums[row, 2] = quiet, mean_guess, rest / draws.count * unit
+        sums[row, 3] = min(np.sqrt(rest_squares / draws.count) * unit, LARGEST_LOSS)
+        sums[row, 4] = min(np.sqrt(loss_squares / draws.count) * unit, LARGEST_LOSS)
+        sums[row, 5] = worst
+
+
+@kernel
+def _unpack_row(
+    terms: ColumnTerms, codes: np.ndarray, states: np.ndarray, stored: np.ndarray
+) -> None:
+    """Write the state of each bit of a row, and the term of each column."""
+    for c, column in enumerate(terms.columns):
+        for at in range(column["width"]):
+            states[np.uint64(column["first_bit"] + at)] = codes[c] >> (column["width"] - 1 - at) & 1
+        line, factor = find_term(column, terms.pieces, codes[c])
+        for k in range(stored.shape[1]):
+            stored[c, k] = factor * terms.weights[line, k]
+
+
+@kernel(inline="always")
+def _move_scores(
+    terms: ColumnTerms,
+    codes: np.ndarray,
+    stored: np.ndarray,
+    scores: np.ndarray,
+    flips: np.ndarray,
+    n_flips: int,
+    spared: int,
+    noisy: np.ndarray,
+) -> int:
+    """Write the scores after the flips. Those in column ``spared`` are returned as a mask."""
+    columns, pieces, weights, bit_columns, bit_masks = terms
+    for k in range(len(noisy)):
+        noisy[k] = scores[k]
+    mask, spared_mask = 0, 0
+    for at in range(n_flips):  # The flips come in rising order, so those of a column are together.
+        c = bit_columns[flips[at]]
+        mask |= bit_masks[flips[at]]
+        if at + 1 < n_flips and bit_columns[flips[at + 1]] == c:
+            continue
+        if c == spared:
+            spared_mask = mask
+        else:
+            line, factor = find_term(columns[c], pieces, codes[c] ^ mask)
+            for k in range(len(noisy)):
+                noisy[k] += factor * weights[line, k] - stored[c, k]
+        mask = 0
+    return spared_mask
+
+
+@kernel
+def _toggle_each(
+    terms: ColumnTerms,
+    rule: _Rule,
+    codes: np.ndarray,
+    stored: np.ndarray,
+    scores: np.ndarray,
+    reference: float,
+    flips: np.ndarray,
+    loss: float,
+    gains: np.ndarray,
+) -> None:
+    """Write what toggling each bit adds to the ``loss`` of a row in which ``flips`` happened."""
+    columns, pieces, weights = terms[:3]
+    others, noisy = np.empty(len(scores)), np.empty(len(scores))
+    _move_scores(terms, codes, stored, scores, flips, len(flips), -1, noisy)
+    margin = _margin(noisy) if rule.power == 0 else 0.0
+    gains[:] = 0.0
+    for c, column in enumerate(columns):
+        code = codes[c] ^ _move_scores(terms, codes, stored, scores, flips, len(flips), c, others)
+        n_idle = _count_idle_bits(column, pieces, weights, code, margin)
+        for place in range(n_idle, column["width"]):
+            line, factor = find_term(column, pieces, code ^ (1 << place))
+            for k in range(len(noisy)):
+                noisy[k] = others[k] + (factor * weights[line, k] - stored[c, k])
+            bit = column["first_bit"] + column["width"] - 1 - place
+            gains[bit] = _loss(noisy, reference, rule) - loss
+
+
+@kernel(inline="always")
+def _count_idle_bits(
+    column: np.void, pieces: np.ndarray, weights: np.ndarray, code: int, margin: float
+) -> int:
+    """How many of a code's lowest bits are too small to use up the margin, or to reach a limit."""
+    if column["piece"] < 0 or not margin > 0:
+        return 0
+    line, value = find_term(column, pieces, code)
+    step, weight = abs(pieces[find_piece(column, code), 1]), 0.0
+    for k in range(weights.shape[1]):
+        weight = max(weight, abs(weights[line, k]))
+    room = np.fmin(
+        np.fmin(column["highest"] - value, value - column["lowest"]), margin / weight / 2
+    )
+    # A float's exponent is the whole part of its logarithm. NaN steps leave no bit idle.
+    n_steps = room / step
+    return min(math.frexp(min(n_steps, 1e300))[1] - 1, column["n_low"]) if n_steps >= 1 else 0
+
+
+@kernel
+def _margin(scores: np.ndarray) -> float:
+    """How far the highest score is above the next, or the only one from 0."""
+    if len(scores) == 1:
+        return abs(scores[0])
+    first, second = -np.inf, -np.inf
+    for score in scores:
+        first, second = max(first, score), max(second, min(first, score))
+    return 0.0 if np.isnan(scores[0]) else first - second
+
+
+@kernel(inline="always")
+def _loss(scores: np.ndarray, reference: float, rule: _Rule) -> float:
+    if rule.power:
+        gap = abs(scores[0] - reference)
+        loss = min(gap if rule.power == 1 else gap * gap, LARGEST_LOSS)
+        return loss if abs(scores[0]) <= rule.largest else rule.refused
+    best = np.int64(scores[0] > 0) if len(scores) == 1 else 0
+    for k in range(1, len(scores)):  # Scores that overflow are equal, and then the first one wins.
+        if scores[k] > scores[best] and scores[best] <= rule.largest:
+            best = k
+    return 1.0 if best != reference or np.isnan(scores[0]) else 0.0
+
+
+@kernel
+def _add_slopes(gradient: np.ndarray, states: np.ndarray, gains: np.ndarray, weight: float) -> None:
+    for bit in range(len(gains)):
+        gradient[states[bit], bit] += weight * gains[bit]

@@ -1,0 +1,216 @@
+"""Reading a linear model whose scores are a sum over the columns, but not over their bits.
+
+That is so on floats, Gray codes and tables of codes, and behind encoders of categories. The terms
+come from changing one cell of a clean row at a time.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sklearn_noisy._tables import to_dense
+from sklearn_noisy.encoding.formats import FLOAT_KINDS, Levels
+from sklearn_noisy.loss import COLUMN, BitRows, ColumnSampledLoss, ColumnTerms, Loss
+from sklearn_noisy.robustness.readers._base import MAX_PROBED_WIDTH, Cases, Reading, Request
+from sklearn_noisy.robustness.readers._refusals import with_each_cell
+from sklearn_noisy.robustness.readers._score_function import ScoreFunction, find_score_function
+from sklearn_noisy.robustness.readers._stored_model import StoredModel, quietly
+
+# The bits of each kind of float in which its value is linear.
+_MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
+# A flip can make a float so large that the smallest weight counts. So a weight is read from
+# values this far apart, if the column can hold them.
+_LONG_STEP = 2.0**64
+# This part of the largest value that a column takes is safe from the error of that limit.
+_WITHIN_LIMITS = 0.9
+# The model may round each of its terms this many times, in single precision or in that of a column.
+_N_ROUNDINGS = 16
+# The rows on which a reading is checked have this many flips.
+_CHECKED_FLIPS = 4
+
+
+def read_additive(request: Request) -> "_AdditiveReading | None":
+    """The term of each column in the scores of a linear model."""
+    model, levels = request.model, request.model.levels
+    if (score := find_score_function(model)) is None:
+        return None
+    is_listed = levels.widths <= MAX_PROBED_WIDTH
+    if not np.all(is_listed | levels.is_affine | np.isin(levels.kinds, FLOAT_KINDS)):
+        return None
+    with quietly():
+        if not is_listed[list(model.refusals.restricted_integers)].all():
+            return None
+    n_lines = np.where(is_listed, 2 ** (levels.widths * is_listed), 2)
+    if not request.can_afford(n_lines.sum()):
+        return None
+
+    scores = model.contrast(model.call_where_taken(score, request.bits))
+    if not np.isfinite(scores).all():
+        return None
+    if model.is_classifier and max(scores.shape[1], 2) != model.n_classes:
+        return None
+    with quietly():
+        columns, pieces = _describe_columns(model, is_listed, n_lines)
+        first_row = to_dense(request.bits[:1])
+        weights = _Prober(model, score, first_row).find_weights(columns, n_lines.sum())
+        dtype = np.result_type(score.raw(model.decode(first_row)).dtype, np.float16)
+    if weights is None:
+        return None
+    masks = np.left_shift(1, levels.bit_places.astype(np.int64))
+    terms = ColumnTerms(columns, pieces, weights, levels.bit_columns.astype(np.uint32), masks)
+    return _AdditiveReading(request, score, terms, scores, float(np.finfo(dtype).max))
+
+
+@dataclass
+class _AdditiveReading(Reading):
+    """``scores`` are the model's own on the stored rows. Beyond ``largest`` they overflow."""
+
+    score: ScoreFunction
+    terms: ColumnTerms
+    scores: np.ndarray
+    largest: float
+
+    is_sampled = True
+
+    def bits(self, output: int) -> np.ndarray:
+        return np.arange(self.request.rows.n_bits)  # Even a column without weight can be refused.
+
+    def loss(self, cases: Cases) -> Loss:
+        request, terms, scores = self.request, self.terms, self.scores[cases.places]
+        if not request.model.is_classifier:
+            terms = terms._replace(weights=terms.weights[:, [cases.output]].copy())
+            scores = cases.clean[:, None].copy()
+        elif scores.shape[1] == 1:  # A row that is on a tie keeps the class that the model gave it.
+            scores = np.where(scores == 0, (cases.clean[:, None] - 0.5) * 1e-300, scores)
+        effort = request.effort(cases.rows)
+        return ColumnSampledLoss(
+            terms, cases.rows, scores, self.largest, cases.references, request.loss, effort
+        )
+
+    def agrees_with_predict(self) -> bool:
+        """The terms must give the scores of all rows and of noisy ones, and those the outputs."""
+        model, rows = self.request.model, self.request.rows
+        rng, count = np.random.default_rng(0), len(self.request.probes)
+        noisy = rows.take(np.arange(count) % rows.n_rows).dense()
+        noisy[np.arange(count), rng.integers(rows.n_bits, size=(_CHECKED_FLIPS, count))] ^= 1
+        scores, outputs = model.call_where_taken(self.score, noisy), model.predict(noisy)
+        with quietly():
+            scores = model.contrast(scores)
+            if not self._fits(rows, self.scores) or not self._fits(
+                BitRows.from_matrix(noisy), scores
+            ):
+                return False
+        if not model.is_classifier:
+            return True  # Its scores are its outputs.
+        classes = scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > 0
+        is_clear = np.isfinite(scores).all(axis=1) & (np.abs(scores[:, 0]) > 1e-6)
+        return outputs.shape[1] == 1 and bool(np.all((outputs[:, 0] == classes)[is_clear]))
+
+    def _fits(self, rows: BitRows, scores: np.ndarray) -> bool:
+        """Whether the sums of terms differ from the first row's as the scores do, where finite."""
+        sums, sizes = self.terms.sums(rows)
+        first_sum, first_size = self.terms.sums(self.request.rows.take(slice(1)))
+        gaps = np.abs((sums - first_sum) - (scores - self.scores[0]))
+        sizes = (sizes + first_size + np.abs(self.scores[0])).max(axis=1, keepdims=True)
+        is_finite = np.isfinite(scores) & ~np.isinf(sums)
+        return bool(np.all((gaps <= _precision(self.request.model.levels) * sizes)[is_finite]))
+
+
+def _precision(levels: Levels) -> float:
+    """The relative error that the model's own arithmetic may have."""
+    narrowest = np.float16 if "float16" in levels.kinds else np.float32
+    return _N_ROUNDINGS * float(np.finfo(narrowest).eps)
+
+
+def _describe_columns(
+    model: StoredModel, is_listed: np.ndarray, n_lines: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ``columns`` and the ``pieces`` of `ColumnTerms`."""
+    levels, columns = model.levels, np.zeros(len(is_listed), COLUMN)
+    columns["width"], columns["first_bit"] = levels.widths, levels.widths.cumsum() - levels.widths
+    columns["line"], columns["piece"] = n_lines.cumsum() - n_lines, -1
+    columns["lowest"], columns["highest"] = model.refusals.limits
+
+    # A whole number has two pieces, by its highest bit.
+    whole = np.flatnonzero(levels.is_affine & ~is_listed)
+    columns["n_low"][whole], columns["piece"][whole] = (
+        levels.widths[whole] - 1,
+        2 * np.arange(len(whole)),
+    )
+    first_bits = columns["first_bit"][whole]
+    # Doubles cannot build a small negative int64 from -2**63. Its low bits take the sign along.
+    is_int64 = levels.kinds == "int64"
+    highest_bits = np.where(is_int64[whole], 0, levels.bit_values[first_bits])
+    starts = np.column_stack([levels.origin[whole], levels.origin[whole] + highest_bits])
+    steps = levels.bit_values[first_bits + levels.widths[whole] - 1]
+    pieces = [np.column_stack([starts.ravel(), steps.repeat(2)])]
+
+    for kind, n_low in _MANTISSA_BITS.items():  # All floats of a kind share their pieces.
+        if len(floats := np.flatnonzero(levels.kinds == kind)):
+            columns["n_low"][floats], columns["piece"][floats] = n_low, sum(map(len, pieces))
+            codes = np.arange(2 ** (levels.widths[floats[0]] - n_low), dtype=np.uint64) << n_low
+            starts, seconds = levels.values(floats[0], [codes, codes + 1])
+            pieces.append(np.column_stack([starts, seconds - starts]))
+    columns["low_mask"] = np.where(is_int64, -1, ~(-1 << columns["n_low"]))
+    return columns, np.concatenate(pieces)
+
+
+class _Prober:
+    """Scores one clean row, given as ``bits``, with one cell changed at a time."""
+
+    def __init__(self, model: StoredModel, score: ScoreFunction, bits: np.ndarray) -> None:
+        self._model, self._score, self._levels = model, score, model.levels
+        self._row = model.levels.from_bits(bits)
+        self._raw_scores = model.refusals.apply(score, self._row)
+
+    def find_weights(self, columns: np.ndarray, n_lines: int) -> np.ndarray | None:
+        """The ``weights`` of `ColumnTerms`, or None if a column of numbers is not linear."""
+        clean, lines = self._model.contrast(self._raw_scores), columns["line"]
+        weights = np.full((n_lines, clean.shape[1]), np.nan)
+        if len(listed := np.flatnonzero(columns["piece"] < 0)):
+            cells = [self._levels.code_values(column).astype(self._row.dtype) for column in listed]
+            owners = listed.repeat(list(map(len, cells)))
+            codes = np.concatenate([np.arange(len(each)) for each in cells])
+            weights[lines[owners] + codes] = self._scores(owners, np.concatenate(cells)) - clean
+        if len(numbers := np.flatnonzero(columns["piece"] >= 0)):
+            if (found := self._find_slopes(numbers)) is None:
+                return None
+            weights[lines[numbers]], at_zero = found
+            takes_nan = (self._levels.can_be_nonfinite & ~self._model.refusals.refuses_nan)[numbers]
+            if len(imputed := numbers[takes_nan]):
+                at_nan = self._scores(imputed, np.full(len(imputed), np.nan))
+                weights[lines[imputed] + 1] = at_nan - at_zero[takes_nan]
+        return weights
+
+    def _find_slopes(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """The slopes of the scores in each of these columns, and the scores where it holds 0."""
+        levels, limits = self._levels, self._model.refusals.limits[:, numbers]
+        is_native, is_float = (
+            ~levels.is_resizable[numbers],
+            np.isin(levels.kinds[numbers], FLOAT_KINDS),
+        )
+        ends = np.fmax(levels.low[numbers], limits[0]), np.fmin(levels.high[numbers], limits[1])
+        # A model that sums over support vectors, say, makes NaN of the largest floats.
+        floats = numbers[is_float]
+        if len(floats) and np.isnan(self._scores(floats, _WITHIN_LIMITS * ends[1][is_float])).any():
+            return None
+        # Every native type holds a power of two exactly.
+        powers = np.sign(ends) * 2 ** np.floor(np.log2(np.minimum(np.abs(ends) / 2, _LONG_STEP)))
+        low, high = np.where(is_native, powers, ends)
+        near = np.where(is_native, 0, low)  # Scores at the far ends are too coarse for an offset.
+        at_low, at_near, at_high = (self._scores(numbers, each) for each in (low, near, high))
+
+        rises, noise = at_high - at_low, _precision(levels) * np.abs(self._raw_scores).max()
+        sizes = np.abs(rises).max(axis=1, keepdims=True)
+        slopes = rises / np.where(high > low, high - low, 1)[:, None]
+        slopes[is_float & (sizes[:, 0] <= noise)] = 0  # Rounding must not make a column count.
+        gaps = np.abs(at_high - at_near - slopes * (high - near)[:, None])
+        if not np.all(gaps <= 2 * noise + _precision(levels) * sizes):
+            return None
+        return slopes, at_near - slopes * near[:, None]
+
+    def _scores(self, columns: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """The scores of the clean row with each of these cells in its column. NaN if refused."""
+        batches = with_each_cell(self._row, columns, cells)
+        found = [self._model.refusals.apply(self._score, probes) for probes in batches]
+        return self._model.contrast(np.concatenate(found))
