@@ -13,8 +13,14 @@ import numpy as np
 from scipy import optimize
 
 from sklearn_noisy._bits import pack_columns
-from sklearn_noisy.search import BitMatrix, Sample, cost_model_for, size_penalties, survey_columns
-from sklearn_noisy.search.kernels import Bkw, Goal, Rounds, run_bkw, transform
+from sklearn_noisy.search import (
+    BitMatrix,
+    Sample,
+    cost_model_for,
+    find_column_space,
+    size_penalties,
+)
+from sklearn_noisy.search.kernels import BkwPlan, Goal, RoundPlan, run_bkw, transform
 from sklearn_noisy.search.planning import CostModel, Ledger, Planner, Scan, Sizes, Timings
 from sklearn_noisy.search.running._tasks import Task, run_task
 
@@ -48,14 +54,19 @@ def measure_task(sample, size, plan, count):
     goal = Goal(size_penalties(sample.n_columns, size), math.log(0.01), 1, False)
     is_scan = isinstance(plan, Scan)
     task = Task(
-        plan, 0, count, 0, costs.rough(sizes).prices(Rounds(size) if is_scan else plan), np.inf
+        plan,
+        0,
+        count,
+        0,
+        costs.for_draws(sizes).metered_costs(RoundPlan(size) if is_scan else plan),
+        np.inf,
     )
 
     def price(model):
         work = (
             model.scan(plan, 0, count)
             if is_scan
-            else count * model.rounds(sizes, plan).round(plan).total
+            else count * model.for_rounds(sizes, plan).round(plan).total
         )
         return model.timings.task + work
 
@@ -68,7 +79,9 @@ def measure_rounds(n_columns, size, n_rows, rng):
     costs, sizes = cost_model_for(sample, rng), Sizes(size, size)
     ledger = Ledger(costs.table, size_penalties(n_columns, size), 0.0, None, 0.01)
     for method, error in itertools.product(("collisions", "elimination", "decoding"), (0.01, 0.2)):
-        plan, cost, _ = Planner(costs, ledger, method).tune(sizes, 0.5, error, True)
+        plan, cost, _ = Planner(costs, ledger, method).best_rounds(
+            sizes, 0.5, error, heuristic=True
+        )
         if cost < WORK_TIMED:
             longer_key = plan._replace(key_bits=plan.key_bits + 2)
             for variant in (
@@ -76,7 +89,9 @@ def measure_rounds(n_columns, size, n_rows, rng):
                 longer_key,
                 plan._replace(max_differences=plan.max_differences + 2),
             ):
-                count = math.ceil(WORK_TIMED / costs.rounds(sizes, variant).round(variant).total)
+                count = math.ceil(
+                    WORK_TIMED / costs.for_rounds(sizes, variant).round(variant).total
+                )
                 yield method, *measure_task(sample, size, variant, count)
 
 
@@ -89,7 +104,7 @@ def measure_all(rng):
             yield "scan", *measure_task(sample, size, Scan(size), count)
     for n_columns, n_rows in (300, 400), (1000, 1100), (1500, 1600):
         s = random_sample(n_columns, n_rows, rng)
-        yield "survey", *measure(s, CostModel.survey, lambda s=s: survey_columns(s, rng))
+        yield "rank check", *measure(s, CostModel.rank_check, lambda s=s: find_column_space(s, rng))
     for n, m in (12, 200_000), (18, 1000), (22, 1000):
         s = random_sample(n, m, rng)
         yield (
@@ -97,7 +112,7 @@ def measure_all(rng):
             *measure(s, lambda c, n=n, m=m: c.transform(n, m), lambda s=s: transform(s)),
         )
     sample = random_sample(48, 500_000, rng)
-    for plan in Bkw(2, 14, 20, 100_000, 0.0), Bkw(2, 16, 16, 500_000, 0.0):
+    for plan in BkwPlan(2, 14, 20, 100_000, 0.0), BkwPlan(2, 16, 16, 500_000, 0.0):
         yield (
             "bkw",
             *measure(sample, lambda c, p=plan: c.bkw(p), lambda p=plan: run_bkw(sample.rows, p)),

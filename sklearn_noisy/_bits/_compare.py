@@ -1,7 +1,7 @@
 """The weight on which two columns differ, with one popcount for every two half-words.
 
-Let a word of one column have the halves a and A, and that of another b and B. Their *seams* are
-s = a ^ A and t = b ^ B. At every place,
+This is a carry-save adder. Let a word of one column have the halves a and A, and that of another
+b and B. Call the XOR of a word's halves its *seam*: s = a ^ A and t = b ^ B. At every place,
 
     (a ^ b) + (A ^ B) = 2 carry + s - t,    where carry = NOT s if a != B, and t otherwise.
 

@@ -3,13 +3,12 @@
 import numpy as np
 
 from sklearn_noisy._bits._lanes import Words
-
-_GOLDEN = -0x61C8864680B583EB  # 2**64 over the golden ratio: odd, and its powers look random
+from sklearn_noisy._bits._random import GOLDEN
 
 
 def digest_rows(words: Words) -> Words:
     """Hash each row. The digests of two rows that share no bit add up to that of their OR."""
-    return np.einsum("ij,j", words, np.cumprod(np.full(words.shape[1], _GOLDEN)))
+    return np.einsum("ij,j", words, np.cumprod(np.full(words.shape[1], GOLDEN)))
 
 
 def first_equal_rows(words: Words) -> Words:

@@ -7,7 +7,7 @@ from sklearn_noisy._bits._lanes import LANES, Words, load, store
 
 
 @inlined
-def bit(matrix: Words, row: int, column: int) -> int:
+def _bit(matrix: Words, row: int, column: int) -> int:
     """Read one bit of a matrix that is packed by row."""
     return (matrix[row, column >> 6] >> (column & 63)) & 1
 
@@ -25,7 +25,7 @@ def eliminate(matrix: Words, n_usable: int, order: Words, pivot_rows: Words, spe
         if n_pivots == len(pivot_rows) or earliest == n_usable:
             break
         column, pivot = order[place], earliest
-        while pivot < n_usable and (spent[pivot] or not bit(matrix, pivot, column)):
+        while pivot < n_usable and (spent[pivot] or not _bit(matrix, pivot, column)):
             pivot += 1
         if pivot == n_usable:
             continue

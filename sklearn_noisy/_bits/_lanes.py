@@ -21,13 +21,14 @@ from numba.extending import (
     register_model,
     type_callable,
 )
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from sklearn_noisy._bits._compile import intrinsic
 
 LANES = 16
 Words = NDArray[np.int64]
 
+_CACHE_LINE = 64  # bytes
 _END_OF_PADDING = 0x5AFE_5AFE_5AFE_5AFE  # By this mark the bounds check knows a padded array.
 
 
@@ -42,6 +43,14 @@ def padded(shape: int | tuple[int, ...]) -> Words:
     words = np.zeros(size + LANES + 1, np.int64)
     words[-1] = _END_OF_PADDING
     return words[:size].reshape(shape)
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
+    """Return an empty array that starts on a cache line, so that no lanes straddle two."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    octets = np.empty(n_bytes + _CACHE_LINE, np.uint8)
+    start = -octets.ctypes.data % _CACHE_LINE
+    return octets[start : start + n_bytes].view(dtype).reshape(shape)
 
 
 class _Lanes(types.Type):

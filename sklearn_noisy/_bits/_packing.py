@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn_noisy._jit import kernel
 
 FEW_BITS = 1 << 16  # Numpy handles so many in 0.1 ms, which is not worth compiling a kernel for.
-_TILE = 4096  # Columns packed together, so that their words stay in the cache.
-_SLAB = 1 << 18  # Cells that numpy compares at a time, for the same reason.
+_STRIP = 4096  # Columns packed together, so that their words stay in the cache.
+_SLAB = 1 << 18  # Entries that numpy compares at a time, for the same reason.
 
 
 def count_words(n_rows: int) -> int:
@@ -26,8 +26,8 @@ def as_words(packed: NDArray) -> NDArray[np.int64]:
 
 def pack_columns(bits: NDArray) -> NDArray[np.uint64]:
     """Pack an (n_rows, n_columns) array of 0 and 1 into (n_columns, n_words) words."""
-    cells = bits if bits.itemsize == 1 else bits.astype(np.uint8)
-    return pack_matches(cells.view(np.uint8), 1)[0]
+    entries = bits if bits.itemsize == 1 else bits.astype(np.uint8)
+    return pack_matches(entries.view(np.uint8), 1)[0]
 
 
 def pack_mask(mask: NDArray[np.bool_]) -> NDArray[np.uint64]:
@@ -52,17 +52,21 @@ def unpack_sparse(packed: NDArray[np.uint64], n_rows: int) -> sparse.csr_array:
     return sparse.csr_array(bits)
 
 
-def pack_matches(cells: NDArray[np.uint8], value: int) -> tuple[NDArray[np.uint64], bool]:
-    """Pack ``cells == value``, and tell from the same pass whether every cell is 0 or 1."""
-    n_rows, n_columns = cells.shape
-    if abs(cells.strides[0]) <= abs(cells.strides[1]) or n_columns == 1 or cells.size <= FEW_BITS:
-        return _pack_column_major(cells.T, value)
+def pack_matches(entries: NDArray[np.uint8], value: int) -> tuple[NDArray[np.uint64], bool]:
+    """Pack ``entries == value``, and tell from the same pass whether every entry is 0 or 1."""
+    n_rows, n_columns = entries.shape
+    if (
+        abs(entries.strides[0]) <= abs(entries.strides[1])
+        or n_columns == 1
+        or entries.size <= FEW_BITS
+    ):
+        return _pack_column_major(entries.T, value)
     # Always C-ordered and read-only, so that the kernel is compiled once.
-    cells = np.ascontiguousarray(cells).view()
-    cells.flags.writeable = False
+    entries = np.ascontiguousarray(entries).view()
+    entries.flags.writeable = False
     packed = np.empty((n_columns, count_words(n_rows)), np.uint64)
-    octets = np.empty((8, min(n_columns, _TILE)), np.uint8)
-    union = _pack_row_major(cells, np.uint8(value), octets, packed)
+    octets = np.empty((8, min(n_columns, _STRIP)), np.uint8)
+    union = _pack_row_major(entries, np.uint8(value), octets, packed)
     if n_rows % 64:
         packed[:, -1] &= np.uint64((1 << n_rows % 64) - 1)
     return packed, union <= 1
@@ -84,26 +88,29 @@ def _pack_column_major(columns: NDArray[np.uint8], value: int) -> tuple[NDArray[
 
 @kernel
 def _pack_row_major(
-    cells: NDArray[np.uint8], value: np.uint8, octets: NDArray[np.uint8], packed: NDArray[np.uint64]
+    entries: NDArray[np.uint8],
+    value: np.uint8,
+    octets: NDArray[np.uint8],
+    packed: NDArray[np.uint64],
 ) -> np.uint8:
-    """Fill `packed`, with the last row repeated as padding, and return the OR of all cells.
+    """Fill `packed`, with the last row repeated as padding, and return the OR of all entries.
 
     Eight rows fold into a byte a column, then eight bytes into a word. Both loops run along the
-    rows of `cells`, with unsigned indices and byte-wide values, so that they vectorise.
+    rows of `entries`, with unsigned indices and byte-wide values, so that they vectorise.
     """
-    n_rows, n_columns = cells.shape
+    n_rows, n_columns = entries.shape
     union = np.uint8(0)
-    for start in range(0, n_columns, _TILE):
-        width = min(_TILE, n_columns - start)
+    for start in range(0, n_columns, _STRIP):
+        width = min(_STRIP, n_columns - start)
         for word in range(packed.shape[1]):
             for group in range(8):
                 first = 64 * word + 8 * group
                 for j in range(width):
                     octet = np.uint8(0)
                     for k in range(8):
-                        cell = cells[np.uint64(min(first + k, n_rows - 1)), np.uint64(start + j)]
-                        union = np.uint8(union | cell)
-                        octet = np.uint8(octet | np.uint8(cell == value) << k)
+                        entry = entries[np.uint64(min(first + k, n_rows - 1)), np.uint64(start + j)]
+                        union = np.uint8(union | entry)
+                        octet = np.uint8(octet | np.uint8(entry == value) << k)
                     octets[group, j] = octet
             for j in range(width):
                 bits = np.uint64(0)

@@ -1,17 +1,17 @@
 """Counting ones: of packed columns, and of all pairs from two sets of them."""
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from sklearn_noisy._bits._compile import entry_point, inlined
-from sklearn_noisy._bits._lanes import Words
+from sklearn_noisy._bits._lanes import Words, aligned
 from sklearn_noisy._bits._packing import as_words
 from sklearn_noisy._bits._segments import Segments
 from sklearn_noisy._bits._tile import PANEL, TILE_ROWS, add_common
 
 HalfWords = NDArray[np.int32]
 
-_CACHE_LINE = 64
+_STRIP = 128  # Half-words that are interleaved together, so that their panel stays in the cache.
 _BLOCK_ROWS = 64  # Left columns that share a pass over the panels. Their counts stay in the cache.
 
 
@@ -37,14 +37,6 @@ def count_overlaps(left: NDArray, right: NDArray, segments: Segments) -> NDArray
     return out[..., : len(right)]
 
 
-def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
-    """Return an empty array that starts on a cache line, so that no lanes straddle two."""
-    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    octets = np.empty(n_bytes + _CACHE_LINE, np.uint8)
-    start = -octets.ctypes.data % _CACHE_LINE
-    return octets[start : start + n_bytes].view(dtype).reshape(shape)
-
-
 def interleave(packed: NDArray, picks: NDArray | None = None) -> HalfWords:
     """Give each packed column, or each picked one, a lane of a panel. A pick of -1 gives zeros.
 
@@ -60,11 +52,11 @@ def interleave(packed: NDArray, picks: NDArray | None = None) -> HalfWords:
 def _interleave(columns: HalfWords, picks: Words, panels: HalfWords) -> None:
     width = columns.shape[1]
     for panel in range(len(panels)):
-        for start in range(0, width, 128):  # What is being written then stays in the cache.
+        for start in range(0, width, _STRIP):
             for lane in range(PANEL):
                 place = panel * PANEL + lane
                 column = picks[place] if place < len(picks) else -1
-                for word in range(start, min(start + 128, width)):
+                for word in range(start, min(start + _STRIP, width)):
                     k = np.uint64(word)
                     panels[panel, k, lane] = columns[column, k] if column >= 0 else 0
 

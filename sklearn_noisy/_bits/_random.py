@@ -5,6 +5,8 @@ import numpy as np
 from sklearn_noisy._bits._compile import inlined
 from sklearn_noisy._bits._lanes import Words
 
+GOLDEN = -0x61C8864680B583EB  # 2**64 over the golden ratio: odd, and its powers look random
+
 
 @inlined
 def scramble(value: int) -> np.uint64:
@@ -18,7 +20,7 @@ def scramble(value: int) -> np.uint64:
 @inlined
 def uniform(state: Words) -> float:
     """Draw from [0, 1), advancing the one-word SplitMix64 `state`."""
-    state[0] += -0x61C8864680B583EB
+    state[0] += GOLDEN
     return float(scramble(state[0]) >> np.uint64(11)) * 2.0**-53
 
 

@@ -10,7 +10,6 @@ from sklearn_noisy._bits._lanes import Words
 _DIGIT_BITS = (1, 2, 4, 6)  # Weights are split into digits of whichever width is cheapest.
 _SEGMENT_COST = 50  # in rows: the padding of a segment, and its multiplication
 _FEW_GROUPS = 4  # A pass over the rows for each of so many is quicker than a sort.
-_LLOYD_STEPS = 8
 
 
 class Segments(NamedTuple):
@@ -35,10 +34,10 @@ def segment_by_weight(counts: Words, labels: NDArray, n_classes: int) -> Segment
     Rows are grouped by weight where weights are few, and otherwise by each digit of it.
     """
     if counts.max() < len(counts):  # Counting is then quicker than sorting.
-        values, level = np.arange(counts.max() + 1), counts
+        values, codes = np.arange(counts.max() + 1), counts
     else:
-        values, level = np.unique(counts, return_inverse=True)
-    frequencies = np.bincount(level)
+        values, codes = np.unique(counts, return_inverse=True)
+    frequencies = np.bincount(codes)
     values = values * (frequencies > 0)
 
     def split(digit_bits: int) -> Words:
@@ -49,15 +48,15 @@ def segment_by_weight(counts: Words, labels: NDArray, n_classes: int) -> Segment
         n_rows = int(np.count_nonzero(digits, axis=0) @ frequencies)
         return n_rows + _SEGMENT_COST * n_classes * len(np.unique(digits[digits > 0]))
 
-    digits = values[None]
+    digits = values[None]  # Each row holds one digit of each value, at its full worth.
     if np.count_nonzero(values) > 2:
         digits = min(digits, *map(split, _DIGIT_BITS), key=cost)
-    members, weights, cells = [], [], level * n_classes + labels
+    members, weights, kinds = [], [], codes * n_classes + labels
     for digit in digits:
         worths = np.unique(digit[digit > 0])
         groups = np.searchsorted(worths, digit)[:, None] * n_classes + np.arange(n_classes)
         groups[digit == 0] = -1
-        members += _list_members(groups.ravel()[cells], len(worths) * n_classes)
+        members += _list_members(groups.ravel()[kinds], len(worths) * n_classes)
         weights.append((worths[:, None, None] * np.eye(n_classes)).reshape(-1, n_classes))
     return _lay_out(members, np.concatenate(weights))
 
@@ -79,35 +78,3 @@ def _lay_out(members: list[Words], weights: NDArray) -> Segments:
         laid_out[start : start + len(rows)] = rows
     bounds = np.column_stack([2 * starts, 2 * starts - (-sizes // 32)])
     return Segments(laid_out, bounds[sizes > 0], np.ascontiguousarray(weights[sizes > 0]))
-
-
-def quantize(values: NDArray[np.floating], n_levels: int) -> tuple[Words, NDArray[np.float64]]:
-    """Round to at most `n_levels` levels, with a small squared error and the same total.
-
-    Return the level of each value, and the levels in ascending order.
-    """
-    ordered = np.sort(values).astype(np.float64)
-    cuts = _first_cuts(np.diff(ordered), n_levels)
-    for _ in range(_LLOYD_STEPS):  # Lloyd's method: move each cut to midway between two means.
-        means = _means_between(ordered, cuts)
-        moved = np.unique(np.searchsorted(ordered, means[:-1] / 2 + means[1:] / 2, side="right"))
-        if len(moved) < len(cuts) or (moved == cuts).all() or moved[-1] == len(ordered):
-            break
-        cuts = moved
-    return np.searchsorted(ordered[cuts], values, side="right"), _means_between(ordered, cuts)
-
-
-def _first_cuts(gaps: NDArray[np.float64], n_levels: int) -> Words:
-    """Space levels by the cube root of the values' density, which is best for many of them."""
-    if np.count_nonzero(gaps) < n_levels:
-        return np.flatnonzero(gaps) + 1
-    spans = np.cbrt(gaps) ** 2
-    while spans.max() > 1.01 * (one_level := spans.sum() / n_levels):
-        spans = np.minimum(spans, one_level)  # However wide, a gap needs only one cut.
-    return np.unique(np.searchsorted(np.cumsum(spans), one_level * np.arange(1, n_levels))) + 1
-
-
-def _means_between(ordered: NDArray[np.float64], cuts: Words) -> NDArray[np.float64]:
-    starts, stops = np.append(0, cuts), np.append(cuts, len(ordered))
-    means = np.add.reduceat(ordered, starts) / (stops - starts)
-    return np.clip(means, ordered[starts], ordered[stops - 1])  # Equal values stay as they are.

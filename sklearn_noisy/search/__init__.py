@@ -6,10 +6,10 @@ from sklearn_noisy.search.kernels import (
     BitMatrix,
     Margins,
     Sample,
+    find_column_space,
     log_choose,
     log_p_value,
     size_penalties,
-    survey_columns,
     training_error,
 )
 from sklearn_noisy.search.planning import (

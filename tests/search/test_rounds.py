@@ -7,12 +7,12 @@ import pytest
 from naive_search import KINDS, plant, rank_all, sample_of
 from scipy import stats
 
-from sklearn_noisy.search.kernels import Goal, Prices, Rounds, best_of, size_penalties
+from sklearn_noisy.search.kernels import Goal, MeteredCosts, RoundPlan, best_of, size_penalties
 from sklearn_noisy.search.planning import Ledger, Scan, Sizes, cost_model_for
-from sklearn_noisy.search.planning._bounds import Premises, decoding_bet, hazard
+from sklearn_noisy.search.planning._bounds import Assumptions, bet_chance, hazard
 from sklearn_noisy.search.running._tasks import Task, run_task
 
-PRICES = Prices(1.0, 1.0, 1.0)
+METERED = MeteredCosts(1.0, 1.0, 1.0)
 
 
 def goal_for(sample, r, cutoff, top):
@@ -20,7 +20,7 @@ def goal_for(sample, r, cutoff, top):
 
 
 def run(goal, sample, plan, start=0, stop=1, seed=0):
-    return run_task(goal, sample, Task(plan, start, stop, seed, PRICES, np.inf))
+    return run_task(goal, sample, Task(plan, start, stop, seed, METERED, np.inf))
 
 
 def ledger_for(sample):
@@ -29,7 +29,7 @@ def ledger_for(sample):
 
 
 def bound(ledger, size, plan, error):
-    return hazard(ledger.premises(plan.positive_rate, False), Sizes(size, size), plan, error)
+    return hazard(ledger.assumptions(plan.positive_rate), Sizes(size, size), plan, error)
 
 
 def drawn_error(X, y, support, weights, positive_rate):
@@ -52,7 +52,7 @@ def count_meetings(sample, support, plan, n_rounds):
 def test_a_round_without_a_key_meets_every_parity(size):
     X, y, _ = plant("uniform", 100, 9, 2, 0.2, np.random.default_rng(size))
     sample = sample_of(X, y)
-    outcome = run(goal_for(sample, size, np.inf, 300), sample, Rounds(size, max_differences=64))
+    outcome = run(goal_for(sample, size, np.inf, 300), sample, RoundPlan(size, max_differences=64))
     met = {find.support: find.score for find in outcome.finds if len(find.support) == size}
     assert met == pytest.approx({s: score for score, s in rank_all(X, y, size) if len(s) == size})
 
@@ -64,7 +64,9 @@ def test_a_full_round_always_meets_a_noiseless_parity(kind, size, n_columns):
     for seed in range(4):
         X, y, support = plant(kind, 600, n_columns, size, 0.0, rng)
         sample = sample_of(X, y)
-        outcome = run(goal_for(sample, size, -50.0, 1), sample, Rounds(size, 7, 4, 16), seed=seed)
+        outcome = run(
+            goal_for(sample, size, -50.0, 1), sample, RoundPlan(size, 7, 4, 16), seed=seed
+        )
         found = sample.kept[list(outcome.finds[0].support)]
         assert len(np.unique(np.bitwise_xor.reduce(X[:, [*found, *support]], axis=1))) == 1
 
@@ -77,7 +79,7 @@ def test_skipping_mirrored_slices_loses_no_parity(size):
     for seed in range(10):  # The same three key rows, as slices or as buckets.
         sliced, bucketed = (
             set(run(goal, sample, plan, seed=seed).finds)
-            for plan in (Rounds(size, 3, 3, 8, 64), Rounds(size, 3, 0, 1, 64))
+            for plan in (RoundPlan(size, 3, 3, 8, 64), RoundPlan(size, 3, 0, 1, 64))
         )
         assert sliced == bucketed
         assert sliced
@@ -86,15 +88,15 @@ def test_skipping_mirrored_slices_loses_no_parity(size):
 @pytest.mark.parametrize(
     ("kind", "plan"),
     [
-        ("sparse", Rounds(4, 6, 3, 8, 8)),
-        ("uniform", Rounds(2, 1, 1, 2, 26, n_pivots=90, max_guesses=4, decodes=True)),
+        ("sparse", RoundPlan(4, 6, 3, 8, 8)),
+        ("uniform", RoundPlan(2, 1, 1, 2, 26, n_pivots=90, max_guesses=4, decodes=True)),
     ],
 )
 def test_pausing_changes_nothing(kind, plan):
     X, y, _ = plant(kind, 500, 90, 4, 0.05, np.random.default_rng(0))
     sample = sample_of(X, y)
     goal = goal_for(sample, 90 if plan.decodes else 4, np.inf, 20)
-    finds, outcome, pauses = [], run_task(goal, sample, Task(plan, 0, 12, 0, PRICES, 500.0)), 0
+    finds, outcome, pauses = [], run_task(goal, sample, Task(plan, 0, 12, 0, METERED, 500.0)), 0
     while outcome.reached < 12:
         finds, pauses = finds + outcome.finds, pauses + 1
         outcome = run_task(goal, sample, outcome.task._replace(cursor=outcome.cursor))
@@ -108,12 +110,12 @@ def test_hazard_bounds_the_rate_of_meeting_a_parity(kind, size, positive_rate):
     rng = np.random.default_rng(size)
     X, y, support = plant(kind, 2000, 16, size, 0.04, rng)
     weights = rng.integers(1, 4, size=len(y)).astype(float)
-    sample, plan = sample_of(X, y, weights), Rounds(size, 6, 5, 2, 8, positive_rate)
+    sample, plan = sample_of(X, y, weights), RoundPlan(size, 6, 5, 2, 8, positive_rate)
     ledger = ledger_for(sample)
     for scan in Scan(1), Scan(2):
         n_prefixes = math.comb(sample.n_columns - 1, scan.size - 1)
         outcome = run(goal_for(sample, size, 0.0, 1), sample, scan, 0, n_prefixes)
-        ledger.record_scan(scan, outcome.reached, outcome.biases)
+        ledger.record_scan(scan, outcome.reached, outcome.imbalances)
     chance = bound(ledger, size, plan, drawn_error(X, y, support, weights, positive_rate))
     met, _ = count_meetings(sample, support, plan, 300)
     assert stats.binom.cdf(met, 300, chance) > 1e-3
@@ -125,7 +127,7 @@ def test_hazard_bounds_the_rate_of_meeting_a_parity(kind, size, positive_rate):
 def test_hazard_bounds_the_rate_of_meeting_a_parity_after_elimination(remaining):
     X, y, support = plant("uniform", 400, 40, 8, 0.01, np.random.default_rng(remaining))
     sample = sample_of(X, y)
-    plan = Rounds(remaining, 3, 0, 1, 3, n_pivots=38 - 5 * remaining, max_guesses=4)
+    plan = RoundPlan(remaining, 3, 0, 1, 3, n_pivots=38 - 5 * remaining, max_guesses=4)
     chance = bound(ledger_for(sample), 8, plan, 0.01)
     met, lacked_rank = count_meetings(sample, support, plan, 400)
     assert chance > 0.1
@@ -140,7 +142,7 @@ def test_hazard_bounds_the_rate_of_decoding_a_parity(size, max_weight, positive_
     X, y, support = plant("uniform", 300, 24, 12, 0.04 + 0.02 * size, rng)
     weights = rng.integers(1, max_weight + 1, size=len(y)).astype(float)
     sample = sample_of(X, y, weights)
-    plan = Rounds(size, 6, 1, 2, 14, positive_rate, n_pivots=24, max_guesses=4, decodes=True)
+    plan = RoundPlan(size, 6, 1, 2, 14, positive_rate, n_pivots=24, max_guesses=4, decodes=True)
     chance = bound(ledger_for(sample), 12, plan, drawn_error(X, y, support, weights, positive_rate))
     met, lacked_rank = count_meetings(sample, support, plan, 300)
     assert stats.binom.cdf(met, 300, chance) > 1e-3
@@ -151,9 +153,10 @@ def test_hazard_bounds_the_rate_of_decoding_a_parity(size, max_weight, positive_
 def test_the_decoding_bet_on_equal_rows_is_the_hypergeometric_chance():
     errors = np.arange(0, 101, 5)
     for size, n_pivots in (0, 20), (2, 20), (4, 100), (8, 150):
-        plan = Rounds(size, 9, n_pivots=n_pivots, decodes=True)
+        plan = RoundPlan(size, 9, n_pivots=n_pivots, decodes=True)
         exact = stats.hypergeom.cdf(size, 200, errors, plan.window)
-        bet = decoding_bet(Premises(n_pivots, 200.0, 1.0, 0, 0.0, False), plan, errors / 200)
+        assumptions = Assumptions(n_pivots, 200.0, 1.0, 0, 0.0, False)
+        bet = bet_chance(assumptions, Sizes(1, 1), plan, errors / 200)
         assert bet == pytest.approx(exact, rel=1e-6, abs=1e-300)
 
 
@@ -161,12 +164,12 @@ def test_the_decoding_bet_on_equal_rows_is_the_hypergeometric_chance():
 def test_the_decoding_bet_holds_whichever_rows_are_heavy(wrong_weight):
     wrong = np.arange(120) < 12
     weights = np.where(wrong, wrong_weight, 5 - wrong_weight)
-    plan, total = Rounds(3, 5, n_pivots=10, decodes=True), weights.sum()
+    plan, total = RoundPlan(3, 5, n_pivots=10, decodes=True), weights.sum()
     # The first arrivals of an exponential race are a weighted draw without replacement.
     arrivals = np.random.default_rng(0).exponential(1 / weights, (20_000, 120)).argsort(axis=1)
     held = (wrong[arrivals[:, : plan.window]].sum(axis=1) <= 3).sum()
-    premises = Premises(10, total / 4, 1 / 4, 0, 0.0, False)
-    bet = decoding_bet(premises, plan, weights[wrong].sum() / total)
+    assumptions = Assumptions(10, total / 4, 1 / 4, 0, 0.0, False)
+    bet = bet_chance(assumptions, Sizes(1, 1), plan, weights[wrong].sum() / total)
     assert bet > 0
     assert stats.binom.cdf(held, 20_000, bet) > 1e-3
 
@@ -176,14 +179,14 @@ def test_pivots_that_the_window_cannot_serve_are_guessed_both_ways():
     X, y, support = plant("uniform", 2000, 30, 30, 0.0, rng)
     rare = (rng.random((2000, 3)) < 0.005).astype(np.uint8)  # all 0 in most windows
     sample = sample_of(np.column_stack([X, rare]), y ^ rare[:, 0] ^ rare[:, 2])
-    plan = Rounds(0, 12, n_pivots=33, max_guesses=4, decodes=True)
+    plan = RoundPlan(0, 12, n_pivots=33, max_guesses=4, decodes=True)
     assert count_meetings(sample, (*support, 30, 32), plan, 50) == (50, 0)
     assert count_meetings(sample, (*support, 30, 32), plan._replace(max_guesses=1), 50)[1] > 25
 
 
 def test_halves_that_share_a_slice_through_the_label_count_once():
     X, y, support = plant("uniform", 2000, 16, 2, 0.0, np.random.default_rng(0))
-    sample, plan = sample_of(X, y), Rounds(2, 1, 1, 1, 0, 0.125)
+    sample, plan = sample_of(X, y), RoundPlan(2, 1, 1, 1, 0, 0.125)
     ledger = ledger_for(sample)
     ledger.biases += [np.zeros(2)] * 2
     met, _ = count_meetings(sample, support, plan, 2000)
@@ -192,5 +195,5 @@ def test_halves_that_share_a_slice_through_the_label_count_once():
 
 def test_elimination_notices_dependent_pivots():
     X, y, support = plant("one-hot", 400, 40, 3, 0.0, np.random.default_rng(0))
-    plan = Rounds(0, n_pivots=35, min_window=200, max_guesses=4)
+    plan = RoundPlan(0, n_pivots=35, min_window=200, max_guesses=4)
     assert count_meetings(sample_of(X, y), support, plan, 5)[1] == 5

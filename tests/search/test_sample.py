@@ -29,7 +29,7 @@ def test_rows_without_weight_make_no_column_distinct():
     assert bits.kept.tolist() == [0, 1, 2, 3]
     sample = Sample(bits, y, np.array([1.0, 2, 0, 1]))
     assert sample.kept.tolist() == [0, 3]
-    assert sample.has_twin.tolist() == [True, False, False, False]
+    assert sample.has_duplicate.tolist() == [True, False, False, False]
 
 
 def test_three_columns_whose_digests_add_up_by_a_carry_are_not_ternary():

@@ -7,7 +7,7 @@ import pytest
 from sklearn_noisy.search.kernels._significance import (
     Margins,
     chi_square_floor,
-    frontier,
+    error_frontier,
     log_p_value,
 )
 
@@ -31,7 +31,7 @@ def test_p_values_are_exact_and_pass_the_quick_filter(negatives, positives):
 @pytest.mark.parametrize(("negatives", "positives"), [(150, 150), (400, 40), (30, 300)])
 @pytest.mark.parametrize(("limit", "max_error"), [(-5.0, 1.0), (-40.0, 1.0), (-5.0, 0.1)])
 def test_frontier_bounds_every_wanted_fit(negatives, positives, limit, max_error):
-    points = frontier(Margins(float(negatives), float(positives), 1.0), limit, max_error)
+    points = error_frontier(Margins(float(negatives), float(positives), 1.0), limit, max_error)
     wanted = np.array(
         [
             (ones0 / negatives, 1 - ones1 / positives)

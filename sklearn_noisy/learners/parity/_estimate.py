@@ -13,8 +13,8 @@ from sklearn_noisy.search import (
     cost_model_for,
     count_rows_needed,
     effort_budget,
+    find_column_space,
     forecast,
-    survey_columns,
     uniform_cost_model,
 )
 
@@ -22,8 +22,12 @@ _SHARED = {
     **{name: CONSTRAINTS[name] for name in ("r", "delta", "alpha")},
     "eta": [Interval(Real, 0, 0.5, closed="left")],
 }
-# Nominal nanoseconds to check, pack and lay out a table of bits, and the copies that are kept.
-_COST_PER_FIT, _COST_PER_CELL, _COST_PER_ROW, _PACKED_COPIES = 2e6, 0.4, 60, 5
+# Nominal nanoseconds to check, pack and lay out a table of bits
+_COST_PER_FIT, _COST_PER_ROW, _COST_PER_BIT = 2e6, 60, 0.4
+# Its memory: indices and weights for each row, and the packed bits in so many layouts
+_BYTES_PER_ROW, _N_LAYOUTS = 64, 5
+# A safe `max_time` allows so many times the mean effort. The time to a first find is random.
+_SAFE_MULTIPLE = {"best": 2, "first": 5}
 
 
 class SearchEstimate(NamedTuple):
@@ -162,19 +166,18 @@ def estimate_search(
         training = encode_training_set(X, y, None)
         sample, rng = binary_sample(training), np.random.default_rng(0)
         n_rows, costs = len(training.labels), cost_model_for(sample, rng)
-        space = survey_columns(sample, rng)
+        space = find_column_space(sample, rng)
     n_bits = costs.table.n_columns
     r = r or (n_bits + 1) // 2
     needed = rows_needed(n_bits, r, eta, delta, alpha=alpha)
     method, cost, memory = forecast(
         costs, space, r, float(eta), alpha=alpha, delta=delta, stop=stop, algorithm=algorithm
     )
-    preparation = _COST_PER_FIT + n_rows * (_COST_PER_ROW + _COST_PER_CELL * n_bits)
+    preparation = _COST_PER_FIT + n_rows * (_COST_PER_ROW + _COST_PER_BIT * n_bits)
     return SearchEstimate(
         method=method,
         seconds=(preparation + cost) / 1e9,
-        memory=float(memory) + n_rows * (64 + _PACKED_COPIES * n_bits / 8),
+        memory=float(memory) + n_rows * (_BYTES_PER_ROW + _N_LAYOUTS * n_bits / 8),
         rows_needed=needed,
-        # The time to a first find is random, and seldom five times its mean.
-        max_time=(5 if stop == "first" else 2) * (preparation + cost) / effort_budget(1.0),
+        max_time=_SAFE_MULTIPLE[stop] * (preparation + cost) / effort_budget(1.0),
     )

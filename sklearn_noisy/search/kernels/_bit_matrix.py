@@ -12,7 +12,7 @@ from sklearn_noisy._bits import Words, as_words, digest_rows, first_equal_rows, 
 class BitMatrix:
     """The distinct columns of a table of bits.
 
-    Constant columns, and repeats or complements of an earlier column, are left out: no best
+    Constant columns, and duplicates or complements of an earlier column, are left out: no best
     parity needs them. Kernels see positions among the rest.
 
     Parameters
@@ -27,7 +27,7 @@ class BitMatrix:
     ----------
     kept : ndarray of int
         The distinct columns, ascending.
-    has_twin : ndarray of shape (n_columns,)
+    has_duplicate : ndarray of shape (n_columns,)
         Whether a later column repeats or negates this one.
     has_constant : bool
         Whether some column is constant.
@@ -45,14 +45,15 @@ class BitMatrix:
         digests = digest_rows(self._words)
         self._digests = np.where(self._flips, digest_rows(self._mask[None]) - digests, digests)
 
+        # Only a column whose digest is repeated, or is 0, can be a duplicate or constant.
         ordered = np.sort(self._digests)
         suspicious = np.append(ordered[1:][ordered[1:] == ordered[:-1]], 0)
         suspects = np.flatnonzero(np.isin(self._digests, suspicious))
         firsts = first_equal_rows(self._normalised(suspects))
         is_later = firsts != np.arange(len(suspects))
         self.kept = np.delete(np.arange(len(words)), suspects[is_later])
-        self.has_twin = np.zeros(len(words), bool)
-        self.has_twin[suspects[firsts[is_later & (firsts >= 0)]]] = True
+        self.has_duplicate = np.zeros(len(words), bool)
+        self.has_duplicate[suspects[firsts[is_later & (firsts >= 0)]]] = True
         self.has_constant = bool((firsts < 0).any())
 
     def on_rows(self, used: NDArray[np.bool_]) -> Self:
@@ -87,6 +88,7 @@ class BitMatrix:
         return ternary[np.diff(ternary.min(axis=1), prepend=-3) >= 3]  # None may share a column.
 
     def _normalised(self, columns: Words) -> Words:
+        """Return these columns on the used rows, negated where the first of those has a 1."""
         words = self._words[columns]
         words ^= self._flips[columns][..., None]
         words &= self._mask

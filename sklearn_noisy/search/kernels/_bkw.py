@@ -1,8 +1,8 @@
 """The Blum-Kalai-Wasserman method, for many rows at high noise.
 
-Each level XORs rows that agree on a block of columns, which cancels the block and compounds the
+Each stage XORs rows that agree on a block of columns, which cancels the block and compounds the
 noise. The Walsh-Hadamard transform of what is left shows the parity's part in the last columns,
-and each level in turn then shows its part in one more block.
+and each stage in turn then shows its part in one more block.
 """
 
 import math
@@ -13,21 +13,22 @@ import numpy as np
 from sklearn_noisy._bits import Words, count_words, walsh_hadamard
 from sklearn_noisy.search.kernels._sample import PackedRows
 
-# A level has the root of the next one's bias, so the root of its rows, times this, is plenty.
+# Each stage has the square root of the next one's bias, so going back through it takes far fewer
+# rows: this many times the square root of all.
 _ROWS_TO_SUBSTITUTE = 100
 
 
-class Bkw(NamedTuple):
+class BkwPlan(NamedTuple):
     """One way to run BKW. While it is tuned, the fields hold arrays of choices."""
 
-    n_levels: Any
-    block_bits: Any
-    last_bits: Any
+    n_stages: Any
+    block_bits: Any  # the columns that each stage cancels
+    last_bits: Any  # the columns that are left after the last
     n_rows: Any
     error: float  # the highest for which that many rows were chosen
 
 
-def run_bkw(rows: PackedRows, plan: Bkw) -> Words:
+def run_bkw(rows: PackedRows, plan: BkwPlan) -> Words:
     """Return the columns of the likeliest parity. All rows with any weight count alike."""
     label = rows.n_columns  # It is kept as one more column.
     picks = _spread(len(rows.order), plan.n_rows)
@@ -35,15 +36,15 @@ def run_bkw(rows: PackedRows, plan: Bkw) -> Words:
     words[: rows.words.shape[1]] = rows.words.take(rows.order[picks], axis=0).T
     words[-1] |= (picks >= rows.n_negatives).astype(np.uint64) << np.uint64(label % 64)
 
-    levels = []
-    for first in range(0, plan.n_levels * plan.block_bits, plan.block_bits):
+    stages = []
+    for first in range(0, plan.n_stages * plan.block_bits, plan.block_bits):
         step = max(1, int(words.shape[1] / _ROWS_TO_SUBSTITUTE / math.sqrt(plan.n_rows)))
-        levels.append((words[:, ::step].copy(), first, plan.block_bits))
+        stages.append((words[:, ::step].copy(), first, plan.block_bits))
         words = _cancel_block(words, first, plan.block_bits)
-    levels.append((words, label - plan.last_bits, plan.last_bits))
+    stages.append((words, label - plan.last_bits, plan.last_bits))
 
     known = 1 << label
-    for words, first, n_bits in reversed(levels):
+    for words, first, n_bits in reversed(stages):
         known |= _find_peak(words, known, first, n_bits) << first
     return np.array([column for column in range(label) if known >> column & 1], np.int64)
 

@@ -18,7 +18,7 @@ _MAX_TOP = 10  # Each find is judged in Python.
 def is_small(sample: Sample, goal: Goal) -> bool:
     """Tell whether `rank_directly` is the way to search."""
     room = _MAX_WORDS // (sample.columns.words.shape[1] + _WORDS_A_PARITY)
-    for size in range(1, len(goal.penalties)):
+    for size in range(1, goal.max_size + 1):
         room -= math.comb(sample.n_columns, size)
         if room < 0:
             return False
@@ -28,7 +28,7 @@ def is_small(sample: Sample, goal: Goal) -> bool:
 def rank_directly(sample: Sample, goal: Goal) -> tuple[list[Find], bool]:
     """Return the best parities, and whether another one has the same values as the very best."""
     columns, n_columns = sample.columns, sample.n_columns
-    top_k, by_size = new_top_k(goal, columns), _list_values(columns.words, len(goal.penalties) - 1)
+    top_k, by_size = new_top_k(goal, columns), _list_values(columns.words, goal.max_size)
     for size, values in enumerate(by_size, 1):
         tallies = tally_values(columns, values)
         with np.errstate(invalid="ignore"):

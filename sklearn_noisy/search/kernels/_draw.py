@@ -37,15 +37,15 @@ from sklearn_noisy._bits import (
 )
 from sklearn_noisy.search.kernels._sample import PackedRows, row_at
 
-# A tableau's columns after the table's own
+# A tableau's columns after the table's own: the label, all ones, and all zeros
 LABEL, CONSTANT, ZERO = range(3)
 
 
-class Rounds(NamedTuple):
+class RoundPlan(NamedTuple):
     """One way to run rounds. While it is tuned, the fields hold arrays of choices."""
 
     size: Any  # how many of the unknowns are 1
-    key_bits: Any = 0
+    key_bits: Any = 0  # The other bits of a word are the signature.
     slice_bits: Any = 0  # The first key bits name a slice, and the others a bucket within it.
     n_slices: Any = 1  # visited in a round, chosen at random
     max_differences: Any = 0  # between the signatures of a candidate's halves
@@ -57,11 +57,13 @@ class Rounds(NamedTuple):
 
     @property
     def method(self) -> str:
-        return "decoding" if self.decodes else "elimination" if self.n_pivots else "collisions"
+        if self.decodes:
+            return "decoding"
+        return "elimination" if np.ndim(self.n_pivots) or self.n_pivots else "collisions"
 
     @property
     def window(self) -> Any:
-        """The number of rows that are bet on: one is for the parity's sign."""
+        """The number of rows that are bet on. One of them tells a parity from its negation."""
         return np.maximum(self.min_window, 1 + self.n_pivots + self.key_bits)
 
     def count_unknowns(self, n_columns: int) -> Any:
@@ -86,16 +88,16 @@ class Tableau(NamedTuple):
     is in the parity, and the column stands for the row's label being wrong.
     """
 
-    cells: Words  # (n_words, n_rows)
+    matrix: Words  # (n_words, n_rows)
     order: Words  # the columns: the constant, the pivots, the others
     unknowns: Words  # the column of each
-    flags: Words  # one for each row
-    picked: Words  # (64, n_words)
-    drawn_in: Words  # for each training row, the last draw whose window had it; then the count
+    flags: Words  # scratch space, one for each row
+    picked: Words  # (64, n_words): the rows that make the key and the signature
+    drawn_in: Words  # for each training row, the last draw that had it; at the end, the count
     window: int
 
 
-def new_draw(plan: Rounds, rows: PackedRows) -> tuple[Draw, Tableau | None]:
+def new_draw(plan: RoundPlan, rows: PackedRows) -> tuple[Draw, Tableau | None]:
     """Make room for rounds. Those without pivots have no tableau, and compile none of its code."""
     n_columns = rows.n_columns
     words = padded(plan.count_unknowns(n_columns))
@@ -105,7 +107,7 @@ def new_draw(plan: Rounds, rows: PackedRows) -> tuple[Draw, Tableau | None]:
         return draw, None
     n_words, n_rows = count_words(len(by_column)), whole_lanes(plan.window + 64 - plan.key_bits)
     return draw, Tableau(
-        cells=aligned((n_words, n_rows), np.int64),
+        matrix=aligned((n_words, n_rows), np.int64),
         order=np.zeros(n_columns + 1, np.int64),
         unknowns=np.full(len(words), n_columns + ZERO),
         flags=aligned((n_rows,), np.int64),
@@ -121,7 +123,7 @@ def _draw_row(rows: PackedRows, positive_rate: float, state: Words) -> int:
 
 
 @subroutine
-def draw_words(rows: PackedRows, plan: Rounds, draw: Draw) -> int:
+def draw_words(rows: PackedRows, plan: RoundPlan, draw: Draw) -> int:
     """Set the columns' words, and return the label's.
 
     Every row is XORed with one reference row, which makes a parity and its negation look alike.
@@ -144,14 +146,14 @@ def draw_words(rows: PackedRows, plan: Rounds, draw: Draw) -> int:
 
 @subroutine
 def draw_eliminated_words(
-    rows: PackedRows, plan: Rounds, draw: Draw, tableau: Tableau, guess: int
+    rows: PackedRows, plan: RoundPlan, draw: Draw, tableau: Tableau, guess: int
 ) -> tuple[int, int]:
     """Eliminate, and set the unknowns' words. Return the label's, and the number of guesses.
 
     The k-th pivot that no row of the window can serve is taken to be in the parity if bit k of
     `guess` is set. Which pivots those are does not depend on `guess`.
     """
-    cells, order, n_columns = tableau.cells, tableau.order, rows.n_columns
+    matrix, order, n_columns = tableau.matrix, tableau.order, rows.n_columns
     _fill_tableau(rows, plan, tableau, draw.random_state)
     for j in range(len(order)):
         order[j] = j - 1 if j else n_columns + CONSTANT
@@ -161,19 +163,19 @@ def draw_eliminated_words(
     n_guesses = 0
     for i in range(plan.n_pivots + 1):
         word, mask, row = order[i] >> 6, 1 << (order[i] & 63), i
-        while row < tableau.window and not cells[word, row] & mask:
+        while row < tableau.window and not matrix[word, row] & mask:
             row += 1
         if row == tableau.window:  # Row i gives way to an equation that states the guess.
-            for k in range(len(cells)):
-                cells[k, i] = mask if k == word else 0
-            cells[n_columns >> 6, i] |= (guess & 1) << (n_columns & 63)
+            for k in range(len(matrix)):
+                matrix[k, i] = mask if k == word else 0
+            matrix[n_columns >> 6, i] |= (guess & 1) << (n_columns & 63)
             row, guess, n_guesses = i, guess >> 1, n_guesses + 1
-        _exchange(cells, tableau.flags, order[i], row, i)
+        _exchange(matrix, tableau.flags, order[i], row, i)
 
     for i in range(64):
         row = i + (1 + plan.n_pivots if i < plan.key_bits else tableau.window - plan.key_bits)
-        for k in range(len(cells)):
-            tableau.picked[i, k] = cells[k, row]
+        for k in range(len(matrix)):
+            tableau.picked[i, k] = matrix[k, row]
     transpose_into(tableau.picked, draw.picks, draw.by_column, draw.tile)
     first = 0 if plan.decodes else 1 + plan.n_pivots
     for j in range(len(order) - first):
@@ -185,9 +187,9 @@ def draw_eliminated_words(
 
 
 @inlined
-def _fill_tableau(rows: PackedRows, plan: Rounds, tableau: Tableau, state: Words) -> None:
+def _fill_tableau(rows: PackedRows, plan: RoundPlan, tableau: Tableau, state: Words) -> None:
     """Draw distinct rows for the window, and any others for the signature."""
-    cells, label, constant = tableau.cells, rows.n_columns + LABEL, rows.n_columns + CONSTANT
+    matrix, label, constant = tableau.matrix, rows.n_columns + LABEL, rows.n_columns + CONSTANT
     stamp, i = tableau.drawn_in[-1] + 1, 0
     tableau.drawn_in[-1] = stamp
     while i < tableau.window + 64 - plan.key_bits:
@@ -196,42 +198,42 @@ def _fill_tableau(rows: PackedRows, plan: Rounds, tableau: Tableau, state: Words
             continue
         if i < tableau.window:
             tableau.drawn_in[row] = stamp
-        for k in range(len(cells)):
-            cells[k, i] = rows.words[rows.order[row], k] if k < rows.words.shape[1] else 0
-        cells[label >> 6, i] |= np.int64(row >= rows.n_negatives) << (label & 63)
-        cells[constant >> 6, i] |= 1 << (constant & 63)
+        for k in range(len(matrix)):
+            matrix[k, i] = rows.words[rows.order[row], k] if k < rows.words.shape[1] else 0
+        matrix[label >> 6, i] |= np.int64(row >= rows.n_negatives) << (label & 63)
+        matrix[constant >> 6, i] |= 1 << (constant & 63)
         i += 1
 
 
 @inlined
-def _exchange(cells: Words, flags: Words, column: int, row: int, place: int) -> None:
+def _exchange(matrix: Words, flags: Words, column: int, row: int, place: int) -> None:
     """Move `row` to `place`, and add it to every other row that has `column`, but for that bit."""
-    n_rows = cells.shape[1]
-    for k in range(len(cells)):
-        cells[k, row], cells[k, place] = cells[k, place], cells[k, row]
+    n_rows = matrix.shape[1]
+    for k in range(len(matrix)):
+        matrix[k, row], matrix[k, place] = matrix[k, place], matrix[k, row]
     for i in range(0, n_rows, LANES):
-        has_bit = (load(cells, (column >> 6) * n_rows + i) >> (column & 63)) & 1
+        has_bit = (load(matrix, (column >> 6) * n_rows + i) >> (column & 63)) & 1
         store(flags, i, zeros() - has_bit)
-    for k in range(len(cells)):
-        own = cells[k, place]
+    for k in range(len(matrix)):
+        own = matrix[k, place]
         added = own & ~(np.int64(k == column >> 6) << (column & 63))
         for i in range(0, n_rows, LANES):
-            store(cells, k * n_rows + i, load(cells, k * n_rows + i) ^ (load(flags, i) & added))
-        cells[k, place] = own
+            store(matrix, k * n_rows + i, load(matrix, k * n_rows + i) ^ (load(flags, i) & added))
+        matrix[k, place] = own
 
 
 @subroutine
-def solve_pivots(plan: Rounds, tableau: Tableau, chosen: Words, support: Words) -> int:
+def solve_pivots(plan: RoundPlan, tableau: Tableau, chosen: Words, support: Words) -> int:
     """Write the parity in which the `chosen` unknowns are 1, and return its size.
 
     A parity that would fill `support` is cut short there.
     """
-    cells, flags, n_rows = tableau.cells, tableau.flags, tableau.cells.shape[1]
+    matrix, flags, n_rows = tableau.matrix, tableau.flags, tableau.matrix.shape[1]
     label = len(tableau.order) - 1 + LABEL
     for k in range(-1, plan.size):
         column = label if k < 0 else tableau.unknowns[chosen[k]]
         for i in range(0, plan.n_pivots + 1, LANES):
-            bits = load(cells, (column >> 6) * n_rows + i) >> (column & 63)
+            bits = load(matrix, (column >> 6) * n_rows + i) >> (column & 63)
             store(flags, i, bits if k < 0 else bits ^ load(flags, i))
     size = 0 if plan.decodes else plan.size
     for k in range(size):

@@ -29,7 +29,8 @@ from sklearn_noisy._bits import (
 )
 
 TYPED_ZERO: Any = np.int64(0)  # A literal 0 would compile the callee once more.
-HIT_ROOM = 256
+HIT_ROOM = 256  # `compare_buckets` returns once it has so many hits,
+_MAX_COMPARISONS = 1 << 16  # or has made so many comparisons, so that its task can pause.
 BLOCK_OVERHEAD = 7  # Turning to a new set of right lanes takes as long as this many comparisons.
 
 
@@ -44,18 +45,18 @@ class Grouped(NamedTuple):
     """Entries in groups by some of their key bits. Group g is ``starts[g]:starts[g + 1]``."""
 
     entries: Entries
-    starts: Words
+    starts: Words  # two more than there are groups
 
 
 class Half(NamedTuple):
     """What it takes to write out one side of a slice, a chunk at a time."""
 
-    heads: Entries
-    unsorted_tails: Entries
+    heads: Entries  # the larger columns of each half
+    unsorted_tails: Entries  # the smaller ones
     tails: Grouped  # by slice bits, and by id within a group
     head_size: int
     tail_size: int
-    chunk: Entries
+    chunk: Entries  # the halves that have been written out
     buckets: Grouped  # the chunk again, by bucket bits
 
 
@@ -141,15 +142,15 @@ def group(entries: Entries, count: int, shift: int, out: Grouped) -> None:
 
 
 @subroutine
-def fill(half: Half, id_bits: int, top: int, offset: int, position: int) -> tuple[int, int]:
-    """Write the next chunk of halves whose word, XORed with `offset`, lies in slice `top`.
+def fill(half: Half, id_bits: int, slice_key: int, offset: int, position: int) -> tuple[int, int]:
+    """Write the next chunk of halves whose word, XORed with `offset`, lies in slice `slice_key`.
 
     `position` is 0 at first; it holds the head in its high half and the tails done in its low one.
     Return the number written and the next position, which is -1 at the end.
     """
     tails, starts = half.tails
     mask = len(starts) - 3
-    room = len(half.chunk.words) - LANES - 4  # `compare` reads its left entries four at a time.
+    room = len(half.chunk.words) - LANES - 4  # Left entries are compared four at a time.
     tail_bits = half.tail_size * id_bits
     # Every column of a tail lies below its head's lowest, so each subset is written once. That
     # bounds the tail's id, and ids ascend in a group: the wanted tails come first.
@@ -158,7 +159,7 @@ def fill(half: Half, id_bits: int, top: int, offset: int, position: int) -> tupl
     count, skip = 0, position & 0xFFFFFFFF
     for i in range(position >> 32, len(half.heads.words)):
         word, head = half.heads.words[np.uint64(i)] ^ offset, half.heads.ids[np.uint64(i)]
-        slot = np.uint64((word ^ top) & mask)
+        slot = np.uint64((word ^ slice_key) & mask)
         start, stop = starts[slot] + skip, starts[slot + np.uint64(1)]
         bound = ((head & id_mask) << bound_shift) + unbounded
         while True:
@@ -180,7 +181,7 @@ def fill(half: Half, id_bits: int, top: int, offset: int, position: int) -> tupl
 def arrange(half: Half, count: int, slice_bits: int) -> Grouped:
     """Return the chunk by bucket."""
     starts = half.buckets.starts
-    # `compare` reads past the end, where nothing that an earlier task left may change its work.
+    # Comparisons read past the end, where leftovers of an earlier task must not change their work.
     store(half.chunk.words, count, zeros())
     store(half.buckets.entries.words, count, zeros())
     if len(starts) == 3:  # a single bucket
@@ -191,7 +192,7 @@ def arrange(half: Half, count: int, slice_bits: int) -> Grouped:
 
 
 @subroutine
-def compare(
+def compare_buckets(
     lefts: Grouped, rights: Grouped, limit: int, bucket: int, resume_at: int, hits: Words
 ) -> tuple[int, int, int, int]:
     """Compare all pairs within each bucket, for a while, starting at right entry `resume_at`.
@@ -205,7 +206,7 @@ def compare(
     for here in range(bucket, len(lefts.starts) - 2):
         first, last, stop = lefts.starts[here], lefts.starts[here + 1], rights.starts[here + 1]
         for block in range(max(resume_at, rights.starts[here]), stop, LANES):
-            if n_hits >= HIT_ROOM or n_comparisons > 1 << 16:
+            if n_hits >= HIT_ROOM or n_comparisons > _MAX_COMPARISONS:
                 return n_hits, n_comparisons, here, block
             n_comparisons += last - first + BLOCK_OVERHEAD
             signatures = load(rights.entries.words, block)

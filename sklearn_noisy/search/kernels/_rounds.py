@@ -9,7 +9,7 @@ from sklearn_noisy._bits import LANES, Words, entry_point, inlined, lowest_bit, 
 from sklearn_noisy.search.kernels import _join
 from sklearn_noisy.search.kernels._draw import (
     Draw,
-    Rounds,
+    RoundPlan,
     Tableau,
     draw_eliminated_words,
     draw_words,
@@ -25,19 +25,19 @@ from sklearn_noisy.search.kernels._top_k import COST, TopK, must_pause, offer
 ROUND, GUESS, SLICE, LEFT, RIGHT, BLOCK, LACKED_RANK = range(7)
 
 
-class Prices(NamedTuple):
+class MeteredCosts(NamedTuple):
     """The nominal nanoseconds with which rounds meter the work that depends on the data."""
 
-    comparison: float
-    hit: float
-    check: float
+    comparison: float  # of one signature with a set of lanes
+    hit: float  # a comparison that finds a close pair
+    check: float  # of a candidate on all rows
 
 
 class _Workspace(NamedTuple):
     left: Half
     right: Half
     id_bits: int
-    slices: Words
+    slices: Words  # their keys, shuffled as they are visited
     hits: Words
     chosen: Words  # the unknowns of the pair in hand
 
@@ -60,7 +60,7 @@ def right_chunk_limit(bucket_bits: Any) -> Any:
 
 
 @inlined
-def skips_mirrors(plan: Rounds) -> Any:
+def skips_mirrors(plan: RoundPlan) -> Any:
     """Tell whether a round visits all slices, and so needs only one of each mirrored pair.
 
     Where halves have one size, slices that differ by the label's key hold the same pairs, swapped.
@@ -69,7 +69,13 @@ def skips_mirrors(plan: Rounds) -> Any:
 
 
 def run_rounds(
-    sample: Sample, top_k: TopK, plan: Rounds, prices: Prices, seed: int, cursor: Words, stop: int
+    sample: Sample,
+    top_k: TopK,
+    plan: RoundPlan,
+    costs: MeteredCosts,
+    seed: int,
+    cursor: Words,
+    stop: int,
 ) -> None:
     """Run rounds from `cursor` until round `stop`, or until `top_k` says to pause."""
     scratch = sample.scratch
@@ -77,10 +83,10 @@ def run_rounds(
         scratch.plan = scratch.room = None  # Free the old lists first.
         workspace = _new_workspace(plan, plan.count_unknowns(sample.n_columns))
         scratch.plan, scratch.room = plan, (workspace, *new_draw(plan, sample.rows))
-    _run(sample.rows, sample.columns, top_k, plan, prices, *scratch.room, seed, cursor, stop)
+    _run(sample.rows, sample.columns, top_k, plan, costs, *scratch.room, seed, cursor, stop)
 
 
-def _new_workspace(plan: Rounds, n_unknowns: int) -> _Workspace:
+def _new_workspace(plan: RoundPlan, n_unknowns: int) -> _Workspace:
     """Allocate both sides of the join. Heads and tails of the same size share their lists."""
     id_bits, bucket_bits = n_unknowns.bit_length(), plan.key_bits - plan.slice_bits
     sizes = plan.size // 2, plan.size - plan.size // 2
@@ -106,8 +112,8 @@ def _run(
     rows: PackedRows,
     columns: PackedColumns,
     top_k: TopK,
-    plan: Rounds,
-    prices: Prices,
+    plan: RoundPlan,
+    costs: MeteredCosts,
     work: _Workspace,
     draw: Draw,
     tableau: Tableau | None,
@@ -116,32 +122,24 @@ def _run(
     stop: int,
 ) -> None:
     left, right, id_bits, slices, _, _ = work
-    zero = _join.TYPED_ZERO
     while cursor[ROUND] < stop:
         draw.random_state[0] = scramble(seed + cursor[ROUND])
         if tableau is None:
-            label, n_guesses = draw_words(rows, plan, draw), zero
+            label, n_guesses = draw_words(rows, plan, draw), _join.TYPED_ZERO
         else:
             label, n_guesses = draw_eliminated_words(rows, plan, draw, tableau, cursor[GUESS])
         _join.prepare(left, right, id_bits, draw.words)
         mirror = label & (len(slices) - 1) if skips_mirrors(plan) else 0
         for i in range(len(slices)):
             slices[i] = i
-        for visit in range(plan.n_slices):
-            top = pick_next(slices, visit, draw.random_state)
-            cursor[SLICE] += cursor[SLICE] == visit and top ^ mirror < top
-            while cursor[SLICE] == visit:
-                n_left, next_left = _join.fill(left, id_bits, top, label, cursor[LEFT])
-                lefts = _join.arrange(left, n_left, plan.slice_bits)
-                while n_left and cursor[RIGHT] >= 0:
-                    n_right, next_right = _join.fill(right, id_bits, top, zero, cursor[RIGHT])
-                    chunks = lefts, _join.arrange(right, n_right, plan.slice_bits)
-                    _compare(columns, top_k, plan, prices, work, tableau, chunks, cursor)
-                    if cursor[BLOCK] >= 0:
-                        return
-                    cursor[RIGHT], cursor[BLOCK] = next_right, 0
-                cursor[LEFT], cursor[RIGHT] = next_left * (next_left > 0), 0
-                cursor[SLICE] += next_left < 0
+        for visit in range(plan.n_slices):  # A resumed round repeats the draws up to its cursor.
+            slice_key = pick_next(slices, visit, draw.random_state)
+            if cursor[SLICE] == visit and slice_key ^ mirror < slice_key:
+                cursor[SLICE] += 1
+            if cursor[SLICE] == visit:
+                _join_slice(columns, top_k, plan, costs, work, tableau, slice_key, label, cursor)
+                if cursor[SLICE] == visit:  # The task has paused.
+                    return
         # A round with pivots to guess is drawn again for each guess.
         cursor[SLICE], cursor[GUESS] = 0, cursor[GUESS] + 1
         cursor[LACKED_RANK] |= n_guesses > plan.max_guesses
@@ -150,11 +148,39 @@ def _run(
 
 
 @inlined
-def _compare(
+def _join_slice(
     columns: PackedColumns,
     top_k: TopK,
-    plan: Rounds,
-    prices: Prices,
+    plan: RoundPlan,
+    costs: MeteredCosts,
+    work: _Workspace,
+    tableau: Tableau | None,
+    slice_key: int,
+    label: int,
+    cursor: Words,
+) -> None:
+    """Compare each chunk of left halves with each of right ones, and move on to the next slice."""
+    left, right, id_bits, zero = work.left, work.right, work.id_bits, _join.TYPED_ZERO
+    while cursor[LEFT] >= 0:
+        n_left, next_left = _join.fill(left, id_bits, slice_key, label, cursor[LEFT])
+        lefts = _join.arrange(left, n_left, plan.slice_bits)
+        while n_left and cursor[RIGHT] >= 0:
+            n_right, next_right = _join.fill(right, id_bits, slice_key, zero, cursor[RIGHT])
+            chunks = lefts, _join.arrange(right, n_right, plan.slice_bits)
+            _join_chunks(columns, top_k, plan, costs, work, tableau, chunks, cursor)
+            if cursor[BLOCK] >= 0:
+                return
+            cursor[RIGHT], cursor[BLOCK] = next_right, 0
+        cursor[LEFT], cursor[RIGHT] = next_left, 0
+    cursor[SLICE], cursor[LEFT] = cursor[SLICE] + 1, 0
+
+
+@inlined
+def _join_chunks(
+    columns: PackedColumns,
+    top_k: TopK,
+    plan: RoundPlan,
+    costs: MeteredCosts,
     work: _Workspace,
     tableau: Tableau | None,
     chunks: tuple[Grouped, Grouped],
@@ -164,10 +190,10 @@ def _compare(
     (lefts, rights), limit = chunks, plan.max_differences + 1
     bucket, last_checked = _join.TYPED_ZERO, -1
     while cursor[BLOCK] >= 0 and not must_pause(top_k):
-        n_hits, n_comparisons, bucket, cursor[BLOCK] = _join.compare(
+        n_hits, n_comparisons, bucket, cursor[BLOCK] = _join.compare_buckets(
             lefts, rights, limit, bucket, cursor[BLOCK], work.hits
         )
-        top_k.state[COST] += n_comparisons * prices.comparison + n_hits * prices.hit
+        top_k.state[COST] += n_comparisons * costs.comparison + n_hits * costs.hit
         for k in range(n_hits):
             four, block, close = _join.close_pairs(lefts, rights, limit, work.hits[k])
             while close:
@@ -178,15 +204,15 @@ def _compare(
                 digest = _join.unpack_pair(left_id, right_id, work.id_bits, work.chosen)
                 if digest != last_checked:
                     last_checked = digest
-                    top_k.state[COST] += prices.check
+                    top_k.state[COST] += costs.check
                     _check(columns, top_k, plan, tableau, work.chosen)
                 else:
-                    top_k.state[COST] += prices.hit
+                    top_k.state[COST] += costs.hit
 
 
 @inlined
 def _check(
-    columns: PackedColumns, top_k: TopK, plan: Rounds, tableau: Tableau | None, chosen: Words
+    columns: PackedColumns, top_k: TopK, plan: RoundPlan, tableau: Tableau | None, chosen: Words
 ) -> None:
     """Offer the parity in which the `chosen` unknowns are 1."""
     size = plan.size

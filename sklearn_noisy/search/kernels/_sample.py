@@ -26,18 +26,17 @@ from sklearn_noisy._bits import (
 from sklearn_noisy._weights import are_counts, row_counts
 from sklearn_noisy.search.kernels._bit_matrix import BitMatrix
 from sklearn_noisy.search.kernels._panels import Panels, make_panels
-from sklearn_noisy.search.kernels._significance import Margins
+from sklearn_noisy.search.kernels._significance import Margins, split_tally
 
 _COARSE_MAGNITUDES = 4  # for each class; a normal residual keeps 96% of its information
 _MAX_WEIGHT = 2**30  # A tally holds two class totals in one word.
-_STEPS = 256  # Weights that are not whole are rounded to this many steps for the mean weight.
+_MEAN_WEIGHT = 256  # Weights that are not whole are scaled to this mean, and then rounded.
 
 
 class PackedColumns(NamedTuple):
     """Columns packed so that a parity's whole 2 x 2 table is one weighted sum of popcounts.
 
-    All rows in a word have the same label and weight. The sum, a *tally*, holds the weight on which
-    the parity is 1: of class 0 in its low half, and of class 1 in its high half.
+    All rows in a word have the same label and weight. The sum is the parity's tally.
     """
 
     words: Words  # (n_columns, n_words)
@@ -50,8 +49,8 @@ class PackedRows(NamedTuple):
 
     words: Words  # (n_rows, ceil(n_columns / 64))
     order: Words  # the rows that have weight, class 0 first
-    cumulative_weight: Words
-    n_negatives: int
+    cumulative_weight: Words  # along `order`
+    n_negatives: int  # rows of class 0
     n_columns: int
 
 
@@ -83,11 +82,12 @@ class Sample:
     ) -> None:
         counts, n_effective = _count_weights(weights, labels, coarse)
         bits = bits.on_rows(counts > 0)
-        self.kept, self.has_twin, self.has_constant = bits.kept, bits.has_twin, bits.has_constant
-        self.n_columns, self.ternary = len(self.kept), bits.ternary
+        self.kept, self.n_columns, self.ternary = bits.kept, len(bits.kept), bits.ternary
+        self.has_duplicate, self.has_constant = bits.has_duplicate, bits.has_constant
 
         classes = [np.flatnonzero((labels == label) & bits.used) for label in (0, 1)]
         order = np.concatenate(classes)
+        self.n_rows = len(order)
         self.rows = PackedRows(
             bits.by_row, order, np.cumsum(counts[order]), len(classes[0]), self.n_columns
         )
@@ -122,7 +122,7 @@ class Sample:
         """Return the weight on which each parity is 1, with shape (2 classes, n_parities)."""
         tallies = np.empty(len(supports), np.int64)
         _tally_each(self.columns, supports, tallies)
-        return np.stack([tallies & 0xFFFFFFFF, tallies >> 32])
+        return np.array(split_tally(tallies))
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key not in ("scratch", "panels")}
@@ -150,7 +150,7 @@ def _count_weights(
         for members in labels & (rows > 0), ~labels & (rows > 0):
             groups, means = quantize(rows[members], _COARSE_MAGNITUDES)
             rows[members] = means[groups]
-    wanted = n_effective if are_counts(rows) else _STEPS * int(np.count_nonzero(rows))
+    wanted = n_effective if are_counts(rows) else _MEAN_WEIGHT * int(np.count_nonzero(rows))
     counts = np.rint(rows * (min(wanted, _MAX_WEIGHT) / n_effective)).astype(np.int64)
     for members in labels, ~labels:
         if not counts[members].any():  # Rounding must not wipe out a class.
@@ -198,7 +198,7 @@ def row_at(rows: PackedRows, label: bool, position: float) -> int:
     weight = rows.cumulative_weight
     split = weight[rows.n_negatives - 1]
     target = split + int(position * (weight[-1] - split)) if label else int(position * split)
-    if weight[-1] == len(weight):
+    if weight[-1] == len(weight):  # All weights are 1.
         return target
     low, high = 0, len(weight) - 1
     while low < high:

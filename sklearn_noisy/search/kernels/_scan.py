@@ -24,7 +24,7 @@ from sklearn_noisy._bits import (
     to_single,
 )
 from sklearn_noisy.search.kernels._batch import (
-    MAX_PREFIXES,
+    N_SLOTS,
     Batch,
     derive_unions,
     fill_batch,
@@ -40,23 +40,28 @@ from sklearn_noisy.search.kernels._top_k import COST, TopK, must_pause, offer_ea
 _ENOUGH_HITS, _ENOUGH_WORDS = 1024, 1 << 22
 _ROUNDING = 5e-7  # bounds the error of a few single-precision steps on numbers up to 1
 
-Screen = tuple[PackedColumns, Panels]
+
+class ScreenRows(NamedTuple):
+    """The columns on a random sample of the rows."""
+
+    columns: PackedColumns
+    panels: Panels
 
 
 class _Filter(NamedTuple):
-    """The constants of the test in `_apply`."""
+    """The constants of the test that `_filter_for` derives and `_apply` makes."""
 
-    per0: np.float32
-    per1: np.float32
-    slope: np.float32
+    per0: np.float32  # 2 p is the ones in class 0 times this,
+    per1: np.float32  # 2 q those in class 1 times this,
+    slope: np.float32  # and 2 f root all ones times this.
     root: np.float32
-    limit: np.float32
+    limit: np.float32  # a little less than root**2
     negatives: int
     positives: int
-    biases: HalfWords  # the largest so far, by class and lane; empty if none are kept
+    imbalances: HalfWords  # the largest so far, by class and lane; empty if none are kept
 
 
-def draw_screen(sample: Sample, n_words: int, seed: int) -> Screen:
+def draw_screen(sample: Sample, n_words: int, seed: int) -> ScreenRows:
     """Draw `n_words` words of rows, half from each class, for a scan to reject parities early."""
     edges, n_drawn = np.cumsum([0, *sample.margins[:2]], dtype=np.int64)[:, None], 32 * n_words
     places = np.random.default_rng(seed).integers(edges[:2], edges[1:], (2, n_drawn))
@@ -64,7 +69,7 @@ def draw_screen(sample: Sample, n_words: int, seed: int) -> Screen:
     segments = segment_by_group(np.repeat([0, 1], n_drawn), np.eye(2))
     segments = segments._replace(rows=sample.rows.order[drawn])
     columns = sample.lay_out(segments, Margins(float(n_drawn), float(n_drawn), 1.0))
-    return columns, make_panels(columns.words, segments, sample.ternary)
+    return ScreenRows(columns, make_panels(columns.words, segments, sample.ternary))
 
 
 def scan(
@@ -73,37 +78,38 @@ def scan(
     prefixes: Words,
     first_columns: Words,
     check_cost: float = 0.0,
-    screen: Screen | None = None,
-    floor: float = 0.0,
+    screen: ScreenRows | None = None,
+    min_chi2: float = 0.0,
 ) -> tuple[int, tuple[int, ...]]:
     """Extend each prefix by every column from its first one on. First columns do not descend.
 
-    With a `screen`, a parity is offered if its chi-square statistic there exceeds `floor`.
+    With a `screen`, a parity is offered if its chi-square statistic there exceeds `min_chi2`.
     Without one, nothing that `top_k` wants is missed.
 
-    Return the number of prefixes done and, for each class, a bound on the bias of the parities
-    seen, ``abs(ones - zeros)``. It is exact where it is of use: if there is no screen, and `top_k`
-    takes longer parities.
+    Return the number of prefixes done and, for each class, a bound on the *imbalance* of the
+    parities seen, ``abs(ones - zeros)``. It is exact where it is of use: if there is no screen,
+    and `top_k` takes parities that are at least two columns longer.
     """
     columns, panels = screen or (sample.columns, sample.panels)
     size, batch = prefixes.shape[1] + 1, new_batch(len(columns.weights))
-    hits = np.empty((_ENOUGH_HITS + min(len(prefixes), MAX_PREFIXES) * 3 * LANES, size), np.int64)
-    seeks_bias = screen is None and size + 1 < len(top_k.penalties)
-    biases = np.zeros((2 * seeks_bias, LANES), np.int32)
+    hits = np.empty((_ENOUGH_HITS + min(len(prefixes), N_SLOTS) * 3 * LANES, size), np.int64)
+    keeps_imbalances = screen is None and size + 1 < len(top_k.penalties)
+    imbalances = np.zeros((2 * keeps_imbalances, LANES), np.int32)
     done = panel = 0
     while done < len(prefixes):
-        test = _filter_for(columns.margins, floor if screen else top_k.min_chi2[size], biases)
-        done, panel, n_hits = _scan(
+        floor = min_chi2 if screen else top_k.min_chi2[size]
+        test = _filter_for(columns.margins, floor, imbalances)
+        done, panel, n_hits = _scan_until_hits(
             columns, panels, prefixes, first_columns, done, panel, batch, test, hits
         )
         top_k.state[COST] += n_hits * check_cost
         offer_each(sample.columns, top_k, hits[:n_hits])
         if must_pause(top_k):  # A batch that has been begun is finished.
-            prefixes = prefixes[: done + (MAX_PREFIXES + 2 if panel else 0)]
-    return done, tuple(map(int, biases.max(axis=1) if seeks_bias else sample.margins[:2]))
+            prefixes = prefixes[: done + (N_SLOTS + 2 if panel else 0)]
+    return done, tuple(map(int, imbalances.max(axis=1) if keeps_imbalances else sample.margins[:2]))
 
 
-def _filter_for(margins: Margins, floor: float, biases: HalfWords) -> _Filter:
+def _filter_for(margins: Margins, floor: float, imbalances: HalfWords) -> _Filter:
     """Restate ``chi-square > floor`` without a division, and leave room for rounding.
 
     If a parity is 1 on fractions p and q of the classes and f of all, chi-square exceeds the floor
@@ -114,11 +120,11 @@ def _filter_for(margins: Margins, floor: float, biases: HalfWords) -> _Filter:
     root = math.sqrt(max(0.0, floor) * weight / (scale * negatives * positives))
     limit = root**2 - 2 * _ROUNDING * (root**2 + root + _ROUNDING)
     reals = np.array([2 / negatives, 2 / positives, 2 * root / weight, root, limit], np.float32)
-    return _Filter._make([*reals, int(negatives), int(positives), biases])
+    return _Filter._make([*reals, int(negatives), int(positives), imbalances])
 
 
 @entry_point
-def _scan(
+def _scan_until_hits(
     columns: PackedColumns,
     panels: Panels,
     prefixes: Words,
@@ -168,7 +174,7 @@ def _test_panel(
     ones, own, columns = batch.ones, batch.own_ones, panels.columns[panel]
     us, vs, unions = load(columns, 0), load(columns, LANES), load(columns, PANEL)
     for p in range(len(prefixes)):
-        slot0, slot1 = batch.slots[p], batch.slots[p] + MAX_PREFIXES
+        slot0, slot1 = batch.slots[p], batch.slots[p] + N_SLOTS
         u0, v0 = load(ones, slot0 * PANEL), load(ones, slot0 * PANEL + LANES)
         u1, v1 = load(ones, slot1 * PANEL), load(ones, slot1 * PANEL + LANES)
         before = first_columns[p] - 1
@@ -186,11 +192,11 @@ def _test_panel(
 
 @inlined
 def _apply(test: _Filter, ones0: Any, ones1: Any, wanted: int) -> int:
-    """Return the mask of the `wanted` lanes that pass, and raise the biases, if any are kept."""
-    if len(test.biases):
-        bias0, bias1 = ones0 + ones0 - test.negatives, ones1 + ones1 - test.positives
-        store(test.biases, 0, max_magnitude(load(test.biases, 0), bias0, wanted))
-        store(test.biases, LANES, max_magnitude(load(test.biases, LANES), bias1, wanted))
+    """Return the mask of the `wanted` lanes that pass, and raise any kept imbalances."""
+    if len(test.imbalances):
+        excess0, excess1 = ones0 + ones0 - test.negatives, ones1 + ones1 - test.positives
+        store(test.imbalances, 0, max_magnitude(load(test.imbalances, 0), excess0, wanted))
+        store(test.imbalances, LANES, max_magnitude(load(test.imbalances, LANES), excess1, wanted))
     a, b = to_single(ones0), to_single(ones1)
-    difference, imbalance = a * test.per0 - b * test.per1, (a + b) * test.slope - test.root
-    return (difference * difference + imbalance * imbalance > test.limit) & wanted
+    difference, lopsided = a * test.per0 - b * test.per1, (a + b) * test.slope - test.root
+    return (difference * difference + lopsided * lopsided > test.limit) & wanted

@@ -1,7 +1,9 @@
-"""How surprising a parity's fit is, and which fits could beat it.
+"""How surprising a parity's agreement with the label is, and what it would take to beat it.
 
-A parity's fit is the 2 x 2 table of its value against the label. Its *score* is the log of the
-two-sided Fisher p-value plus a penalty for the number of parities tried. Lower is better.
+A parity's *score* is the log of the two-sided Fisher p-value of the 2 x 2 table of its value
+against the label, plus a penalty for the number of parities tried. Lower is better. A *tally* is
+that table in one word: the weight on which the parity is 1, of class 0 in the low half and of
+class 1 in the high half.
 """
 
 import math
@@ -14,6 +16,9 @@ from scipy import special
 from sklearn_noisy._bits import entry_point, inlined, subroutine
 
 Reals = NDArray[np.float64]
+
+# Fewer points or terms make the frontier quicker to trace, and proofs a little longer.
+_MAX_FRONTIER_POINTS, _FRONTIER_TERMS = 512, 1000.0
 
 
 class Margins(NamedTuple):
@@ -41,7 +46,7 @@ def size_penalties(n_columns: int, max_size: int) -> Reals:
     """Return, indexed by size, the log of the factor that corrects a p-value.
 
     The factor is s (s + 1) times the number of parities of at most s bits. The weights
-    1 / (s (s + 1)) add up to 1, so all sizes together spend the significance level once.
+    1 / (s (s + 1)) add up to 1, so all sizes together spend `alpha` once.
     """
     sizes = np.arange(1, max_size + 1)
     counts = np.logaddexp.accumulate(log_choose(n_columns, sizes))
@@ -111,23 +116,29 @@ def chi_square_floor(margins: Margins, log_p: Any) -> Any:
 
 
 @inlined
+def split_tally(tally: Any) -> tuple[Any, Any]:
+    """Return the weights of class 0 and of class 1 in a tally, or in an array of them."""
+    return tally & 0xFFFFFFFF, tally >> 32
+
+
+@inlined
 def chi_square(margins: Margins, tally: Any) -> Any:
     """Return the chi-square statistic of a tally or of an array; NaN for a constant parity."""
     negatives, positives, scale = margins
-    weight, ones0, ones1 = negatives + positives, tally & 0xFFFFFFFF, tally >> 32
+    weight, (ones0, ones1) = negatives + positives, split_tally(tally)
     ones, covariance = ones0 + ones1, ones1 * negatives - ones0 * positives
     variance = ones * (weight - ones) * negatives * positives
     return covariance * covariance * weight * scale / variance
 
 
-def frontier(margins: Margins, log_p: float, max_error: float) -> Reals:
-    """Outline the fits with a p-value this small and a training error up to `max_error`.
+def error_frontier(margins: Margins, log_p: float, max_error: float) -> Reals:
+    """Return the worst error rates with a p-value this small and an error up to `max_error`.
 
-    A fit is a pair of error rates, one for each class. Every such fit has, in both classes, at
-    most the errors of one of the returned points, which have shape (2, n_points).
+    The result has the shape (2 classes, n_points). Every parity that meets both conditions has, in
+    both classes, at most the error rate of one of the points.
     """
     # The arcsine spacing makes every step the same fraction of a standard deviation.
-    n_steps = min(512, 8 + int(8 * math.sqrt(margins.negatives * margins.scale)))
+    n_steps = min(_MAX_FRONTIER_POINTS, 8 + int(8 * math.sqrt(margins.negatives * margins.scale)))
     edges = np.sin(np.linspace(0, np.pi / 2, n_steps)) ** 2 * (margins.negatives + 1)
     edges = np.unique(np.rint(edges))
     points = np.empty((2, len(edges) - 1))
@@ -138,6 +149,7 @@ def frontier(margins: Margins, log_p: float, max_error: float) -> Reals:
 def _trace_frontier(
     margins: Margins, log_p: float, max_error: float, edges: Reals, points: Reals
 ) -> int:
+    """Bisect for the most wrong weight in class 1 at each edge, which is that of class 0."""
     negatives, positives, _ = margins
     max_wrong = np.floor(min(1.0, max_error) * (negatives + positives))
     most = positives
@@ -147,8 +159,8 @@ def _trace_frontier(
         high = min(most, max_wrong - wrong0, np.floor(positives * (1 - wrong0 / negatives)))
         while low < high:
             middle = np.ceil((low + high) / 2)
-            # A tail that is cut short is too small, which can only widen the outline.
-            if log_tail(margins, wrong0, positives - middle, log_p, 1000.0) <= log_p:
+            # A tail that is cut short is too small, which can only move the frontier outwards.
+            if log_tail(margins, wrong0, positives - middle, log_p, _FRONTIER_TERMS) <= log_p:
                 low = middle
             else:
                 high = middle - 1

@@ -13,12 +13,14 @@ from sklearn_noisy.search.kernels._significance import (
     chi_square,
     chi_square_floor,
     log_tail,
+    split_tally,
 )
 
-# Places in TopK.state
+# Places in TopK.state: the worst score that is kept and its place, the effort metered so far and
+# that at which to pause, and the size and score of `TopK.part`
 CUTOFF, WORST, COST, COST_LIMIT, PART_SIZE, PART_SCORE = range(6)
-_JUDGING_COST = 130  # nominal nanoseconds
-_MAX_SIZE_FOR_ALL_PARTS = 8
+_JUDGING_COST, _COST_PER_PLACE = 130, 10  # nominal nanoseconds for a score, and for an insertion
+_MAX_SIZE_FOR_ALL_PARTS = 8  # The number of parts doubles with each column.
 
 
 class Find(NamedTuple):
@@ -38,6 +40,10 @@ class Goal(NamedTuple):
     stop_score: float = np.inf  # With `stop_at_first`, weaker finds are kept but stop nothing.
     minimal: bool = False  # whether to pass over a parity that scores no better than a part of it
 
+    @property
+    def max_size(self) -> int:
+        return len(self.penalties) - 1
+
 
 class TopK(NamedTuple):
     """One task's finds, unordered. An empty place has size 0 and the first cutoff as its score."""
@@ -56,7 +62,7 @@ class TopK(NamedTuple):
 
 def new_top_k(goal: Goal, columns: PackedColumns, cost_limit: float = np.inf) -> TopK:
     """Return an empty list. Kernels pause once their metered cost passes `cost_limit`."""
-    max_size = len(goal.penalties) - 1
+    max_size = goal.max_size
     min_chi2 = chi_square_floor(columns.margins, goal.cutoff - goal.penalties[1:])
     return TopK(
         scores=np.full(goal.top, goal.cutoff),
@@ -78,6 +84,11 @@ def read_top_k(top_k: TopK) -> list[Find]:
         Find(float(top_k.scores[i]), tuple(top_k.supports[i, : top_k.sizes[i]].tolist()))
         for i in np.flatnonzero(top_k.sizes)
     ]
+
+
+def metered_cost(top_k: TopK) -> float:
+    """Return the effort that kernels have charged to this list."""
+    return float(top_k.state[COST])
 
 
 def best_of(finds: Iterable[Find], top: int) -> list[Find]:
@@ -115,29 +126,38 @@ def judge(columns: PackedColumns, top_k: TopK, size: int, counts: int) -> None:
     size, worst = _sort_and_cancel(top_k.candidate, size), int(top_k.state[WORST])
     if size == 0:
         return
-    margins, penalty, to_beat = columns.margins, top_k.penalties[size], _known_part(top_k, size)
+    margins, penalty, to_beat = (
+        columns.margins,
+        top_k.penalties[size],
+        _known_part_score(top_k, size),
+    )
     if chi_square(margins, counts) <= chi_square_floor(margins, to_beat - penalty):
         return
     score = _score(margins, counts, penalty, min(to_beat, top_k.state[CUTOFF]))
-    if score >= to_beat or _compare(top_k, worst, score, top_k.candidate, size) >= 0:
+    if score >= to_beat or _order(top_k, worst, score, top_k.candidate, size) >= 0:
         return
     if top_k.minimal and _has_better_part(columns, top_k, size, score):
         return
-    top_k.state[COST] += 10 * len(top_k.scores)
+    _insert(margins, top_k, size, score)
+
+
+@inlined
+def _insert(margins: Margins, top_k: TopK, size: int, score: float) -> None:
+    """Put the candidate in place of the worst find, unless it is listed, and tighten the cutoff."""
+    top_k.state[COST] += _COST_PER_PLACE * len(top_k.scores)
+    worst = int(top_k.state[WORST])
     for i in range(len(top_k.scores)):
-        if _compare(top_k, i, score, top_k.candidate, size) == 0:
+        if _order(top_k, i, score, top_k.candidate, size) == 0:
             return
     top_k.scores[worst], top_k.sizes[worst] = score, size
     for k in range(size):
         top_k.supports[worst, k] = top_k.candidate[k]
     for i in range(len(top_k.scores)):
-        if _compare(top_k, worst, top_k.scores[i], top_k.supports[i], top_k.sizes[i]) > 0:
+        if _order(top_k, worst, top_k.scores[i], top_k.supports[i], top_k.sizes[i]) > 0:
             worst = i
     top_k.state[CUTOFF], top_k.state[WORST] = top_k.scores[worst], worst
     for k in range(1, len(top_k.min_chi2)):
-        top_k.min_chi2[k] = chi_square_floor(
-            columns.margins, top_k.state[CUTOFF] - top_k.penalties[k]
-        )
+        top_k.min_chi2[k] = chi_square_floor(margins, top_k.state[CUTOFF] - top_k.penalties[k])
     if score <= top_k.stop_score:
         top_k.state[COST_LIMIT] = -1.0
 
@@ -145,12 +165,12 @@ def judge(columns: PackedColumns, top_k: TopK, size: int, counts: int) -> None:
 @inlined
 def _score(margins: Margins, counts: int, penalty: float, cutoff: float) -> float:
     """Return the score of a tally, or else some value above `cutoff`."""
-    ones0, ones1 = float(counts & 0xFFFFFFFF), float(counts >> 32)
-    return penalty + log_tail(margins, ones0, ones1, cutoff - penalty + 1e-6, np.inf)
+    ones0, ones1 = split_tally(counts)
+    return penalty + log_tail(margins, float(ones0), float(ones1), cutoff - penalty + 1e-6, np.inf)
 
 
 @inlined
-def _known_part(top_k: TopK, size: int) -> float:
+def _known_part_score(top_k: TopK, size: int) -> float:
     """Return the score of the part that beat an earlier candidate, if it is part of this one.
 
     A strong column gives a good score to thousands of parities, and then beats nearly all of them.
@@ -185,7 +205,7 @@ def _has_better_part(columns: PackedColumns, top_k: TopK, size: int, score: floa
 
 
 @subroutine
-def _compare(top_k: TopK, place: int, score: float, support: Words, size: int) -> int:
+def _order(top_k: TopK, place: int, score: float, support: Words, size: int) -> int:
     """Return -1, 0 or 1 as a parity is better than the one at `place`, the same, or worse."""
     if score != top_k.scores[place]:
         return 1 if score > top_k.scores[place] else -1

@@ -3,7 +3,7 @@
 A round's *hazard* is a lower bound on the chance that it meets a given parity. After rounds whose
 hazards add up to h, that parity has been missed with probability at most exp(-h). An `error` is
 the chance that a drawn row has the wrong label for the parity. Errors and the fields of a plan may
-be arrays, which broadcast.
+be arrays, which broadcast. `kernels._draw` describes a round's window, key and signature.
 """
 
 import math
@@ -12,26 +12,30 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from sklearn_noisy.search.kernels import Rounds, log_choose
+from sklearn_noisy.search.kernels import RoundPlan, log_choose
 from sklearn_noisy.search.planning._steps import Scan, Sizes
 
 _MAX_WINDOW = 0.98  # of the rows: a signature needs some others
-_MAX_SPLIT_SIZE = 9  # Bounding the bias for longer parities would cost more than it saves.
+MAX_SPLIT_SIZE = 9  # Bounding the bias for longer parities would cost more than it saves.
+_SCREEN_WORDS = np.unique(2 * np.rint(1.4 ** np.arange(30)).astype(int))  # the sizes to choose from
 
 
-class Premises(NamedTuple):
-    """What may be assumed about the table, for one way of drawing rows."""
+class Assumptions(NamedTuple):
+    """What a bound may assume about the table, for one way of drawing rows."""
 
     n_columns: int
-    n_rows: float  # no row is drawn with a chance of more than 1 / n_rows,
-    evenness: float  # or of less than this times that
-    proved_size: int  # every parity of up to this many bits is known to be nearly unbiased:
-    bias: float  # it takes either value on at most 1/2 + bias of the drawn rows of each class
-    heuristic: bool  # take the bits to be uniform and the rows alike, which proves nothing
+    # Each row is drawn with a chance between ``evenness / n_rows`` and ``1 / n_rows``. With equal
+    # weights, `n_rows` is thus the number of rows and `evenness` is 1.
+    n_rows: float
+    evenness: float
+    # No parity of up to `scanned_size` bits has one value on over ``1/2 + bias`` of a class.
+    scanned_size: int
+    bias: float
+    heuristic: bool  # Take the bits to be uniform and the rows alike, which proves nothing.
 
 
 def max_training_error(eta: float | None, n_rows: float, delta: float) -> float:
-    """Return `eta` plus the slack that a sample's fraction of wrong labels may need."""
+    """Return the fraction of wrong labels that noise of rate `eta` exceeds with chance `delta`."""
     if eta is None:
         return 1.0
     if eta == 0:
@@ -40,78 +44,78 @@ def max_training_error(eta: float | None, n_rows: float, delta: float) -> float:
     return max(eta, float(np.ceil(most)) / n_rows)
 
 
-def size_to_prove(size: int) -> int:
-    """Return the size up to which bias must be bounded for all splits of a parity to count."""
-    return 2 * (size // 4) + (size % 4 == 3) if size <= _MAX_SPLIT_SIZE else 0
+def size_to_scan(size: int) -> int:
+    """Return the size up to which the bias must be known for all splits of a parity to count.
+
+    Two splits into halves differ in an even number of columns. Either those columns or the rest
+    must be few enough to have been scanned: see `_chance_of_agreeing`.
+    """
+    return 2 * (size // 4) + (size % 4 == 3) if size <= MAX_SPLIT_SIZE else 0
 
 
 def list_screens(size: int, error: float, max_words: int, delta: float) -> list[Scan]:
-    """List scans whose screen passes a parity of this balanced error, but for `delta`."""
-    n_words = np.unique(2 * np.rint(1.4 ** np.arange(30)).astype(int))
-    n_words = n_words[n_words < max_words]
+    """List screened scans that miss a parity of this error with a chance of at most `delta`.
+
+    A screen draws half of its rows from each class, and `error` is for such draws.
+    """
+    n_words = _SCREEN_WORDS[: np.searchsorted(_SCREEN_WORDS, max_words)]
     n_rows = 64 * n_words
     # Two half-sized binomials are more concentrated than one (Hoeffding, 1956), provided that the
     # limit is past the mean by 1.
-    most = np.ceil(special.bdtrik(1 - delta, n_rows, max(error, 1e-9)))
-    most = np.fmax(most, np.ceil(n_rows * error + 1))
-    floors = (n_rows - 2 * most) ** 2 / n_rows * (1 - 1e-9)
-    usable = most < n_rows / 2
-    pairs = zip(n_words[usable].tolist(), floors[usable].tolist(), strict=True)
+    most_wrong = np.ceil(special.bdtrik(1 - delta, n_rows, max(error, 1e-9)))
+    most_wrong = np.fmax(most_wrong, np.ceil(n_rows * error + 1))
+    min_chi2 = (n_rows - 2 * most_wrong) ** 2 / n_rows * (1 - 1e-9)
+    usable = most_wrong < n_rows / 2
+    pairs = zip(n_words[usable].tolist(), min_chi2[usable].tolist(), strict=True)
     return [Scan(size, *pair) for pair in pairs]
 
 
-def hazard(premises: Premises, sizes: Sizes, plan: Rounds, error: Any) -> Any:
+def hazard(assumptions: Assumptions, sizes: Sizes, plan: RoundPlan, error: Any) -> Any:
     """Bound the chance that the bet holds, the signature passes and a split's slice is visited."""
     capped = np.minimum(error, 0.5)
+    bet = bet_chance(assumptions, sizes, plan, capped)
+    passes = _signature_chance(assumptions, plan, error)
+    return (error <= 0.5) * bet * passes * _visit_chance(assumptions, plan, capped)
+
+
+def bet_chance(assumptions: Assumptions, sizes: Sizes, plan: RoundPlan, error: Any) -> Any:
+    """Bound the chance that a round's bet on the labels of its window holds."""
+    if plan.method == "collisions":  # Its rows are drawn with replacement.
+        return (sizes.low == plan.size == sizes.high) * (1 - error) ** plan.window
+    has_room = plan.window <= _MAX_WINDOW * assumptions.n_rows
     if plan.decodes:
-        bet = decoding_bet(premises, plan, capped)
-    elif plan.n_pivots:
-        bet = elimination_bet(premises, sizes, plan, capped)
-    else:
-        bet = (sizes.low == plan.size == sizes.high) * (1 - capped) ** plan.window
-    # With pivots, signatures come from outside the window, where all wrong rows may be.
-    used = np.minimum(_MAX_WINDOW, plan.window / premises.n_rows) if plan.n_pivots else 0.0
-    n_signature = 64 - plan.key_bits
-    passes = special.bdtr(
-        np.minimum(plan.max_differences, n_signature),
-        n_signature,
-        np.minimum(1, error / (1 - used)),
-    )
-    return (error <= 0.5) * bet * passes * _visit_chance(premises, plan, capped)
+        return has_room * _decoding_bet(assumptions, plan, error)
+    return has_room * _elimination_bet(assumptions, sizes, plan, error)
 
 
-def elimination_bet(premises: Premises, sizes: Sizes, plan: Rounds, error: Any) -> Any:
+def _elimination_bet(assumptions: Assumptions, sizes: Sizes, plan: RoundPlan, error: Any) -> Any:
     """Bound the chance that the window is right and the pivots leave `plan.size` of the bits."""
-    n, n_pivots = premises.n_columns, plan.n_pivots
+    n, n_rows, n_pivots = assumptions.n_columns, assumptions.n_rows, plan.n_pivots
     at_ends = [  # The chance is unimodal in the size, so an end is the worst.
         log_choose(n_pivots, size - plan.size) - log_choose(n, size) for size in sizes
     ]
     leaves = np.exp(log_choose(n - n_pivots, plan.size) + np.minimum(*at_ends))
-    right = _all_right(premises.n_rows, premises.n_rows * (1 - error), plan.window)
-    return _fits_in(premises, plan) * leaves * right
+    return leaves * _all_right(n_rows, n_rows * (1 - error), plan.window)
 
 
-def decoding_bet(premises: Premises, plan: Rounds, error: Any) -> Any:
+def _decoding_bet(assumptions: Assumptions, plan: RoundPlan, error: Any) -> Any:
     """Bound the chance that at most `plan.size` rows of the window are wrong.
 
     That is the chance of so few wrong rows before the last of `n_right` right ones. At every step
     the next row is no likelier to be wrong than in an urn of equal rows, if that holds a few more
     wrong ones: drawing a light wrong row takes less than one of the urn's rows away.
     """
-    n_right, n_wrong = plan.window - plan.size, error * premises.n_rows
-    n_good = premises.n_rows - n_wrong
-    if not premises.heuristic:
-        n_wrong = np.ceil(n_wrong + plan.size * (1 - premises.evenness) - 1e-9)
+    n_right, n_wrong = plan.window - plan.size, error * assumptions.n_rows
+    n_good = assumptions.n_rows - n_wrong
+    if not assumptions.heuristic:
+        n_wrong = np.ceil(n_wrong + plan.size * (1 - assumptions.evenness) - 1e-9)
+    # Each term is the chance of one more wrong row, relative to that of none.
     n_urn, term, total = n_good + n_wrong, 1.0, 1.0
     for j in range(np.max(plan.size)):
         odds = np.maximum(0, n_wrong - j) / np.maximum(1, n_urn - n_right - j)
         term = term * (n_right + j) / (j + 1) * odds * (j < plan.size)
         total = total + term
-    return _fits_in(premises, plan) * _all_right(n_urn, n_good, n_right) * total
-
-
-def _fits_in(premises: Premises, plan: Rounds) -> Any:
-    return plan.window <= _MAX_WINDOW * premises.n_rows
+    return _all_right(n_urn, n_good, n_right) * total
 
 
 def _all_right(n_rows: Any, n_good: Any, n_drawn: Any) -> Any:
@@ -121,27 +125,45 @@ def _all_right(n_rows: Any, n_good: Any, n_drawn: Any) -> Any:
     return possible * np.exp(log_choose(n_good, n_drawn) - log_choose(n_rows, n_drawn))
 
 
-def _visit_chance(premises: Premises, plan: Rounds, error: Any) -> Any:
+def _signature_chance(assumptions: Assumptions, plan: RoundPlan, error: Any) -> Any:
+    """Bound the chance that at most `plan.max_differences` labels of the signature are wrong."""
+    if plan.n_pivots:  # The signature's rows are from outside the window, as all wrong rows may be.
+        error = error / (1 - np.minimum(_MAX_WINDOW, plan.window / assumptions.n_rows))
+    n_rows = 64 - plan.key_bits
+    return special.bdtr(np.minimum(plan.max_differences, n_rows), n_rows, np.minimum(1, error))
+
+
+def _visit_chance(assumptions: Assumptions, plan: RoundPlan, error: Any) -> Any:
     """Bound the chance that some split of the unknowns into halves lies in a visited slice.
 
-    This is the second-moment bound. Two splits that differ in d columns share a slice when the
-    parity of those d is constant on the slice's rows, all of which have the right label.
+    This is the second-moment bound: the expected number of splits that are visited, over the
+    expected number given that one of them is.
     """
     visited, size, half = plan.n_slices / (1 << plan.slice_bits), plan.size, plan.size // 2
-    crowding = 1.0
-    for swaps in range(1, half + 1):
-        differ, rest, proved = 2 * swaps, size - 2 * swaps, premises.proved_size
-        if premises.heuristic:
-            agree = 0.5
-        elif plan.n_pivots > 0 or min(differ, rest) > proved:
-            agree = 1.0
-        elif rest == 0:  # It is the label.
-            agree = max(plan.positive_rate, 1 - plan.positive_rate) / (1 - error)
-        elif max(differ, rest) <= proved:  # On right rows it also equals the label XOR the rest.
-            agree = 0.5 + premises.bias / (1 - error)
-        else:
-            agree = (0.5 + premises.bias) / (1 - error)
-        shared = np.minimum(1.0, agree) ** plan.slice_bits
-        others = math.comb(half, swaps) * math.comb(size - half, swaps)
-        crowding = crowding + others * (shared + (1 - shared) * visited)
-    return math.comb(size, half) * visited / crowding
+    given_one = 1.0
+    for n_swaps in range(1, half + 1):
+        agrees = np.minimum(1.0, _chance_of_agreeing(assumptions, plan, 2 * n_swaps, error))
+        same_slice = agrees**plan.slice_bits
+        n_others = math.comb(half, n_swaps) * math.comb(size - half, n_swaps)
+        given_one = given_one + n_others * (same_slice + (1 - same_slice) * visited)
+    return math.comb(size, half) * visited / given_one
+
+
+def _chance_of_agreeing(
+    assumptions: Assumptions, plan: RoundPlan, n_differing: int, error: Any
+) -> Any:
+    """Bound the chance that two splits which differ in so many columns agree in one key bit.
+
+    They do if the parity of those columns is the same on two rows that have the right label. On
+    such rows that parity also equals the label XOR the parity of the rest of the columns.
+    """
+    n_rest, scanned, bias = plan.size - n_differing, assumptions.scanned_size, assumptions.bias
+    if assumptions.heuristic:
+        return 0.5
+    if plan.n_pivots > 0 or min(n_differing, n_rest) > scanned:
+        return 1.0
+    if n_rest == 0:  # The parity is the label.
+        return max(plan.positive_rate, 1 - plan.positive_rate) / (1 - error)
+    if max(n_differing, n_rest) <= scanned:
+        return 0.5 + bias / (1 - error)
+    return (0.5 + bias) / (1 - error)

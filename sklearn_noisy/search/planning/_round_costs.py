@@ -1,4 +1,4 @@
-"""What a round costs, in nominal nanoseconds."""
+"""What a round costs. `kernels._draw` and `kernels._join` describe the parts that are priced."""
 
 import functools
 from typing import Any, NamedTuple
@@ -9,9 +9,9 @@ from scipy import special
 from sklearn_noisy._bits import LANES, count_words
 from sklearn_noisy.search.kernels import (
     BLOCK_OVERHEAD,
-    Prices,
+    MeteredCosts,
     Reals,
-    Rounds,
+    RoundPlan,
     chunk_capacity,
     right_chunk_limit,
     skips_mirrors,
@@ -19,16 +19,23 @@ from sklearn_noisy.search.kernels import (
 from sklearn_noisy.search.planning._timings import Timings
 
 MAX_KEY_BITS = 32
-# Random parities are taken in groups of these sizes, by how often they agree with the label or with
-# its negation. The few that agree most cause most collisions.
+# Random parities are sorted by how often they agree with the label or with its negation, and taken
+# in groups of these sizes. The few that agree most cause most collisions.
 PILOT_GROUPS = np.array([1, 2, 5, 16, 56, 176])
-_CACHED_WORDS = 1e5  # Columns beyond this come from memory,
-_UNCACHED = 4.0  # which takes so many times as long.
+# At [k, d], the ways in which a signature beside a key of k bits can have d differences
 _N_PATTERNS = special.binom(64 - np.arange(MAX_KEY_BITS + 1)[:, None], np.arange(65))
+
+# Lists that outgrow a cache are slower. Each pair is a length, and the measured slowdown beyond it.
+_CACHED_WORDS, _CHECK_SLOWDOWN = 1e5, 4.0  # all columns, which checks read at random
+_NEAR_TAILS, _HEAD_SLOWDOWN = 3e4, 1.6  # the tails, which each head looks up
+_CACHED_TAILS, _TAIL_SLOWDOWN = 1e5, 3.0  # the tails, while they are grouped
+_CACHED_HALVES, _MAX_SORT_SLOWDOWN = 2e4, 3.2  # the halves of a slice; it grows as the cube root
+_WRITING_A_HALF = 0.1  # times the cost of sorting it
+_TAILS_A_GROUP = 1.5  # Each group of tails costs as much as so many tails.
 
 
 class RoundCost(NamedTuple):
-    """A round's cost, of which its kernel meters the part that depends on the data."""
+    """A round's cost. The kernel *meters* the part that depends on the data as it goes."""
 
     fixed: Any
     metered: Any  # expected
@@ -39,7 +46,7 @@ class RoundCost(NamedTuple):
         return self.fixed + self.metered
 
 
-class RoundCosts(NamedTuple):
+class RoundCostModel(NamedTuple):
     """Prices rounds. Like tables give equal records, and so share the plans that were tuned."""
 
     timings: Timings
@@ -47,70 +54,104 @@ class RoundCosts(NamedTuple):
     n_words: int
     max_size: int  # of the parities sought
     agreements: tuple[float, ...] = ()  # of each of the `PILOT_GROUPS`
-    correction: float = 1.0  # measured over predicted cost of the metered part
+    correction: float = 1.0  # a factor on the metered part
 
     @property
-    def collisions(self) -> Reals:
+    def collision_chances(self) -> Reals:
         """At [k, d], the chance that wrong halves share k key bits and differ in at most d."""
         return _tabulate_collisions(self.agreements)
 
     def check(self, size: int) -> float:
-        """Return the cost of one false candidate."""
+        """Return the cost of checking one false candidate on all rows."""
         time = self.timings
-        slowdown = 1 if self.n_columns * self.n_words < _CACHED_WORDS else _UNCACHED
+        slowdown = 1 if self.n_columns * self.n_words < _CACHED_WORDS else _CHECK_SLOWDOWN
         per_block = time.check_block + size * slowdown * time.check_load
         return time.check + -(-self.n_words // LANES) * per_block
 
-    def prices(self, plan: Rounds) -> Prices:
+    def metered_costs(self, plan: RoundPlan) -> MeteredCosts:
         """Return what the kernel of these rounds should charge."""
         # With pivots a candidate takes in half of them, and is dropped unseen once it is too long.
         check = self.check(min(self.max_size, plan.size + plan.n_pivots // 2))
         solving = self.timings.check_load * min(plan.n_pivots, 4 * self.max_size)
-        return Prices(self.timings.comparison, self.timings.hit, check + solving)
+        return MeteredCosts(self.timings.comparison, self.timings.hit, check + solving)
 
-    def draw(self, plan: Rounds) -> Any:
+    def draw(self, plan: RoundPlan) -> Any:
         """Return the cost of drawing a round's rows and eliminating on them."""
         time, n_columns = self.timings, self.n_columns
         n_rows, n_words = plan.window + 64 - plan.key_bits, count_words(n_columns + 3)
         per_pivot = time.pivot + time.exchange * (n_words + 1) * (n_rows / LANES + 1)
+        # With pivots each row is also written to the tableau, a cache line of 8 words at a time.
         drawing = time.drawn_row * n_rows * (1 + (plan.n_pivots > 0) * n_words / 8)
         return time.round + time.column * n_columns + drawing + plan.n_pivots * per_pivot
 
-    def round(self, plan: Rounds) -> RoundCost:
-        """Price one round. The slowdowns are for lists that outgrow the caches."""
-        time, n, half = self.timings, plan.count_unknowns(self.n_columns), plan.size // 2
-        subsets = [1.0]
-        for k in range(plan.size - half):
-            subsets.append(subsets[-1] * (n - k) / (k + 1))
-        n_tails = subsets[(plan.size + 3) // 4]
-        n_heads = subsets[half // 2] + subsets[(plan.size - half) // 2]
-        bucket_bits = np.maximum(0, plan.key_bits - plan.slice_bits)
-        n_slices, n_buckets = 1 << plan.slice_bits, 1 << bucket_bits
-        n_left, n_right = subsets[half] / n_slices, subsets[-1] / n_slices
-        n_visits = np.where(skips_mirrors(plan), (n_slices + 1) / 2, plan.n_slices)
-
-        capacity = chunk_capacity(n_right, right_chunk_limit(bucket_bits))
-        n_chunks, in_play = np.maximum(1.0, n_right / capacity), n_left + capacity
-        slowdown = np.minimum(3.2, np.cbrt(np.maximum(1.0, in_play / 2e4)))
-        one_slice = time.slice + time.head * n_heads * (1 + 0.6 * (n_tails > 3e4))
-        one_slice = one_slice + time.bucket * n_buckets * n_chunks
-        one_slice += time.sorted_half * (n_left + n_right) * (0.1 + (bucket_bits > 0) * slowdown)
-        tails = time.tail * (n_tails * (1 + 2 * (n_tails > 1e5)) + 1.5 * n_slices)
-
-        collisions, prices = self.collisions, self.prices(plan)
-        n_pairs = n_left * n_right * n_slices  # were all keys equal, for each slice that is visited
-        part_filled_lanes = n_left * n_chunks * np.minimum(0.5, n_right / n_buckets)
-        n_comparisons = (n_pairs * collisions[plan.key_bits, 64] + BLOCK_OVERHEAD * n_right) / LANES
-        n_checks = n_pairs * collisions[plan.key_bits, plan.max_differences]
-        metered = (n_comparisons + part_filled_lanes) * prices.comparison
-        metered = metered + n_checks * (prices.hit + prices.check)
-
-        tableau = (plan.window + 64) * self.n_columns / 8
+    def round(self, plan: RoundPlan) -> RoundCost:
+        """Return the cost of one whole round."""
+        time, join = self.timings, _count_join(plan, self.n_columns)
+        tails = join.n_tails * (_TAIL_SLOWDOWN ** (join.n_tails > _CACHED_TAILS))
+        grouping = time.tail * (tails + _TAILS_A_GROUP * join.n_slices)
+        # The bytes of the tails, the slices, the tableau and the halves, in that order
+        memory = 64 * join.n_tails + 24 * (join.n_slices + plan.count_unknowns(self.n_columns))
+        memory = memory + (plan.window + 64) * self.n_columns / 8 + 40 * join.n_stored
         return RoundCost(
-            fixed=self.draw(plan) + tails + n_visits * one_slice,
-            metered=n_visits * metered * self.correction,
-            memory=64 * n_tails + 24 * (n_slices + n) + tableau + 40 * in_play,
+            fixed=self.draw(plan) + grouping + join.n_visits * self._write_slice(join),
+            metered=join.n_visits * self._compare_slice(plan, join) * self.correction,
+            memory=memory,
         )
+
+    def _write_slice(self, join: "_JoinCounts") -> Any:
+        """Return the cost of writing out the halves of one slice, and sorting them into buckets."""
+        time = self.timings
+        heads = time.head * join.n_heads * _HEAD_SLOWDOWN ** (join.n_tails > _NEAR_TAILS)
+        slowdown = np.cbrt(np.maximum(1.0, join.n_stored / _CACHED_HALVES))
+        per_half = _WRITING_A_HALF + (join.n_buckets > 1) * np.minimum(_MAX_SORT_SLOWDOWN, slowdown)
+        halves = time.sorted_half * (join.n_left + join.n_right) * per_half
+        return time.slice + heads + time.bucket * join.n_buckets * join.n_chunks + halves
+
+    def _compare_slice(self, plan: RoundPlan, join: "_JoinCounts") -> Any:
+        """Return the cost of comparing within the buckets of one slice, and checking the hits."""
+        chances, costs = self.collision_chances, self.metered_costs(plan)
+        n_pairs = join.n_left * join.n_right * join.n_slices  # The chances include the slice's.
+        n_compared = n_pairs * chances[plan.key_bits, 64] + BLOCK_OVERHEAD * join.n_right
+        part_filled = join.n_left * join.n_chunks * np.minimum(0.5, join.n_right / join.n_buckets)
+        n_checks = n_pairs * chances[plan.key_bits, plan.max_differences]
+        comparing = (n_compared / LANES + part_filled) * costs.comparison
+        return comparing + n_checks * (costs.hit + costs.check)
+
+
+class _JoinCounts(NamedTuple):
+    """How many of each item a round's join is expected to handle."""
+
+    n_tails: Any
+    n_slices: Any
+    n_visits: Any  # The others are for each slice that is visited.
+    n_heads: Any
+    n_left: Any  # halves
+    n_right: Any
+    n_buckets: Any
+    n_chunks: Any  # of right halves
+    n_stored: Any  # halves at one time
+
+
+def _count_join(plan: RoundPlan, n_columns: int) -> _JoinCounts:
+    n_unknowns, left_size = plan.count_unknowns(n_columns), plan.size // 2
+    right_size = plan.size - left_size
+    n_subsets = [1.0]  # by size
+    for size in range(right_size):
+        n_subsets.append(n_subsets[-1] * (n_unknowns - size) / (size + 1))
+    bucket_bits, n_slices = np.maximum(0, plan.key_bits - plan.slice_bits), 1 << plan.slice_bits
+    n_left, n_right = n_subsets[left_size] / n_slices, n_subsets[right_size] / n_slices
+    capacity = chunk_capacity(n_right, right_chunk_limit(bucket_bits))
+    return _JoinCounts(
+        n_tails=n_subsets[right_size - right_size // 2],
+        n_slices=n_slices,
+        n_visits=np.where(skips_mirrors(plan), (n_slices + 1) / 2, plan.n_slices),
+        n_heads=n_subsets[left_size // 2] + n_subsets[right_size // 2],
+        n_left=n_left,
+        n_right=n_right,
+        n_buckets=1 << bucket_bits,
+        n_chunks=np.maximum(1.0, n_right / capacity),
+        n_stored=n_left + capacity,
+    )
 
 
 @functools.lru_cache(64)

@@ -1,8 +1,9 @@
 """The pieces of work that a search is made of."""
 
+import math
 from typing import NamedTuple
 
-from sklearn_noisy.search.kernels import Bkw, Rounds
+from sklearn_noisy.search.kernels import BkwPlan, RoundPlan
 
 # Sizes up to this are searched singly. Longer parities are within reach only of methods for which
 # neighbouring sizes hardly differ.
@@ -10,7 +11,7 @@ _MAX_SINGLE_SIZE = 32
 
 
 class Sizes(NamedTuple):
-    """A range of parity sizes that are searched together."""
+    """A range of parity sizes that are searched together. It includes both ends."""
 
     low: int
     high: int
@@ -26,41 +27,52 @@ def size_ranges(max_size: int) -> list[Sizes]:
 
 
 class Scan(NamedTuple):
-    """A scan of one size: exact, or after a screen of `n_words` words of drawn rows."""
+    """Trying every parity of one size.
+
+    An *exact* scan counts on all rows. A *screened* one counts on a random sample of them, and
+    checks on all rows only the parities that look good there.
+    """
 
     size: int
-    n_words: int = 0
-    floor: float = 0.0  # the chi-square statistic that passes the screen
+    screen_words: int = 0  # the size of that sample, in words of 64 rows; 0 for an exact scan
+    min_chi2: float = 0.0  # the chi-square statistic on the sample that a parity must exceed
+
+    def count_prefixes(self, n_columns: int) -> int:
+        """Return the length of the scan. A prefix is a parity without its last column."""
+        return math.comb(n_columns - 1, self.size - 1)
 
 
-class Batches(NamedTuple):
-    """So many rounds of each kind, against some sizes. A proof is meant to rule them out."""
+class Rounds(NamedTuple):
+    """Randomised rounds against some sizes."""
 
     sizes: Sizes
-    counts: tuple[tuple[Rounds, int], ...]
-    is_proof: bool
+    counts: tuple[tuple[RoundPlan, int], ...]  # how many of each plan
+    is_proof: bool  # whether they should be enough to rule the sizes out
 
 
 class Transform(NamedTuple):
     """The Walsh-Hadamard transform, which tries every parity at once."""
 
 
-class Survey(NamedTuple):
-    """Finding the columns' rank and dependencies, on which plans with pivots depend."""
+class RankCheck(NamedTuple):
+    """Finding the columns' rank and dependencies, on which rounds with pivots depend."""
 
 
 class Step(NamedTuple):
     """Some work, and the most effort that it should take."""
 
-    work: Scan | Batches | Transform | Survey | Bkw
+    work: Scan | Rounds | Transform | RankCheck | BkwPlan
     cost: float
 
     @property
-    def plans(self) -> list[Rounds]:
-        return [plan for plan, _ in self.work.counts] if isinstance(self.work, Batches) else []
+    def round_counts(self) -> tuple[tuple[RoundPlan, int], ...]:
+        return self.work.counts if isinstance(self.work, Rounds) else ()
 
     @property
     def method(self) -> str:
-        if self.plans:
-            return self.plans[0].method
-        return {Transform: "transform", Bkw: "bkw"}.get(type(self.work), "scan")
+        if self.round_counts:
+            return self.round_counts[0][0].method
+        return {Transform: "transform", BkwPlan: "bkw"}.get(type(self.work), "scan")
+
+
+IMPOSSIBLE = Step(Transform(), math.inf)

@@ -1,4 +1,8 @@
-"""Choosing a method's parameters: the most hazard for the cost."""
+"""Choosing the parameters of rounds, for the highest *rate*: hazard for a unit of effort.
+
+This takes two steps. `shortlist` chooses the pivots and the number of unknowns by a rough bound on
+the rate, and `tune_join` then prices a grid of keys and slices for each of the best few.
+"""
 
 import functools
 import math
@@ -7,179 +11,112 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from sklearn_noisy._bits import LANES, Words, count_words
-from sklearn_noisy.search.kernels import MAX_TRANSFORM_COLUMNS, Bkw, Reals, Rounds
-from sklearn_noisy.search.planning._bounds import Premises, decoding_bet, elimination_bet, hazard
-from sklearn_noisy.search.planning._costs import CostModel
-from sklearn_noisy.search.planning._round_costs import MAX_KEY_BITS, RoundCosts
+from sklearn_noisy._bits import LANES, Words
+from sklearn_noisy.search.kernels import BkwPlan, Reals, RoundPlan
+from sklearn_noisy.search.planning._bounds import Assumptions, bet_chance, hazard
+from sklearn_noisy.search.planning._round_costs import MAX_KEY_BITS, RoundCostModel
 from sklearn_noisy.search.planning._steps import Sizes
 
-MAX_MEMORY = 5e8  # bytes a worker
-_MAX_JOIN_COST, _MAX_DRAW_COST = 1e8, 6e8  # They keep tasks short.
+MAX_MEMORY = 5e8  # bytes for each worker
+_MAX_JOIN_COST, _MAX_DRAW_COST = 1e8, 6e8  # for one round, so that the clock is read often enough
 _HOPELESS_RATE = 1e-18  # one find in thirty years
-MAX_JOIN_SIZE, _MAX_SIZE_AFTER_PIVOTS = 16, 8  # unknowns that are 1
-# The fractions of the columns that elimination may leave
-_REMAINING = np.array([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.13, 0.08, 0.04, 0.02, 0.01, 0.0])
+_MAX_ID_BITS = 62  # The columns of a half are written side by side in one word.
+
+# The choices for rounds with pivots
+_MAX_SIZE_AFTER_PIVOTS = 8
+_FRACTIONS_LEFT = np.array([90, 80, 70, 60, 50, 40, 30, 20, 13, 8, 4, 2, 1, 0]) / 100  # of columns
 # With these, a round on uniform bits has too many pivots to guess less than once in 10**11.
 _SPARE_ROWS, _MAX_GUESSES = 5, 4
+# At most so many plans are tuned, and only those whose bound is within this factor of the best.
 _SHORTLIST, _SHORTLIST_MARGIN = 3, 2.5
-# The first guess at a signature test spends at most this much on checks, for each pair, and allows
-# no more than so many standard deviations above the mean number of wrong labels.
+
+# Keys are tried up to so many bits beyond the log of the number of halves, and so many lengths.
+_EXTRA_KEY_BITS, _N_KEY_LENGTHS = 5, 17
+# The first guess at a signature test spends at most this effort on checks, for each pair that is
+# compared, and allows so many standard deviations above the mean number of wrong labels.
 _CHECKING_PER_PAIR, _AMPLE_DIFFERENCES = 0.01, 2.2
-_MAX_BKW_LEVELS, _MAX_BKW_BLOCK = 5, 22
-# Standard deviations by which BKW's peak should top all others: if rows are plenty, and at least
-_BKW_MARGIN, _MIN_BKW_MARGIN = 3.0, -0.5
-
-
-# The rows that it takes to reach each rank, for bits on which rounds often lack it; else None
-Ranks = tuple[int, ...] | None
 
 # Tuning takes as long as a small search, and boosting or cross-validation make many like searches.
 _remembered = functools.lru_cache(4096)
 
 
-class Tuned(NamedTuple):
-    """A plan, its cost, and its hazard for a unit of that cost."""
+class RatedPlan(NamedTuple):
+    """A plan, the cost of running it once, and its rate."""
 
-    plan: Rounds | Bkw
+    plan: RoundPlan | BkwPlan
     cost: float
     rate: float
 
 
-NOTHING = Tuned(Rounds(0), math.inf, 0.0)
+NO_PLAN = RatedPlan(RoundPlan(0), math.inf, 0.0)
+
+
+class Method(NamedTuple):
+    """One method of running rounds, against some sizes of one table."""
+
+    outline: RoundPlan  # It gives only the method and the positive rate, or a collision's size.
+    sizes: Sizes
+    costs: RoundCostModel
+    assumptions: Assumptions
+    # The rows that it takes to reach each rank, for bits on which rounds often lack it
+    rows_for_rank: tuple[int, ...] | None
 
 
 @_remembered
-def tune_join(
-    costs: RoundCosts, premises: Premises, sizes: Sizes, start: Rounds, error: float
-) -> Tuned:
-    """Choose the key, the slices and the signature test for rounds of this size and pivots."""
-    n, half = start.count_unknowns(premises.n_columns), start.size // 2
-    if n < start.size or (start.size - half) * math.log2(2 * (n + MAX_KEY_BITS) + 1) > 62:
-        return NOTHING  # A half's id must fit in a word.
-    log_halves, log_tails = (math.comb(n, k).bit_length() for k in (half, (start.size + 3) // 4))
-    key_bits = np.arange(min(MAX_KEY_BITS, log_halves + 5) + 1)[-17:, None]
-    slice_bits, n_slices = _slice_choices(min(log_tails + 2, MAX_KEY_BITS), start.size)
-    collisions = costs.collisions[key_bits[:, 0]]
-    affordable = collisions[:, -1:] * _CHECKING_PER_PAIR / costs.prices(start).check
-    differences = (collisions[:, 1:] <= affordable).sum(axis=1, keepdims=True)
-    mean = (64 - key_bits) * error
-    ample = np.ceil(mean + _AMPLE_DIFFERENCES * np.sqrt(mean * (1 - error))).astype(int)
-    differences = np.minimum(differences, ample)
-    plan = start._replace(
-        key_bits=key_bits, slice_bits=slice_bits, n_slices=n_slices, max_differences=differences
-    )
-
-    def rate(plans: Rounds) -> tuple[np.ndarray, np.ndarray]:
-        cost = costs.round(plans)
-        total = cost.total
-        allowed = (total < _MAX_JOIN_COST + _MAX_DRAW_COST * (start.n_pivots > 0)) & (
-            cost.memory < MAX_MEMORY
-        )
-        allowed &= plans.slice_bits <= plans.key_bits
-        return allowed * hazard(premises, sizes, plans, error) / total, total
-
-    rates, _ = rate(plan)
-    row, column = divmod(int(rates.argmax()), len(slice_bits))
-    if not rates[row, column] > _HOPELESS_RATE:
-        return NOTHING
-    plan = plan._replace(
-        key_bits=int(key_bits[row, 0]),
-        slice_bits=int(slice_bits[column]),
-        n_slices=int(n_slices[column]),
-        max_differences=np.arange(65),
-    )
-    rates, totals = rate(plan)
-    best = int(rates.argmax())
-    return Tuned(plan._replace(max_differences=best), float(totals[best]), float(rates[best]))
-
-
-@functools.cache
-def _slice_choices(max_bits: int, size: int) -> tuple[Words, Words]:
-    """List slice bits and slices to visit: all, about one for each split, or far fewer."""
-    per_split = round(math.log2(math.comb(size, size // 2)))
-    skips = 0, max(0, per_split - 1), *(per_split + more for more in (0, 1, 2, 3, 5)), max_bits
-    pairs = {(bits, 1 << max(0, bits - skip)) for bits in range(max_bits + 1) for skip in skips}
-    slice_bits, n_slices = np.array(sorted(pairs)).T.copy()
-    return slice_bits, n_slices
-
-
-@_remembered
-def best_promises(
-    costs: RoundCosts,
-    premises: Premises,
-    sizes: Sizes,
-    template: Rounds,
-    errors: tuple[float, ...],
-    ranks: Ranks,
-) -> list[float]:
+def rate_bounds(method: Method, errors: tuple[float, ...]) -> list[float]:
     """Return, for each error, the most that the rate of a method's rounds may come to."""
-    _, rates = _rough_rates(
-        costs, premises, sizes, template, np.array(errors)[:, None, None], ranks
-    )
-    return rates.max(axis=(1, 2)).tolist()
+    _, bounds = _bound_rates(method, np.array(errors)[:, None, None])
+    return bounds.max(axis=(1, 2)).tolist()
 
 
 @_remembered
-def shortlist(
-    costs: RoundCosts,
-    premises: Premises,
-    sizes: Sizes,
-    template: Rounds,
-    error: float,
-    ranks: Ranks,
-) -> list[tuple[float, Rounds]]:
-    """Return a method's most promising plans, untuned, each after the most that its rate may be."""
-    plans, rates = _rough_rates(costs, premises, sizes, template, error, ranks)
-    if not np.ndim(plans.n_pivots):
-        return [(float(rates.max()), plans._replace(key_bits=0))]
-    best = []
-    for place in np.argsort(-rates, axis=None)[:_SHORTLIST].tolist():
-        row, size = divmod(place, rates.shape[1])
+def shortlist(method: Method, error: float) -> list[tuple[float, RoundPlan]]:
+    """Return a method's most promising plans, which have no key yet, after their rate bounds."""
+    plans, bounds = _bound_rates(method, error)
+    if plans.method == "collisions":
+        return [(float(bounds), method.outline)]
+    best, least = [], max(_HOPELESS_RATE, bounds.max() / _SHORTLIST_MARGIN)
+    for place in np.argsort(-bounds, axis=None)[:_SHORTLIST].tolist():
+        row, size = divmod(place, bounds.shape[1])
         pivots, window = int(plans.n_pivots[row, 0]), int(plans.min_window[row, 0])
         plan = plans._replace(size=size, key_bits=0, n_pivots=pivots, min_window=window)
-        if rates[row, size] > max(_HOPELESS_RATE, rates.max() / _SHORTLIST_MARGIN):
-            best.append((float(rates[row, size]), plan))
+        if bounds[row, size] > least:
+            best.append((float(bounds[row, size]), plan))
     return best
 
 
-def _rough_rates(
-    costs: RoundCosts,
-    premises: Premises,
-    sizes: Sizes,
-    template: Rounds,
-    error: Any,
-    ranks: Ranks,
-) -> tuple[Rounds, Reals]:
-    """Return a method's untuned plans, by pivots and size, and the most that their rates may be."""
-    n = premises.n_columns
-    if template.method == "collisions":
-        plan, cost = _rough_out(costs, template, True)
-        return plan, (1 - error) ** plan.window / cost
-    n_pivots = np.array([[n]]) if template.decodes else (n * (1 - _REMAINING[:, None])).astype(int)
-    windows = n_pivots
-    if ranks is not None:
-        rows_for_rank = np.array(ranks)
-        rank = len(rows_for_rank) - 1
-        n_pivots = n_pivots if template.decodes else np.minimum(n_pivots, rank)
-        windows = rows_for_rank[np.minimum(n_pivots, rank)] + np.maximum(0, n_pivots - rank)
-    size = np.arange(min(_MAX_SIZE_AFTER_PIVOTS, n if template.decodes else sizes.low) + 1)
-    plans = template._replace(
-        size=size,
+def _bound_rates(method: Method, error: Any) -> tuple[RoundPlan, Reals]:
+    """Return a method's plans, by pivots and size, and the most that their rates may be."""
+    has_pivots = method.outline.method != "collisions"
+    plans = _list_pivot_plans(method) if has_pivots else method.outline
+    plans, cost = _guess_key(method.costs, plans, method.assumptions.heuristic or not has_pivots)
+    bounds = bet_chance(method.assumptions, method.sizes, plans, error) / cost
+    return plans, bounds * (plans.n_pivots > 0) if has_pivots else bounds
+
+
+def _list_pivot_plans(method: Method) -> RoundPlan:
+    """Return a grid of plans, with a row for each number of pivots and a column for each size."""
+    n, decodes = method.assumptions.n_columns, method.outline.decodes
+    n_pivots = np.array([[n]]) if decodes else (n * (1 - _FRACTIONS_LEFT[:, None])).astype(int)
+    n_rows = n_pivots
+    if method.rows_for_rank is not None:
+        rank = len(method.rows_for_rank) - 1
+        served = np.minimum(n_pivots, rank)
+        n_pivots = n_pivots if decodes else served
+        n_rows = np.array(method.rows_for_rank)[served] + n_pivots - served
+    return method.outline._replace(
+        size=np.arange(min(_MAX_SIZE_AFTER_PIVOTS, n if decodes else method.sizes.low) + 1),
         n_pivots=n_pivots,
-        min_window=windows + 1 + _SPARE_ROWS,
-        max_guesses=_MAX_GUESSES if ranks is None else 0,
+        min_window=n_rows + 1 + _SPARE_ROWS,
+        max_guesses=_MAX_GUESSES if method.rows_for_rank is None else 0,
     )
-    plans, cost = _rough_out(costs, plans, premises.heuristic)
-    if template.decodes:
-        bets = decoding_bet(premises, plans, error)
-    else:
-        bets = elimination_bet(premises, sizes, plans, error)
-    return plans, bets / cost * (n_pivots > 0)
 
 
-def _rough_out(costs: RoundCosts, plan: Rounds, all_splits: bool) -> tuple[Rounds, Any]:
-    """Give a plan about the right key, and return the least cost of meeting a split with it."""
+def _guess_key(costs: RoundCostModel, plan: RoundPlan, all_splits: bool) -> tuple[RoundPlan, Any]:
+    """Give a plan about the right key, and return the least cost of meeting a split with it.
+
+    Unless `all_splits` count, only a split and its mirror image do.
+    """
     n, size = plan.count_unknowns(costs.n_columns), plan.size
     n_left, n_right = special.binom(n, size // 2), special.binom(n, size - size // 2)
     n_splits = special.binom(size, size // 2) if all_splits else 2 - size % 2
@@ -192,46 +129,65 @@ def _rough_out(costs: RoundCosts, plan: Rounds, all_splits: bool) -> tuple[Round
     return plan, np.where(drawing < _MAX_DRAW_COST, cost, np.inf)
 
 
-def max_bkw_columns(n_rows: int) -> int:
-    """Bound the columns that BKW can take: a block has fewer values than there are rows."""
-    return _MAX_BKW_LEVELS * n_rows.bit_length() + MAX_TRANSFORM_COLUMNS
+@_remembered
+def tune_join(method: Method, start: RoundPlan, error: float) -> RatedPlan:
+    """Choose the key, the slices and the signature test for a plan from the `shortlist`."""
+    n_unknowns = start.count_unknowns(method.assumptions.n_columns)
+    id_bits = math.log2(2 * (n_unknowns + MAX_KEY_BITS) + 1)
+    if n_unknowns < start.size or (start.size - start.size // 2) * id_bits > _MAX_ID_BITS:
+        return NO_PLAN
+    grid = _list_join_plans(method.costs, start, n_unknowns, error)
+    rates, _ = _rate(method, grid, error)
+    row, column = divmod(int(rates.argmax()), rates.shape[1])
+    if not rates[row, column] > _HOPELESS_RATE:
+        return NO_PLAN
+    plans = grid._replace(
+        key_bits=int(grid.key_bits[row, 0]),
+        slice_bits=int(grid.slice_bits[column]),
+        n_slices=int(grid.n_slices[column]),
+        max_differences=np.arange(65),
+    )
+    rates, costs = _rate(method, plans, error)
+    best = int(rates.argmax())
+    return RatedPlan(plans._replace(max_differences=best), float(costs[best]), float(rates[best]))
 
 
-class BkwChoices:
-    """The ways to cut a table's columns into blocks for BKW.
+def _list_join_plans(
+    costs: RoundCostModel, start: RoundPlan, n_unknowns: int, error: float
+) -> RoundPlan:
+    """Return a grid of plans, with a row for each key and a column for each choice of slices."""
+    log_halves = math.comb(n_unknowns, start.size // 2).bit_length()
+    log_tails = math.comb(n_unknowns, (start.size + 3) // 4).bit_length()
+    longest_key = min(MAX_KEY_BITS, log_halves + _EXTRA_KEY_BITS)
+    key_bits = np.arange(longest_key + 1)[-_N_KEY_LENGTHS:, None]
+    # With many more slices than tails, most heads would find their group of tails empty.
+    slice_bits, n_slices = _slice_choices(min(log_tails + 2, MAX_KEY_BITS), start.size)
+    chances = costs.collision_chances[key_bits[:, 0]]
+    max_chance = chances[:, -1:] * _CHECKING_PER_PAIR / costs.metered_costs(start).check
+    affordable = (chances[:, 1:] <= max_chance).sum(axis=1, keepdims=True)
+    mean = (64 - key_bits) * error
+    ample = np.ceil(mean + _AMPLE_DIFFERENCES * np.sqrt(mean * (1 - error))).astype(int)
+    return start._replace(
+        key_bits=key_bits,
+        slice_bits=slice_bits,
+        n_slices=n_slices,
+        max_differences=np.minimum(affordable, ample),
+    )
 
-    Each level squares the labels' bias, ``1 - 2 * error``, and uses up a row for each value of its
-    block. The true peak of the last transform then has a mean of the bias times the root of the
-    rows, in units in which the largest other peak is about ``sqrt(2 * log(2**last_bits))``.
-    """
 
-    def __init__(self, costs: CostModel) -> None:
-        n_columns = costs.table.n_columns
-        n_levels = np.arange(1, _MAX_BKW_LEVELS + 1)[:, None]
-        block_bits = np.arange(1, _MAX_BKW_BLOCK + 1)
-        n_levels, block_bits = np.broadcast_arrays(n_levels, block_bits)
-        last_bits = n_columns - n_levels * block_bits
-        bytes_a_row = 8 * (3 + count_words(n_columns + 1) * (n_levels + 2))
-        max_rows = np.minimum(costs.table.n_rows, MAX_MEMORY // bytes_a_row)
-        used_up = n_levels << block_bits
-        usable = (last_bits >= 1) & (last_bits <= MAX_TRANSFORM_COLUMNS) & (used_up < max_rows)
-        self._costs, self._max_rows, self._used_up = costs, max_rows[usable], used_up[usable]
-        self._plans = Bkw(n_levels[usable], block_bits[usable], last_bits[usable], 0, 0.0)
-        self._other_peaks = np.sqrt(2 * math.log(2) * self._plans.last_bits)
-        weakest = (self._other_peaks + _MIN_BKW_MARGIN) / np.sqrt(self._max_rows - self._used_up)
-        self._max_errors = (1 - weakest ** (0.5**self._plans.n_levels)) / 2
-        self.max_error = float(self._max_errors.max(initial=-1.0))
+@functools.cache
+def _slice_choices(max_bits: int, size: int) -> tuple[Words, Words]:
+    """List slice bits and slices to visit: all, about one for each split, or far fewer."""
+    per_split = round(math.log2(math.comb(size, size // 2)))
+    skips = 0, max(0, per_split - 1), *(per_split + more for more in (0, 1, 2, 3, 5)), max_bits
+    pairs = {(bits, 1 << max(0, bits - skip)) for bits in range(max_bits + 1) for skip in skips}
+    slice_bits, n_slices = np.array(sorted(pairs)).T.copy()
+    return slice_bits, n_slices
 
-    def tune(self, error: float) -> Tuned:
-        """Return the cheapest plan with rows enough for this error, or else the likeliest."""
-        if error > self.max_error:
-            return NOTHING
-        bias = (1 - 2 * error) ** (2**self._plans.n_levels)
-        wanted = self._used_up + ((self._other_peaks + _BKW_MARGIN) / bias) ** 2
-        plans = self._plans._replace(n_rows=np.ceil(np.minimum(wanted, self._max_rows)))
-        costs, enough = self._costs.bkw(plans), wanted <= self._max_rows
-        margins = bias * np.sqrt(plans.n_rows - self._used_up) - self._other_peaks
-        best = np.where(enough, costs, np.inf).argmin() if enough.any() else margins.argmax()
-        n_levels, block_bits, last_bits, n_rows = (int(field[best]) for field in plans[:4])
-        plan, cost = Bkw(n_levels, block_bits, last_bits, n_rows, error), float(costs[best])
-        return Tuned(plan, cost, 1 / cost)
+
+def _rate(method: Method, plans: RoundPlan, error: float) -> tuple[Reals, Reals]:
+    """Return the rates of some plans, or 0 where they break a limit, and their costs."""
+    cost = method.costs.round(plans)
+    total, max_cost = cost.total, _MAX_JOIN_COST + _MAX_DRAW_COST * (plans.n_pivots > 0)
+    allowed = (total < max_cost) & (cost.memory < MAX_MEMORY) & (plans.slice_bits <= plans.key_bits)
+    return allowed * hazard(method.assumptions, method.sizes, plans, error) / total, total

@@ -9,7 +9,7 @@ from sklearn_noisy.search.running._progress import Progress
 
 # A machine can be this many times slower than the cost model before the clock decides a result.
 _SAFETY_FACTOR = 3
-_ENDLESS = 1e18  # Thirty years stand for `max_time=inf`, so that parts of a budget are numbers.
+_ENDLESS = 1e18  # Thirty years stand for `max_time=inf`, so that fractions of it are finite.
 
 
 def effort_budget(max_time: float) -> float:
@@ -52,7 +52,7 @@ class Meter:
     def __init__(self, budget: float, clock: Clock, progress: Progress) -> None:
         self.budget, self.clock, self._progress = budget, clock, progress
         self.by_method: Counter[str] = Counter()
-        self.expected_end = budget
+        self.expected_end = budget  # the effort at which the progress bar is full
         self.timed_out = False
 
     @property

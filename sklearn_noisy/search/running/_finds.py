@@ -12,28 +12,38 @@ from sklearn_noisy.search.kernels import (
     Sample,
     TopK,
     best_of,
-    equivalents,
     new_top_k,
     offer_each,
     read_top_k,
     scan,
+    shortest_equivalents,
     training_error,
 )
-from sklearn_noisy.search.planning import Best
+from sklearn_noisy.search.planning import BestFind
 
-# Trying so many columns with each column, one parity at a time, is quicker than starting a scan.
+# Prefixes of so many columns in all are quicker to extend one parity at a time than by a scan.
 _FEW_COLUMNS = 32
 
 
 class Finds:
-    """Merges what tasks find, and tightens the goal as the list fills."""
+    """Merges what tasks find, and tightens the goal as the list fills.
+
+    Attributes
+    ----------
+    ranked : list of Find
+        The `goal.top` best so far, best first.
+    best : BestFind or None
+        The first of them, if its score reaches the goal's `stop_score`.
+    n_extended : int
+        How many parities have been tried with each further column, in search of a better one.
+    """
 
     def __init__(self, sample: Sample, goal: Goal, rng: np.random.Generator) -> None:
         self.sample, self.goal, self.rng = sample, goal, rng
         self.ranked: list[Find] = []
-        self.best: Best | None = None
-        self.n_scans = 0  # of all single columns, made for improvements
-        self._forms: dict[tuple[int, ...], list[tuple[int, ...]]] = {}
+        self.best: BestFind | None = None
+        self.n_extended = 0
+        self._equivalents: dict[tuple[int, ...], list[tuple[int, ...]]] = {}
 
     @property
     def cutoff(self) -> float:
@@ -42,57 +52,60 @@ class Finds:
             return self.goal.cutoff
         return self.best.score if self.best else self.goal.stop_score
 
-    @property
-    def _leader(self) -> list[Find]:
-        return [find for find in self.ranked[:1] if find.score <= self.goal.stop_score]
-
     def new_top_k(self) -> TopK:
         """Return room for candidates that are all judged, however good the first is."""
         return new_top_k(self.goal._replace(stop_at_first=False), self.sample.columns)
 
     def add(self, finds: list[Find], space: ColumnSpace | None) -> bool:
-        """Merge finds, improve a new best one, and tell whether there was one."""
-        first = previous = self._leader
-        self._merge(finds)
-        while self._leader != previous:
-            previous = self._leader
-            self._merge(self.neighbours(space))
-        if self._leader == first:
+        """Merge finds, improve a new best one as far as it goes, and tell whether there was one."""
+        improved = self._merge(finds)
+        if not improved:
             return False
+        while improved:
+            improved = self._merge(self.neighbours(space))
         score, support = self.ranked[0]
         ones = self.sample.tally(np.array([support]))[:, 0]
         error, _ = training_error(np.array([self.sample.margins[:2] - ones, ones]))
-        self.best = Best(score, len(support), error)
+        self.best = BestFind(score, len(support), error)
         return True
 
-    def _merge(self, finds: list[Find]) -> None:
-        self.ranked = best_of(self.ranked + finds, self.goal.top)
+    def _merge(self, finds: list[Find]) -> bool:
+        """Tell whether the first place goes to one of these finds, which reaches `stop_score`."""
+        first, self.ranked = self.ranked[:1], best_of(self.ranked + finds, self.goal.top)
         if len(self.ranked) == self.goal.top:
             self.goal = self.goal._replace(cutoff=self.ranked[-1].score)
+        return self.ranked[:1] != first and self.ranked[0].score <= self.goal.stop_score
 
     def neighbours(self, space: ColumnSpace | None) -> list[Find]:
-        """Try single adds, drops and swaps on the best parity, and its shortest form."""
+        """Try dropping, swapping or adding one column of the best parity, and its equivalents."""
         sample, support, top_k = self.sample, self.ranked[0].support, self.new_top_k()
         size, whole = len(support), np.array([support])
         dropped = np.tile(whole, (size, 1))[~np.eye(size, dtype=bool)].reshape(size, size - 1)
         offer_each(sample.columns, top_k, dropped)
         if size > 1:  # Every single column has been tried already.
             _offer_extensions(sample, top_k, dropped)
-        if size < len(self.goal.penalties) - 1:
+        if size < self.goal.max_size:
             _offer_extensions(sample, top_k, whole)
-        offer_each(sample.columns, top_k, np.array(self.forms(space)[:1]))
-        self.n_scans += size + 1
+        offer_each(sample.columns, top_k, np.array(self.equivalents(space)[:1]))
+        self.n_extended += size + 1
         return read_top_k(top_k)
 
-    def forms(self, space: ColumnSpace | None) -> list[tuple[int, ...]]:
+    def equivalents(self, space: ColumnSpace | None) -> list[tuple[int, ...]]:
         """Return the shortest column sets known to give the same values as the best parity."""
         support = self.ranked[0].support
         if space is None or space.null_basis is None or not len(space.null_basis):
             return [support]
-        if support not in self._forms:
-            forms = equivalents(support, space.null_basis, self.sample.n_columns, self.rng)
-            self._forms[support] = self._forms[forms[0]] = forms
-        return self._forms[support]
+        if support not in self._equivalents:
+            found = shortest_equivalents(support, space.null_basis, self.sample.n_columns, self.rng)
+            self._equivalents[support] = self._equivalents[found[0]] = found
+        return self._equivalents[support]
+
+    def has_equivalent(self, space: ColumnSpace | None) -> bool | None:
+        """Tell whether another allowed parity has the values of the best, or None if unknown."""
+        if space is None or space.null_basis is None:
+            return None
+        others = set(self.equivalents(space)) - {self.ranked[0].support}
+        return any(len(other) <= self.goal.max_size for other in others)
 
 
 def _offer_extensions(sample: Sample, top_k: TopK, prefixes: Words) -> None:

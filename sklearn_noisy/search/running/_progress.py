@@ -8,7 +8,7 @@ from tqdm import tqdm
 class Progress:
     """A context manager that shows how much of some work is done, if `verbose`.
 
-    The bar appears only after `delay` seconds. `bound` words an estimate that is an upper limit.
+    The bar appears only after `delay` seconds. With `bound`, it says "at most" of the time left.
     """
 
     def __init__(self, title: str, verbose: int, delay: float = 0.0, bound: bool = False) -> None:

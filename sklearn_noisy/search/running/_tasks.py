@@ -1,4 +1,4 @@
-"""Short, self-contained pieces of the search."""
+"""Short, self-contained pieces of the search, which any worker can run."""
 
 from typing import NamedTuple
 
@@ -6,16 +6,17 @@ import numpy as np
 
 from sklearn_noisy._bits import list_subsets, nth_subset
 from sklearn_noisy.search.kernels import (
-    COST,
     LACKED_RANK,
     ROUND,
     Find,
     Goal,
-    Prices,
-    Rounds,
+    MeteredCosts,
+    RoundPlan,
     Sample,
+    TopK,
     cursor_at,
     draw_screen,
+    metered_cost,
     new_top_k,
     offer_each,
     read_top_k,
@@ -24,53 +25,72 @@ from sklearn_noisy.search.kernels import (
 )
 from sklearn_noisy.search.planning import Scan
 
-TASK_COST = 1e8  # A task is planned to take at most this long, and pauses if it meters more.
+MAX_TASK_COST = 1e8  # A task is planned to take at most this long, and pauses if it meters more.
 
 
 class Task(NamedTuple):
     """Rounds, or a scan's prefixes, numbered from `start` to `stop`."""
 
-    plan: Rounds | Scan
+    plan: RoundPlan | Scan
     start: int
     stop: int
     seed: int
-    prices: Prices
-    cost_limit: float = TASK_COST
+    metered_costs: MeteredCosts
+    cost_limit: float = MAX_TASK_COST
     cursor: tuple[int, ...] = ()  # where to resume within round `start`
 
 
 class Outcome(NamedTuple):
-    """What a task did. It paused early if `reached` is short of its `stop`."""
+    """What a task did."""
 
     task: Task
-    reached: int
+    reached: int  # the first round or prefix that is not finished
     finds: list[Find]
     metered_cost: float
-    cursor: tuple[int, ...] = ()
-    biases: tuple[int, ...] = ()
+    cursor: tuple[int, ...] = ()  # of rounds: where they paused
+    imbalances: tuple[int, ...] = ()  # of a scan: see `kernels.scan`
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the task ran to its end, and did not pause."""
+        return self.reached == self.task.stop
 
     @property
     def lacked_rank(self) -> bool:
+        """Whether some round had more pivots to guess than it could try."""
         return bool(self.cursor[LACKED_RANK])
 
 
 def run_task(goal: Goal, sample: Sample, task: Task) -> Outcome:
     """Run one task. The outcome depends on nothing but the arguments."""
     top_k, plan = new_top_k(goal, sample.columns, task.cost_limit), task.plan
-    if isinstance(plan, Rounds):
+    if isinstance(plan, RoundPlan):
         cursor = np.array(task.cursor) if task.cursor else cursor_at(task.start)
-        run_rounds(sample, top_k, plan, task.prices, task.seed, cursor, task.stop)
+        run_rounds(sample, top_k, plan, task.metered_costs, task.seed, cursor, task.stop)
         reached, place = int(cursor[ROUND]), tuple(cursor.tolist())
-        return Outcome(task, reached, read_top_k(top_k), float(top_k.state[COST]), place)
-    if plan.size == 1 and not plan.n_words:  # Laying out a scan's panels would take longer.
-        singles = np.arange(sample.n_columns)[:, None]
-        offer_each(sample.columns, top_k, singles)
-        biases = np.abs(2 * sample.tally(singles).T - sample.margins[:2]).max(axis=0)
-        cost = float(top_k.state[COST])
-        return Outcome(task, task.stop, read_top_k(top_k), cost, (), tuple(map(int, biases)))
+        return Outcome(task, reached, read_top_k(top_k), metered_cost(top_k), cursor=place)
+    if plan == Scan(1):
+        n_done, imbalances = 1, _try_single_columns(sample, top_k)
+    else:
+        n_done, imbalances = _scan_prefixes(sample, top_k, plan, task)
+    finds, cost = read_top_k(top_k), metered_cost(top_k)
+    return Outcome(task, task.start + n_done, finds, cost, imbalances=imbalances)
+
+
+def _try_single_columns(sample: Sample, top_k: TopK) -> tuple[int, ...]:
+    """Do the work of a scan of size 1, in less time than laying out its panels would take."""
+    singles = np.arange(sample.n_columns)[:, None]
+    offer_each(sample.columns, top_k, singles)
+    imbalances = np.abs(2 * sample.tally(singles).T - sample.margins[:2]).max(axis=0)
+    return tuple(map(int, imbalances))
+
+
+def _scan_prefixes(
+    sample: Sample, top_k: TopK, plan: Scan, task: Task
+) -> tuple[int, tuple[int, ...]]:
     first = nth_subset(plan.size - 1, task.start, sample.n_columns)
     prefixes = list_subsets(first, task.stop - task.start)
-    firsts = prefixes[:, -1] + 1 if plan.size > 1 else np.zeros(1, np.int64)
-    screen = draw_screen(sample, plan.n_words, task.seed) if plan.n_words else None
-    done, biases = scan(sample, top_k, prefixes, firsts, task.prices.check, screen, plan.floor)
-    return Outcome(task, task.start + done, read_top_k(top_k), float(top_k.state[COST]), (), biases)
+    first_columns = prefixes[:, -1] + 1 if plan.size > 1 else np.zeros(1, np.int64)
+    screen = draw_screen(sample, plan.screen_words, task.seed) if plan.screen_words else None
+    check_cost = task.metered_costs.check
+    return scan(sample, top_k, prefixes, first_columns, check_cost, screen, plan.min_chi2)

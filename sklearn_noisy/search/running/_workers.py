@@ -1,4 +1,7 @@
-"""Running tasks on threads or on any joblib back end, with the outcomes of one worker."""
+"""Running tasks on threads or on any joblib back end.
+
+Outcomes are taken in the order of their tasks, so the result is that of a single worker.
+"""
 
 import itertools
 from collections import deque
@@ -9,24 +12,24 @@ from typing import Any, Generic, Self, TypeVar
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
-# The nominal nanoseconds of work from which it pays to hand it out
+# It pays to hand out work that takes at least so many nanoseconds.
 _WORTH_THREADS = 8e6
 _WORTH_PROCESSES = 2e7
 _TASKS_A_MESSAGE = 4  # on a cluster, whose scheduler spends milliseconds on each
-_TASKS_A_WAVE = 8  # for each worker
+_TASKS_A_CALL = 8  # for each worker, on a back end that returns nothing until a call has ended
 
-Data = TypeVar("Data")
-Task = TypeVar("Task")
-Outcome = TypeVar("Outcome")
+_Data = TypeVar("_Data")
+_Task = TypeVar("_Task")
+_Outcome = TypeVar("_Outcome")
 
 
-class Workers(Generic[Data]):
+class Workers(Generic[_Data]):
     """Runs tasks on shared `data`, where `n_jobs` and joblib's ``parallel_config`` say.
 
     As a context manager it leaves no thread behind.
     """
 
-    def __init__(self, data: Data, n_jobs: int | None) -> None:
+    def __init__(self, data: _Data, n_jobs: int | None) -> None:
         self.data, self.n_jobs = data, n_jobs
         self._threads: ThreadPoolExecutor | None = None
         self._remote_data: Any = None
@@ -40,9 +43,9 @@ class Workers(Generic[Data]):
 
     def run(
         self,
-        work: Callable[[Data, Task], Outcome],
-        tasks: Iterable[Task],
-        take: Callable[[Outcome], bool],
+        work: Callable[[_Data, _Task], _Outcome],
+        tasks: Iterable[_Task],
+        take: Callable[[_Outcome], bool],
         cost: float,
     ) -> None:
         """Pass each ``work(data, task)``, in order, to `take` until that returns False.
@@ -74,18 +77,19 @@ class Workers(Generic[Data]):
         self, work: Callable, tasks: Iterable, take: Callable, n_jobs: int, back_end: Any
     ) -> None:
         data, batch, queued, wanted = self.data, 1, n_jobs, True
-        if hasattr(back_end, "client"):
+        if hasattr(back_end, "client"):  # dask
             # Queued tasks delay the end, but hide the cluster's latency.
             batch, queued = _TASKS_A_MESSAGE, 2 * _TASKS_A_MESSAGE * n_jobs
             data = self._data_on(back_end.client)
         calls = (delayed(work)(data, task) for task in itertools.takewhile(lambda _: wanted, tasks))
-        streams = back_end.supports_return_generator  # Any other back end gets waves of tasks.
-        return_as, wave = ("generator", None) if streams else ("list", _TASKS_A_WAVE * n_jobs)
+        streams = back_end.supports_return_generator
+        return_as, n_more = ("generator", None) if streams else ("list", _TASKS_A_CALL * n_jobs)
         parallel = Parallel(n_jobs, return_as=return_as, batch_size=batch, pre_dispatch=queued)
         try:
             for first in calls:
-                # The outcomes are drained, as closing a generator is slow and warns.
-                for outcome in parallel(itertools.chain([first], itertools.islice(calls, wave))):
+                some_calls = itertools.chain([first], itertools.islice(calls, n_more))
+                # All outcomes are read, as closing the generator early is slow and warns.
+                for outcome in parallel(some_calls):
                     wanted = wanted and take(outcome)
         finally:
             wanted = False  # After Ctrl-C, too, the workers must get nothing more.
@@ -101,5 +105,5 @@ class Workers(Generic[Data]):
         return self._remote_data
 
 
-def _identity(data: Data) -> Data:
+def _identity(data: _Data) -> _Data:
     return data

@@ -6,27 +6,29 @@ import math
 import numpy as np
 import pytest
 
-from sklearn_noisy.search.kernels import Bkw, ColumnSpace, log_p_value, size_penalties
+from sklearn_noisy.search.kernels import BkwPlan, ColumnSpace, log_p_value, size_penalties
 from sklearn_noisy.search.planning import (
-    Batches,
-    Best,
+    BestFind,
     Ledger,
     Planner,
+    RankCheck,
+    Rounds,
     Scan,
+    SearchState,
     Sizes,
-    State,
-    Survey,
     Sweep,
     Transform,
+    _schedule,
     next_step,
     uniform_cost_model,
 )
+from sklearn_noisy.search.planning._proofs import cheapest_proof
 
 
 def new_state(n_rows, n_columns, r, eta=None, stop_at_first=False, budget=2e10):
     costs = uniform_cost_model(n_rows, n_columns)
     ledger = Ledger(costs.table, size_penalties(n_columns, r), math.log(0.01), eta, 0.01)
-    return State(Planner(costs, ledger, "auto"), stop_at_first, budget)
+    return SearchState(Planner(costs, ledger, "auto"), stop_at_first, budget)
 
 
 def with_find(state, size, error):
@@ -34,25 +36,27 @@ def with_find(state, size, error):
     ones = error * margins.negatives, (1 - error) * margins.positives
     score = ledger.penalties[size] + log_p_value(margins, *ones, 0.0)
     ledger.record_cutoff(score)
-    return state._replace(best=Best(score, size, error))
+    return state._replace(best=BestFind(score, size, error))
 
 
 def pretend(ledger, step):
     """Record a step as if it had run to its end and found nothing."""
     n_columns = ledger.table.n_columns
     match step.work:
-        case Scan(size) as scan:
-            ledger.record_scan(scan, math.comb(n_columns - 1, size - 1), (60, 60))
-        case Batches(sizes, counts, is_proof):
+        case Scan() as scan:
+            ledger.record_scan(scan, scan.count_prefixes(n_columns), (60, 60))
+        case Rounds(sizes, counts, is_proof):
             for plan, count in counts:
                 ledger.record_rounds(plan, count, False)
             if is_proof:
-                ledger.review(sizes)
-        case Survey():
-            ledger.record_survey(ColumnSpace(np.arange(n_columns + 1), 0, np.zeros((0, 1), int)))
+                ledger.close_if_proved(sizes)
+        case RankCheck():
+            ledger.record_column_space(
+                ColumnSpace(np.arange(n_columns + 1), 0, np.zeros((0, 1), int))
+            )
         case Transform():
             ledger.record_transform()
-        case Bkw() as plan:
+        case BkwPlan() as plan:
             ledger.record_bkw(plan)
 
 
@@ -119,14 +123,14 @@ def test_a_first_find_ends_the_search_only_if_it_fits_eta():
         (200_000, 48, 48, 0.3, "bkw"),
     ],
 )
-def test_an_aimed_search_starts_with_the_quickest_method(n_rows, n_columns, r, eta, method):
+def test_a_race_starts_with_the_quickest_method(n_rows, n_columns, r, eta, method):
     steps = play(new_state(n_rows, n_columns, r, eta, True), limit=3)
     assert next(step.method for step in steps if step.method != "scan") == method
 
 
-def test_pivots_wait_for_the_survey():
+def test_pivots_wait_for_the_rank_check():
     steps = play(new_state(500, 128, 128, 0.07, True), limit=3)
-    assert [type(step.work) for step in steps] == [Scan, Survey, Batches]
+    assert [type(step.work) for step in steps] == [Scan, RankCheck, Rounds]
 
 
 def test_a_hopeless_search_keeps_to_its_budget():
@@ -138,18 +142,18 @@ def test_a_hopeless_search_keeps_to_its_budget():
 def test_a_size_closes_only_when_its_whole_proof_has_run():
     planner = with_find(new_state(1000, 1000, 4), 4, 0.1).planner
     ledger, sizes = planner.ledger, Sizes(4, 4)
-    counts = planner.route(sizes).work.counts
+    counts = cheapest_proof(planner, sizes).work.counts
     for still_open in True, False:
         for plan, count in counts:
             ledger.record_rounds(plan, (count + 1) // 2, False)
-        ledger.review(sizes)
+        ledger.close_if_proved(sizes)
         assert (sizes in ledger.open) == still_open
 
 
 def test_decoding_counts_for_every_size_until_a_round_lacks_the_rank():
     planner = new_state(500, 64, 64, 0.1).planner
     ledger = planner.ledger
-    plan = planner.tune(ledger.open[-2], 0.5, 0.1, False).plan
+    plan = planner.best_rounds(ledger.open[-2], 0.5, 0.1).plan
     ledger.record_rounds(plan, 10_000, False)
     assert plan.decodes
     assert ledger.ruled_out().keys() == set(range(1, 65))
@@ -162,15 +166,16 @@ def test_bkw_proves_nothing():
     plan = planner.quickest(planner.ledger.open[-2], 0.3).plan
     planner.ledger.record_bkw(plan)
     for sizes in list(planner.ledger.open):
-        planner.ledger.review(sizes)
+        planner.ledger.close_if_proved(sizes)
     assert not planner.ledger.ruled_out()
 
 
-def test_sweeps_that_find_nothing_to_do_price_each_size_once():
+def test_sweeps_that_find_nothing_to_do_price_each_size_once(monkeypatch):
     state = with_find(new_state(1000, 400, 60, budget=1e7), 60, 0.0)
     planner, priced = state.planner, []
-    route = planner.route
-    planner.route = lambda sizes, limit: priced.append(sizes) or route(sizes, limit)
+    monkeypatch.setattr(
+        _schedule, "cheapest_proof", lambda *args: priced.append(args[1]) or cheapest_proof(*args)
+    )
     step, sweep = next_step(state, Sweep())
     while step is not None:
         pretend(planner.ledger, step)
