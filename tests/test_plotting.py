@@ -123,7 +123,7 @@ def test_noise_loss_lines():
     values = X.to_numpy() * np.linspace(1, 2, len(X))[:, None]
     models = {"_linear": LogisticRegression(), "tree": DecisionTreeClassifier(max_depth=3)}
     models = {name: model.fit(values, LINEAR) for name, model in models.items()}
-    storage = FixedPointEncoder(2)
+    storage = FixedPointEncoder(2).fit(values)
     display = NoiseLossDisplay.from_estimators(models, values, [0.2, 0.01], storage=storage)
     for line, model in zip(display.lines_, models.values(), strict=True):
         expected = [expected_noise_loss(model, values, e, storage=storage) for e in (0.01, 0.2)]
@@ -136,6 +136,15 @@ def test_noise_loss_lines():
     names = [name.strip() for name in texts(display.ax_.get_legend().get_texts())]
     assert names == ["_linear", "tree", "DecisionTreeClassifier"]
     assert display.ax_.get_xscale() == display.ax_.get_yscale() == "linear"
+
+
+def test_a_zero_does_not_squeeze_small_rates_together():
+    rates = np.array([0, 1e-5, 1e-3, 0.1])
+    ax = NoiseLossDisplay(rates, {"model": 2 * rates}).plot().ax_
+    ax.figure.canvas.draw()
+    places = (ax.transData - ax.transAxes).transform(np.column_stack([rates, 2 * rates]))
+    assert places.min() >= 0
+    assert np.diff(places, axis=0).min() > 0.05
 
 
 def test_sensitivity_bars(allocator):
@@ -262,9 +271,11 @@ def test_pair_table_shows_each_filled_cell():
     found = find_interactions(snps, trait)
     display = PairTableDisplay.from_interactions(found)
     means = pd.crosstab(snps.a, snps.b, trait, aggfunc="mean")
-    assert_allclose(display.image_.get_array().filled(np.nan), means)
+    assert_allclose(display.im_.get_array().filled(np.nan), means)
     assert len(display.ax_.texts) == 8
     assert texts(display.ax_.get_xticklabels()) == ["b=0", "b=1", "b=2"]
+    assert_allclose(display.im_.colorbar.ax.get_ylim(), [means.min().min(), means.max().max()])
+    assert len({len(text.split("\n")[0].split(".")[1]) for text in texts(display.ax_.texts)}) == 1
     with pytest.raises(IndexError, match="alpha=None"):
         PairTableDisplay.from_interactions(found, 1)
 
@@ -277,5 +288,7 @@ def test_qq_plot_of_a_screened_scan_follows_the_diagonal_up_to_the_finding():
     assert np.all(np.diff(display.expected) > 0)
     assert display.observed[-1] == pytest.approx(-np.log10(found[0].raw_p_value))
     assert display.expected[-1] == pytest.approx(np.log10(found.search.n_sets / np.log(2)), 1e-3)
-    low, high = display.band
-    assert np.mean((low < display.observed) & (display.observed < high)) > 0.8
+    # Neighbouring quantiles leave the band together, so the sample gets Kolmogorov's 1% bound.
+    assert np.abs(10**-display.observed - 10**-display.expected).max() < 1.63 / np.sqrt(200)
+    (low, high), best = display.band[:, display.n_sampled :], display.points_.get_offsets()[:, 1]
+    assert np.mean((low < best) & (best < high)) > 0.8

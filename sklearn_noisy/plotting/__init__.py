@@ -2,11 +2,11 @@
 
 from sklearn_noisy.plotting._budget import BudgetDisplay
 from sklearn_noisy.plotting._copies import CopiesDisplay
-from sklearn_noisy.plotting._interactions import InteractionDisplay
 from sklearn_noisy.plotting._junta_table import JuntaTableDisplay
 from sklearn_noisy.plotting._noise_loss import NoiseLossDisplay
 from sklearn_noisy.plotting._pair_table import PairTableDisplay
 from sklearn_noisy.plotting._qq import QQDisplay
+from sklearn_noisy.plotting._ranking import InteractionDisplay
 from sklearn_noisy.plotting._sensitivity import SensitivityDisplay
 
 __all__ = [

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sklearn_noisy.metrics import expected_noise_loss
-from sklearn_noisy.plotting._drawing import axes_for, literal, scale_for, shorten
+from sklearn_noisy.plotting._drawing import axes_for, literal, shorten, use_log_scale
 
 
 class NoiseLossDisplay:
     """The expected noise loss against the flip rate, one line for each model.
 
+    The noise loss of a classifier is the fraction of its predictions that flipped bits change.
     Make one with :meth:`from_estimator` or :meth:`from_estimators`.
 
     Parameters
@@ -124,7 +125,7 @@ class NoiseLossDisplay:
         return cls(rates, losses).plot(ax)
 
     def plot(self, ax: Any = None, **line_kw: Any) -> Self:
-        """Draw the lines. An axis is logarithmic unless it has to show a zero.
+        """Draw the lines on logarithmic axes. One that has to show a zero is linear near it.
 
         Parameters
         ----------
@@ -144,7 +145,8 @@ class NoiseLossDisplay:
             style = {"marker": ".", "label": literal(shorten(name)), **line_kw}
             self.lines_ += ax.plot(self.eps, losses, **style)
         ax.set(xlabel="Flip rate of each stored bit (eps)", ylabel="Expected noise loss")
-        ax.set(xscale=scale_for(ax.dataLim.intervalx), yscale=scale_for(ax.dataLim.intervaly))
+        use_log_scale(ax, "x")
+        use_log_scale(ax, "y")
         ax.legend()
         self.ax_, self.figure_ = ax, ax.figure
         return self

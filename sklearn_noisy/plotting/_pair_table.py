@@ -1,6 +1,7 @@
 """The trait in each cell of an interacting pair."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy.interactions import InteractionList
-from sklearn_noisy.plotting._drawing import axes_for, literal, shorten
+from sklearn_noisy.plotting._drawing import axes_for, label_size, literal, shorten, text_color, wrap
 
 
 class PairTableDisplay:
@@ -29,7 +30,7 @@ class PairTableDisplay:
 
     Attributes
     ----------
-    image_ : matplotlib AxesImage
+    im_ : matplotlib AxesImage
         The cells. White is the mean of all rows, and an empty cell is grey.
     ax_ : matplotlib Axes
         The axes of the plot.
@@ -84,7 +85,7 @@ class PairTableDisplay:
                 "that are not significant, scan with alpha=None and top."
             )
         report = interactions.search
-        cases = "cases" if report.case_label is None else f"“{shorten(report.case_label)}”"
+        cases = "cases" if report.case_label is None else f"“{shorten(report.case_label, 20)}”"
         label = f"Fraction of {cases}" if report.is_binary else "Mean trait"
         return cls(*interactions.tables[index], label).plot(ax)
 
@@ -103,28 +104,33 @@ class PairTableDisplay:
         display : PairTableDisplay
             This display.
         """
-        *side, across = ([shorten(name, 24) for name in names] for names in self.levels)
-        down = [", ".join(names) for names in itertools.product(*side)]
+        *side, last = self.levels
+        down = ["\n".join(wrap(name, 28) for name in names) for names in itertools.product(*side)]
+        across = [wrap(name, 16, n_lines=3) for name in last]
         counts, means = (np.reshape(cells, (len(down), -1)) for cells in (self.counts, self.means))
-        ax = axes_for(ax, 2 + 1.3 * (len(side) + len(across)), 1.2 + 0.7 * len(down))
+        (down_width, down_height), (across_width, across_height) = map(label_size, (down, across))
+        width = 1.6 + down_width + max(len(across) * max(across_width + 0.2, 0.9), 2.7)
+        height = 0.5 + across_height + max(len(down) * max(down_height + 0.15, 0.6), 2.2)
+        ax = axes_for(ax, width, height)
+
         centre = np.nansum(counts * means) / counts.sum()
         reach = np.nanmax(np.abs(means - centre))
-        reach = reach if reach > 1e-9 * abs(centre) else 1  # Less is rounding error.
+        is_flat = reach <= 1e-9 * abs(centre)  # The means differ only by rounding.
+        reach = 1 if is_flat else reach
         limits = {} if "norm" in imshow_kw else {"vmin": centre - reach, "vmax": centre + reach}
-        self.image_ = ax.imshow(
-            means, **{"cmap": "RdBu_r", "aspect": "auto", **limits, **imshow_kw}
-        )
-        # Enough digits to tell the cells apart, however far from zero they lie
-        n_digits = 3 + int(np.log10(max(abs(centre) / reach, 1)))
-        for row, column in zip(*np.nonzero(counts), strict=True):
-            is_dark = np.mean(self.image_.to_rgba(means[row, column])[:3]) < 0.45
-            text = f"{means[row, column]:.{n_digits}g}\nn = {counts[row, column]}"
-            ax.text(column, row, text, ha="center", va="center", color="w" if is_dark else "k")
+        style = {"cmap": "RdBu_r", "aspect": "auto", **limits, **imshow_kw}
+        self.im_ = ax.imshow(means, **style)
         ax.set_facecolor("0.85")
-        is_long = max(map(len, across)) > 14
-        slant = {"rotation": 30, "ha": "right"} if is_long else {}
-        ax.set_xticks(range(len(across)), map(literal, across), **slant)
+        key = ax.figure.colorbar(self.im_, ax=ax, label=literal(self.label))
+        if not is_flat:  # The far side of the scale may hold impossible values, such as -20%.
+            key.ax.set_ylim(np.nanmin(means), np.nanmax(means))
+
+        n_decimals = max(1 - math.floor(math.log10(reach)), 0)  # They tell the cells apart.
+        for row, column in np.argwhere(counts):
+            text = f"{means[row, column]:.{n_decimals}f}\nn={counts[row, column]}"
+            color = text_color(self.im_.to_rgba(means[row, column]))
+            ax.text(column, row, text, ha="center", va="center", color=color)
+        ax.set_xticks(range(len(across)), map(literal, across))
         ax.set_yticks(range(len(down)), map(literal, down))
-        ax.figure.colorbar(self.image_, ax=ax, label=literal(self.label))
         self.ax_, self.figure_ = ax, ax.figure
         return self

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from scipy import special
 
 from sklearn_noisy.interactions import InteractionList
-from sklearn_noisy.plotting._drawing import axes_for
+from sklearn_noisy.plotting._drawing import axes_for, compress_strong_evidence
 
-_FEWEST_SAMPLED = 3  # A quantile of the sample is shown if it has this many p-values up to it.
+_MIN_SAMPLE_RANK = 3  # The sample's smallest p-values vary too much to be worth showing.
 
 
 class QQDisplay:
@@ -26,11 +26,13 @@ class QQDisplay:
         The same for the scan.
     band : ndarray of shape (2, n_points)
         The range in which 95% of independent tests without any effect would put each point.
+    n_sampled : int, default=0
+        How many of the first points come from a random sample of the pairs or triples.
 
     Attributes
     ----------
     points_ : matplotlib PathCollection
-        The quantiles.
+        The points that are not from the sample.
     line_ : matplotlib Line2D
         The diagonal.
     ax_ : matplotlib Axes
@@ -49,14 +51,17 @@ class QQDisplay:
     190
     """
 
-    def __init__(self, expected: NDArray, observed: NDArray, band: NDArray) -> None:
+    def __init__(
+        self, expected: NDArray, observed: NDArray, band: NDArray, n_sampled: int = 0
+    ) -> None:
         self.expected = expected
         self.observed = observed
         self.band = band
+        self.n_sampled = n_sampled
 
     @classmethod
     def from_interactions(cls, interactions: InteractionList, *, ax: Any = None) -> Self:
-        """Plot a scan. Of a large one, the best sets and a random sample of all are shown.
+        """Plot a scan. Of a large one, the best sets of columns and a random sample are shown.
 
         Parameters
         ----------
@@ -72,16 +77,17 @@ class QQDisplay:
         """
         report = interactions.search
         top, sample = report.top_log10_p_values, report.sampled_log10_p_values
-        sample_ranks = np.arange(1, len(sample) + 1)
-        shown = (sample_ranks >= _FEWEST_SAMPLED) & (
-            sample_ranks * float(report.n_covered) > len(top) * len(sample)
-        )
-        ranks = np.append(np.arange(1, len(top) + 1), sample_ranks[shown])[::-1]
-        sizes = np.repeat([float(len(sample)), report.n_covered], [shown.sum(), len(top)])
+        top_ranks, sample_ranks = np.arange(len(top)) + 1, np.arange(len(sample)) + 1
+        # The sample takes over where the best sets end.
+        is_shown = sample_ranks * float(report.n_covered) > len(top) * len(sample)
+        is_shown &= sample_ranks >= _MIN_SAMPLE_RANK
+        ranks = np.append(top_ranks, sample_ranks[is_shown])[::-1]
+        sizes = np.repeat([float(len(sample)), report.n_covered], [is_shown.sum(), len(top)])
         # The k-th smallest of n uniform numbers has a beta distribution.
         quantiles = special.betaincinv(ranks, sizes + 1 - ranks, [[0.5], [0.975], [0.025]])
         expected, *band = -np.log10(quantiles)
-        return cls(expected, -np.append(top, sample[shown])[::-1], np.array(band)).plot(ax)
+        observed = -np.append(top, sample[is_shown])[::-1]
+        return cls(expected, observed, np.array(band), int(is_shown.sum())).plot(ax)
 
     def plot(self, ax: Any = None, **scatter_kw: Any) -> Self:
         """Draw the points. If the evidence passes 30, the axis is logarithmic from 10.
@@ -98,15 +104,19 @@ class QQDisplay:
         display : QQDisplay
             This display.
         """
-        ax = axes_for(ax, 4.8, 4.4)
-        ax.fill_between(self.expected, *self.band, color="0.88", label="95% range of chance")
+        ax, k = axes_for(ax, 4.8, 4.4), self.n_sampled
+        chance = {"color": "0.88", "linewidth": 3}
+        ax.fill_between(self.expected[k:], *self.band[:, k:], label="95% range of chance", **chance)
         ends = [0, np.max(self.expected, initial=1)]
         (self.line_,) = ax.plot(ends, ends, color="0.4", linewidth=1)
-        self.points_ = ax.scatter(self.expected, self.observed, **{"s": 12, **scatter_kw})
-        if np.any(self.observed > 30):
-            ax.set_yscale("symlog", linthresh=10)
-            ax.yaxis.set_major_formatter("{x:g}")
+        style = {"s": 12, "zorder": 3, "label": "Best sets" if k else "All sets", **scatter_kw}
+        self.points_ = ax.scatter(self.expected[k:], self.observed[k:], **style)
+        if k:
+            ax.fill_between(self.expected[:k], *self.band[:, :k], **chance)
+            style |= {"marker": ".", "label": "Random sample of all sets"}
+            ax.scatter(self.expected[:k], self.observed[:k], **style)
+        compress_strong_evidence(ax, "y", self.observed)
         ax.set(xlabel="Expected -log10 p", ylabel="Observed -log10 p", xlim=0, ylim=0)
-        ax.legend(loc="lower right")
+        ax.legend(loc="upper left")
         self.ax_, self.figure_ = ax, ax.figure
         return self

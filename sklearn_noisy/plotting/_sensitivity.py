@@ -119,6 +119,7 @@ class SensitivityDisplay:
         ax = axes_for_rows(ax, [shorten(self.feature_names[feature]) for feature in shown])
         style = {"snap": False, **bar_kw}  # Snapping makes bars thinner than a pixel vanish.
         self.bars_ = ax.barh(range(len(shown)), np.take(self.sensitivity, shown), **style)
+        ax.axvline(0, color="black", linewidth=0.8)
         ax.set_xlabel("Derivative of the noise loss in the flip rate")
         ax.set_ylabel(count_shown(len(shown), len(self.sensitivity)))
         self.ax_, self.figure_ = ax, ax.figure

@@ -1,4 +1,4 @@
-"""Ranked parities beside the significance level."""
+"""Ranked parities beside the threshold of significance."""
 
 import math
 from collections.abc import Sequence
@@ -9,20 +9,28 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from sklearn_noisy.learners.parity import RankedParity
-from sklearn_noisy.plotting._drawing import axes_for_rows, count_shown, largest, shorten
+from sklearn_noisy.plotting._drawing import (
+    axes_for_rows,
+    compress_strong_evidence,
+    count_shown,
+    largest,
+    shorten,
+)
 
 
 class InteractionDisplay:
     """The evidence for each of the best parities, beside the line past which it is significant.
 
-    Make one with :meth:`from_ranking`.
+    Make one with :meth:`from_ranking`. It shows association with the label. For the results of
+    :func:`~sklearn_noisy.find_interactions`, see :class:`PairTableDisplay` and :class:`QQDisplay`.
 
     Parameters
     ----------
     formulas : list of str
         The parities in column names.
     log10_p_values : ndarray of shape (n_parities,)
-        The logarithms of their corrected p-values. Above 0, chance is expected to do as well.
+        The decimal logarithms of their p-values, corrected for all the parities tried. At 0 or
+        above, chance alone is expected to give a parity as good.
     alpha : float, default=0.01
         The significance level.
 
@@ -101,20 +109,18 @@ class InteractionDisplay:
             This display.
         """
         check_scalar(self.alpha, "alpha", Real, min_val=0, max_val=1, include_boundaries="right")
-        evidence, level = -np.asarray(self.log10_p_values), -math.log10(self.alpha)
+        evidence, needed = -np.asarray(self.log10_p_values), -math.log10(self.alpha)
         shown = largest(evidence, top)
         ax = axes_for_rows(ax, [_fit_formula(self.formulas[parity]) for parity in shown])
-        if np.any(evidence > 30):  # A linear axis would squeeze the others against the line.
-            ax.set_xscale("symlog", linthresh=10)
-            ax.xaxis.get_major_locator().set_params(subs=[1, 3])
-            ax.xaxis.set_major_formatter("{x:g}")
-        style = {"color": np.where(evidence[shown] >= level, "C0", "gray"), **scatter_kw}
+        compress_strong_evidence(ax, "x", evidence)
+        ax.update_datalim([(0, 0)], updatey=False)
+        style = {"color": np.where(evidence[shown] >= needed, "C0", "gray"), **scatter_kw}
         self.points_ = ax.scatter(evidence[shown], range(len(shown)), zorder=3, **style)
-        self.line_ = ax.axvline(level, color="C3", linestyle="--", label=f"alpha = {self.alpha:g}")
+        self.line_ = ax.axvline(needed, color="C3", linestyle="--", label=f"alpha = {self.alpha:g}")
         ax.set_xlabel("Evidence: -log10 of the corrected p-value")
         ax.set_ylabel(count_shown(len(shown), len(evidence), "parities"))
         ax.grid(axis="y", color="0.9")
-        ax.legend(loc="lower right")
+        ax.legend(loc="lower right" if np.any(evidence >= needed) else "lower center")
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
