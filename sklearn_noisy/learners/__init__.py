@@ -11,5 +11,3 @@ from sklearn_noisy.learners._core import (
     warn_out_of_time,
     xor_formula,
 )
-
-discount_copies = discount_duplicates

@@ -21,7 +21,8 @@ from sklearn_noisy.learners._core._cells import (
     parity_values,
     xor_columns,
 )
-from sklearn_noisy.learners._core._duplicates import DistinctRows, discount_duplicates
+from sklearn_noisy.learners._core._distinct_rows import DistinctRows
+from sklearn_noisy.learners._core._duplicates import discount_duplicates
 from sklearn_noisy.learners._core._searcher import (
     LAST_RESORT,
     QUICK,

@@ -1,5 +1,6 @@
 """A training table as bits, apart from any target."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator
 from copy import copy
 from functools import cached_property
@@ -20,11 +21,12 @@ from sklearn_noisy.learners._core._cells import (
     parity_values,
     surely_distinct,
 )
-from sklearn_noisy.learners._core._duplicates import DistinctRows, discount_duplicates
+from sklearn_noisy.learners._core._distinct_rows import DistinctRows
+from sklearn_noisy.learners._core._duplicates import discount_duplicates
 from sklearn_noisy.search import BitMatrix
 
 _MAX_LEVEL_COLUMNS = 100  # of numbers; in a wider table, the others are refined only once in use
-_TELLING_COLUMNS = 32  # Rows with equal bits that agree in so many coarse columns are equal.
+_MAX_FINE_COLUMNS = 32  # Rows with equal bits that agree in so many coarse columns are equal.
 
 
 class EncodedTable:
@@ -157,52 +159,59 @@ class EncodedTable:
         vars(merged).pop("bit_matrix", None)
         return merged, rows
 
-    def discount_duplicates(self, target: NDArray) -> None:
-        """Set `counts` so that copies of a row are not further evidence."""
+    def _discount_duplicates(self, target: NDArray) -> None:
+        """Set `counts` so that duplicates of a row are not further evidence."""
         used, is_whole = np.flatnonzero(self.sample_weight), are_counts(self.sample_weight)
         repeats = self.sample_weight[used] if is_whole else np.ones(len(used))
         if repeats.max() == 1 and (
             self.refiner.n_values.max() == len(used) or surely_distinct(self.packed, self.n_rows)
         ):
             return
-        inputs = Cells.of(self._equal_rows().of_row[used])
-        pairs = inputs.split(codes := _codes(target[used]))
+        inputs, codes = Cells.of(self._equal_rows().of_row[used]), _codes(target[used])
+        pairs = inputs.split(codes)
         firsts, before = pairs.representatives(), np.bincount(pairs.of_row, repeats).astype(float)
+        if before.max() == 1:
+            return
         distinct = self._distinct_rows(used[inputs.representatives()])
         after = discount_duplicates(distinct, inputs.of_row[firsts], codes[firsts], before)
         if (after != before).any():
+            mean_weights = np.bincount(pairs.of_row, self.sample_weight[used]) / before
             kept = np.zeros(self.n_rows)
-            kept[used[firsts]] = (
-                np.bincount(pairs.of_row, self.sample_weight[used]) / before * after
-            )
+            kept[used[firsts]] = mean_weights * after
             self.counts = row_counts(kept)
             self.weights = self.weights * (self.counts.sum() / self.weights.sum())
 
     @property
-    def _telling_columns(self) -> NDArray[np.intp]:
-        """The columns whose bits lose most, and whose cells best tell rows apart."""
+    def _finest_columns(self) -> NDArray[np.intp]:
+        """The columns with most values among those whose first bits lose some."""
         lossy = self.refiner.lossy_columns
-        return lossy[np.argsort(-self.refiner.n_values[lossy], kind="stable")[:_TELLING_COLUMNS]]
+        return lossy[np.argsort(-self.refiner.n_values[lossy], kind="stable")[:_MAX_FINE_COLUMNS]]
 
     def _equal_rows(self, in_order: bool = False) -> Cells:
-        """Group the rows by their cells, which may differ where their bits do not."""
+        """Group the rows by their values, which may differ where their bits do not."""
         cells = group_rows(self.packed[: self.n_first_bits], self.n_rows, in_order)
-        for column in self._telling_columns.tolist():
+        for column in self._finest_columns.tolist():
             if np.bincount(cells.of_row[self.sample_weight > 0]).max() == 1:
                 break
             cells = cells.split(self.splits(column).codes + 1)
         return cells
 
     def _distinct_rows(self, rows: NDArray[np.intp]) -> DistinctRows:
-        lossy = self._telling_columns
-        bits = self.usable[~np.isin(self.column_of[self.usable], lossy)]
+        """Describe these rows, which all differ."""
+        finest = self._finest_columns
+        bits = self.usable[~np.isin(self.column_of[self.usable], finest)]
+        packed, column_of = pick_rows(self.packed[bits], rows), self.column_of[bits]
+        # If at least half of all combinations of levels may occur, the levels are needed.
+        columns = np.unique(column_of)
+        by_level = columns if len(columns) <= math.log2(2 * len(rows)) else columns[:0]
 
         def codes() -> Iterator[NDArray[np.intp]]:
-            return (self.splits(column).codes[rows] + 1 for column in lossy.tolist())
+            for column in finest.tolist():
+                yield self.splits(column).codes[rows] + 1
+            for column in by_level:
+                yield group_rows(packed[column_of == column], len(rows)).of_row
 
-        is_complete = not len(lossy) and len(rows) == 2 ** len(bits)
-        packed = np.ascontiguousarray(pick_rows(self.packed[bits], rows))
-        return DistinctRows(len(rows), packed, codes, is_complete)
+        return DistinctRows(len(rows), packed[~np.isin(column_of, by_level)], codes)
 
 
 def _codes(target: NDArray) -> NDArray[np.intp]:
@@ -226,5 +235,5 @@ def encode_table(
             "Found input variables with inconsistent numbers of samples: "
             f"[{table.n_rows}, {len(target)}]"
         )
-    table.discount_duplicates(target)
+    table._discount_duplicates(target)
     return table

@@ -43,6 +43,45 @@ def test_duplicates_are_not_evidence_and_weights_equal_repeats(table, repeats):
     assert counts(X.repeat(weights, axis=0), y.repeat(weights)).sum() == weighted.counts.sum()
 
 
+def oversampled(y, rng):
+    """Weights that draw rows of class 1 again until it is as large as class 0."""
+    extra = rng.choice(np.flatnonzero(y), len(y) - 2 * y.sum())
+    return 1 + np.bincount(extra, minlength=len(y))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_noisy.NothingFoundWarning")
+@pytest.mark.parametrize(
+    "table",
+    [
+        lambda rng: rng.integers(2, size=(400, 6)),
+        lambda rng: rng.integers(2, size=(400, 8)),
+        lambda rng: rng.binomial(2, 0.3, (400, 5)),
+        lambda rng: rng.random((400, 10)) < 0.2,
+        lambda rng: rng.random((400, 200)) < 0.003,
+    ],
+    ids=["6 bits", "8 bits", "genotypes", "skewed", "sparse"],
+)
+def test_oversampling_a_narrow_or_sparse_table_gives_no_columns(table):
+    n_found = 0
+    for rng in map(np.random.default_rng, range(10)):
+        X, y = table(rng), (rng.random(400) < 0.1).astype(int)
+        model = NoisyJuntaClassifier(r=3, random_state=0).fit(X, y, oversampled(y, rng))
+        n_found += len(model.support_) > 0
+    assert n_found <= 1
+
+
+@pytest.mark.parametrize("rule", [np.logical_xor.reduce, np.all])
+@pytest.mark.parametrize("n_columns", [3, 4])
+def test_cases_and_controls_are_not_taken_for_oversampling(rule, n_columns):
+    rng = np.random.default_rng(0)
+    people = rng.binomial(2, 0.3, (20000, n_columns))
+    risks = 1 + 4 * rule(people[:, :3] > 0, axis=1)
+    X = np.vstack([people[:1000], rng.choice(people, 1000, p=risks / risks.sum())])
+    model = NoisyJuntaClassifier(random_state=0).fit(X, np.arange(2000) >= 1000)
+    assert model.support_.tolist() == [0, 1, 2]
+    assert model.p_value_ < 1e-10
+
+
 def one_hot(rng, n_rows):
     return np.hstack([np.eye(size)[rng.integers(size, size=n_rows)] for size in (12, 7)])
 
@@ -59,6 +98,8 @@ def linked(rng, n_rows):
         (lambda rng, n: rng.integers(2, size=(n, 16)), 0),
         (lambda rng, n: rng.random((n, 12)) < 0.1, 0),
         (lambda rng, n: rng.integers(30, size=(n, 2)), 0),
+        (lambda rng, n: rng.random((n, 30)) < 0.02, 0),
+        (lambda rng, n: rng.random((n, 200)) < 0.003, 0.5),
         (one_hot, 0),
         (linked, 0.03),
     ],

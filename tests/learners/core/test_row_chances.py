@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sklearn_noisy._bits import pack_columns
-from sklearn_noisy.learners._core._duplicates import DistinctRows
+from sklearn_noisy.learners._core._distinct_rows import DistinctRows
 
 
 @pytest.mark.parametrize("seed", range(5))
