@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from sklearn_noisy.checksums._catalogue import named_crcs
 from sklearn_noisy.checksums._domain import Domain
 from sklearn_noisy.checksums._evidence import Fit
-from sklearn_noisy.checksums._frames import Frames, by_length, distinct, read_frames
+from sklearn_noisy.checksums._frames import Frames, by_length, distinct
 from sklearn_noisy.checksums._integers import Hex, to_bits
+from sklearn_noisy.checksums._reading import read_frames
 from sklearn_noisy.checksums._rules import CRC, Cyclic, Digest
 from sklearn_noisy.checksums._wording import describe_rule, digest_steps, write_c
 

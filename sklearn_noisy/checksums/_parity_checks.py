@@ -12,8 +12,8 @@ from scipy import special
 from sklearn_noisy._bits import pack_columns, unpack_columns
 from sklearn_noisy._sklearn_private import Interval, validate_params
 from sklearn_noisy.checksums._constant_parities import ConstantParitySearch, PackedBits
-from sklearn_noisy.checksums._frames import is_table, read_frames
 from sklearn_noisy.checksums._integers import Hex, to_integers
+from sklearn_noisy.checksums._reading import is_table, read_frames
 from sklearn_noisy.checksums._short_basis import short_basis
 from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners import (

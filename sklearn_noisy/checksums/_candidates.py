@@ -1,0 +1,118 @@
+"""The places at which to look for a check, and how likely each is."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_noisy.checksums._frames import Frames, by_length
+from sklearn_noisy.checksums._layout import MAX_WIDTH, FrameLayout
+
+USUAL_WIDTHS = (8, 16, 32, 24)
+_CRC_WIDTHS = (*USUAL_WIDTHS, *(w for w in range(MAX_WIDTH, 2, -1) if w not in USUAL_WIDTHS))
+_MAX_MARGIN = 4  # The bytes that may vary between the field and an end of the frame.
+_MAX_HEADER = 8  # The bytes at the start that may vary and yet be left out of the message.
+_SHORT = 128  # Up to this many bits, as on a CAN bus, a check may lie in any byte.
+_STEADY = 0.7  # Padding has its usual value in this fraction of frames, even if many are damaged.
+
+
+def candidate_layouts(frames: Frames, field: tuple[int, int] | None) -> dict[FrameLayout, float]:
+    """Return the layouts to try, likeliest first, each with the log of its prior probability.
+
+    The usual layouts get half of the prior, so that a few frames are enough to confirm one.
+    """
+    groups = [bits for _, bits in by_length(frames)]
+    length = groups[0].shape[1]
+    if len(groups[0]) * 2 < len(frames):  # No length is usual, so take one that most frames reach.
+        length = int(np.quantile(frames.lengths, 0.25, method="lower"))
+    is_leading = field is not None and field[0] >= 0
+    aligned = np.s_[:, :length] if is_leading else np.s_[:, -length:]
+    ends = np.concatenate([bits[aligned] for bits in groups if bits.shape[1] >= length])
+    is_steady = np.abs(ends.mean(axis=0) - 0.5) >= _STEADY - 0.5
+    if field is not None:
+        start, size = field
+        places = [FrameLayout(start, size, size, covers_rest=rest) for rest in (False, True)]
+        tiers = [places, [*_skipping(places, _MAX_HEADER), *_padded(places)]]
+    else:
+        n_steady = int(np.argmin(np.append(is_steady[::-1], False)))
+        n_bytes = n_steady // 8  # The last byte of the check may look steady too.
+        trailers = sorted({*range(min(n_steady, 3) + 1), 8 * n_bytes, max(0, 8 * n_bytes - 8)})
+        trailers += [n_steady] * (n_steady < 8)
+        usual = [FrameLayout(-width, width, width) for width in USUAL_WIDTHS]
+        leading = [FrameLayout(0, width, width, covers_rest=True) for width in USUAL_WIDTHS]
+        whole_bytes = (
+            FrameLayout(-t - size, size, size) for t in trailers for size in range(8, 65, 8)
+        )
+        other = [
+            *_padded(layout for layout in whole_bytes if layout.start % 8 == 0),
+            *(FrameLayout(-trailer - w, w, w) for trailer in trailers for w in _CRC_WIDTHS),
+            *(
+                FrameLayout(-8 * n - w, w, w)
+                for n in range(1, _MAX_MARGIN + 1)
+                for w in USUAL_WIDTHS
+            ),
+            *_skipping(usual, _MAX_HEADER),
+            *_skipping([FrameLayout(-8 * n - w, w, w) for n in (1, 2) for w in (8, 16)], 2),
+            *(
+                FrameLayout(8 * n, w, w, skip=skip, covers_rest=True)
+                for n, w in itertools.product(range(1, _MAX_MARGIN + 1), (8, 16, 32))
+                for skip in (8 * n, 0)
+            ),
+        ]
+        tiers = [usual + leading, other]
+    priors: dict[FrameLayout, float] = {}
+    for tier in tiers:
+        layouts = [
+            layout
+            for layout in _orientations(tier)
+            if layout.fits(length) and _is_plausible(layout, is_steady)
+        ]
+        for layout in layouts:
+            priors.setdefault(layout, -math.log(2 * len(layouts)))
+    return priors
+
+
+def linear_layouts(length: int, field: tuple[int, int] | None) -> list[FrameLayout]:
+    """Return the fields to try for any linear map, likeliest first: the ends, then each byte."""
+    ends = [(-size, size) for size in (8, 16, 4, 12, 24, 32, 64)] + [(0, 8), (0, 16), (0, 32)]
+    inner = [(start, 8) for start in range(8, length - 8, 8)[::-1]] if length <= _SHORT else []
+    fields = [field] if field else ends + inner
+    layouts = (FrameLayout(start, size, size, covers_rest=True) for start, size in fields)
+    return [layout for layout in layouts if layout.fits(length)]
+
+
+def _skipping(layouts: list[FrameLayout], max_bytes: int) -> Iterator[FrameLayout]:
+    for n_bytes, layout in itertools.product(range(1, max_bytes + 1), layouts):
+        yield layout._replace(skip=8 * n_bytes)
+
+
+def _padded(layouts: Iterable[FrameLayout]) -> Iterator[FrameLayout]:
+    """Yield the narrower checks that would be kept in these fields, at either end of them."""
+    for layout, n_spare in itertools.product(layouts, range(1, 8)):
+        if layout.size % 8 == 0 and layout.size - n_spare >= min(_CRC_WIDTHS):
+            for lead in n_spare, 0:
+                yield layout._replace(width=layout.size - n_spare, lead=lead)
+
+
+def _orientations(layouts: list[FrameLayout]) -> Iterator[FrameLayout]:
+    for layout in layouts:
+        has_bytes = layout.size % 8 == 0 and layout.size > 8
+        reflections = [(False, False), (True, True), (False, True), (True, False)]
+        for reflect_in, reflect_out in reflections[: 2 if layout.width % 4 else 4]:
+            for little_endian in (False, True)[: 1 + has_bytes]:
+                yield layout._replace(
+                    little_endian=little_endian, reflect_in=reflect_in, reflect_out=reflect_out
+                )
+
+
+def _is_plausible(layout: FrameLayout, is_steady: NDArray[np.bool_]) -> bool:
+    """Tell whether the padding is steady, and the field is not all that there is after it."""
+    length = len(is_steady)
+    if layout.covers_rest and layout.start % length + layout.size == length:
+        return False
+    if layout.width == layout.size:
+        return True
+    n_steady = is_steady[layout.field(length)].sum() - is_steady[layout.check(length)].sum()
+    return bool(n_steady == layout.size - layout.width)
