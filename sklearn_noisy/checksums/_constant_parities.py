@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy._bits import pack_mask
-from sklearn_noisy.checksums._integers import to_bits
+from sklearn_noisy.checksums._integers import to_bits, to_mask
 from sklearn_noisy.checksums._span import Span
 from sklearn_noisy.search import (
     BitMatrix,
@@ -34,9 +34,12 @@ _GROWTH = 4  # All earlier rounds together then cost a third of the last.
 _PLANNING_COST = 5e6  # The nominal nanoseconds that a search takes beside its effort.
 _N_ALIKE = 4  # So many finds suggest a code, whose other checks are of their size and error,
 _ERROR_SPREAD = 1.5  # give or take this factor.
-_HARVEST = 128  # The most parities that one search then returns.
-_CEILINGS = (1 / 16, 1 / 4, 1)  # Of the error rate asked for: clean parities are cheap to find.
+_MAX_FINDS = 128  # The most parities that one search then returns.
+# A ceiling is the error rate up to which one search looks. Clean parities are cheap to find, so
+# these fractions of the error rate that was asked for take turns.
+_CEILINGS = (1 / 16, 1 / 4, 1)
 _AFTER_LAST_FIND = 0.1  # The fraction of the budget that goes on a search that cannot be completed.
+_LONG_BUDGET = 1e12  # nominal nanoseconds; stands in for a budget without a limit
 
 
 class PackedBits:
@@ -48,9 +51,6 @@ class PackedBits:
     def support(self, mask: int) -> NDArray[np.intp]:
         return np.flatnonzero(to_bits([mask], self.n_columns))
 
-    def mask(self, support: tuple[int, ...] | list[int]) -> int:
-        return sum(1 << self.n_columns - 1 - column for column in support)
-
     def values(self, mask: int) -> NDArray[np.uint64]:
         return np.bitwise_xor.reduce(self.packed[self.support(mask)])
 
@@ -58,6 +58,11 @@ class PackedBits:
         """Return the fraction of the rows on which a parity takes its rarer value."""
         rate = int(np.bitwise_count(self.values(mask)).sum()) / self.n_rows
         return min(rate, 1 - rate)
+
+    def rare_columns(self, max_error: float) -> list[int]:
+        """Return the mask of each column that is nearly constant by itself."""
+        columns = np.flatnonzero(self.column_errors() <= max_error).tolist()
+        return [to_mask([column], self.n_columns) for column in columns]
 
     def column_errors(self) -> NDArray[np.float64]:
         rates = np.bitwise_count(self.packed).sum(axis=1) / self.n_rows
@@ -109,13 +114,14 @@ class ConstantParitySearch:
         )
 
     def _goes_on(self, effort: float, n_ceilings: int, easiest: SearchReport) -> bool:
+        """Tell whether another pass is worth its effort. After a find, it must be likely to pay."""
         left, cost = self._budget - self._spent, _N_PROBES * n_ceilings * effort
         if cost > left or self._clock.expired:
             return False
         if self._spent_at_find is None:
             return True
         to_complete = self._n_draws * effort_budget(easiest.max_time_needed or math.inf)
-        allowance = max(self._spent_at_find, _AFTER_LAST_FIND * min(self._budget, 1e12))
+        allowance = max(self._spent_at_find, _AFTER_LAST_FIND * min(self._budget, _LONG_BUDGET))
         return to_complete <= left or self._spent + cost <= self._spent_at_find + allowance
 
     def _exhaust(self, ceiling: float, effort: float, n_probes: int) -> SearchReport:
@@ -123,25 +129,24 @@ class ConstantParitySearch:
         bits, settings = self._bits, self._settings._replace(eta=ceiling)
         misses: list[SearchReport] = []
         # A rare column is known from the start. Where it counts, a lower ceiling sees through it.
-        rare = np.flatnonzero(bits.column_errors() <= ceiling).tolist()
-        known = Span([*(bits.mask([column]) for column in rare), *self.masks])
+        known = Span([*bits.rare_columns(ceiling), *self.masks])
         while True:
             n_found, report = self._draw_and_search(known, settings, ceiling, effort)
             misses = [] if n_found else [*misses, report]
             if n_found and len(self.masks) >= _N_ALIKE:
-                self._harvest(known, ceiling, effort)
+                self._find_alike(known, ceiling, effort)
             if len(misses) >= self._n_draws:
                 return _least_of(misses)
             is_cut_short = not report.complete and len(misses) >= n_probes
             if is_cut_short or self._is_spent():
                 return replace(report, complete=False, ruled_out={})
 
-    def _harvest(self, known: Span, ceiling: float, effort: float) -> None:
+    def _find_alike(self, known: Span, ceiling: float, effort: float) -> None:
         """Look for many more parities like the last ones, as a code has, in each search."""
         latest = self.masks[-_N_ALIKE:]
         eta = min(ceiling, _ERROR_SPREAD * max(map(self._bits.error, latest)))
         size, n_misses = min(mask.bit_count() for mask in latest), 0
-        settings = self._settings._replace(r=size, eta=eta, top=_HARVEST, stop="best")
+        settings = self._settings._replace(r=size, eta=eta, top=_MAX_FINDS, stop="best")
         while n_misses < self._n_draws and not self._is_spent():
             n_found, _ = self._draw_and_search(known, settings, ceiling, effort)
             n_misses = 0 if n_found else n_misses + 1
@@ -164,7 +169,7 @@ class ConstantParitySearch:
         parities, report = search_parities(sample, settings, effort, self._clock, self._rng)
         self._spent += report.effort + _PLANNING_COST
         self._progress.show(self._spent, self._budget)
-        for mask in (bits.mask(parity.bits) for parity in parities):
+        for mask in (to_mask(parity.bits, bits.n_columns) for parity in parities):
             if bits.error(mask) <= ceiling and known.add(mask):
                 self.masks.append(mask)
                 self._spent_at_find = self._spent

@@ -20,6 +20,7 @@ from sklearn_noisy.checksums._layout import FrameLayout
 from sklearn_noisy.checksums._linear import Elimination, LinearSystem
 from sklearn_noisy.checksums._rules import CRC, Cyclic, Digest, Keys, Rule, read_checks
 from sklearn_noisy.checksums._span import affine_span
+from sklearn_noisy.search import log_choose
 
 _LOG_2 = math.log(2)
 _AMPLE_RANK = 128  # More independent frames than this would change no decision.
@@ -59,12 +60,12 @@ def judge_cyclic(rule: Cyclic, frames: Frames, log_prior: float) -> Fit | None:
     n_random_bits = width if check_rank >= min(width, rank - 1) - _RANK_SLACK else check_rank
     n_parameters = 2 + (isinstance(rule, Digest) or np.ptp(good.lengths) > 0)
     n_confirming = sum(map(len, _distinct_messages(good, layout))) - n_parameters
-    log_choices = _log_choose(len(frames), len(good)) - log_prior
+    log_choices = log_choose(len(frames), len(good)) - log_prior
     log_chance = n_confirming * _log_guess(checks, n_random_bits) + log_choices
     # Any linear map passes the XOR of frames that it passes, so only independent ones show a form.
     n_telling = rank - (count_mere_shifts(rule, good) if isinstance(rule, Digest) else 0)
     log_form = (n_parameters - n_telling) * n_random_bits * _LOG_2 - log_prior
-    log_form += _log_choose(_message_rank(frames, layout), rank)
+    log_form += log_choose(_message_rank(frames, layout), rank)
 
     # One relation fits several fields. Checks that are equal by luck must not choose among them.
     score = n_confirming * _log_guess(checks, n_random_bits, n_sigmas=3) + log_choices
@@ -106,7 +107,7 @@ def judge_linear(
     checks = read_checks(layout, bits)
     log_guess = _log_guess(checks, len(affine_span(checks.tolist(), layout.width)))
     log_chance = _count_confirming(bits, keys) * log_guess - log_prior
-    log_chance += _log_choose(len(frames), len(passing))
+    log_chance += log_choose(len(frames), len(passing))
     # Where frames get damaged, one that no other frame confirms may be among them.
     good = frames[sorted(passing if len(passing) == len(frames) else confirmed)]
     return Fit(rule, good, len(passing), log_chance, log_chance)
@@ -165,7 +166,3 @@ def _log_guess(checks: Keys, n_random_bits: int, n_sigmas: float = 0) -> float:
     n_pairs = (counts * (counts - 1.0)).sum() / 2
     n_pairs -= n_sigmas * math.sqrt(n_pairs)
     return math.log(max(2.0**-n_random_bits, 2 * n_pairs / len(checks) ** 2))
-
-
-def _log_choose(n: int, k: int) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

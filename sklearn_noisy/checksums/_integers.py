@@ -27,6 +27,11 @@ def to_bits(numbers: Iterable[int], width: int) -> NDArray[np.uint8]:
     return np.unpackbits(octets.reshape(-1, n_bytes), axis=1)[:, 8 * n_bytes - width :]
 
 
+def to_mask(places: Iterable[int], width: int) -> int:
+    """Return the number for a row of `width` bits that has its ones at these places."""
+    return sum(1 << width - 1 - place for place in places)
+
+
 def reflect(value: int, width: int) -> int:
     """Reverse the order of `width` bits."""
     return int(f"{value:0{width}b}"[::-1], 2)

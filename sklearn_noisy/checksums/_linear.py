@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_noisy._bits import walsh_hadamard
 from sklearn_noisy.checksums._integers import to_integers
 from sklearn_noisy.checksums._layout import FrameLayout
 from sklearn_noisy.checksums._rules import LinearMap, read_checks
@@ -133,9 +134,8 @@ def _seem_damaged(residuals: dict[int, int], width: int) -> set[int]:
     if least_excess >= n_frames:
         return set()
     values = np.array([residual % 2**n_bits for residual in residuals.values()])
-    excess = np.bincount(values, minlength=2**n_bits)  # of passing over failing frames, in the end
-    for _ in range(n_bits):
-        excess = np.concatenate([excess[::2] + excess[1::2], excess[::2] - excess[1::2]])
+    excess = np.bincount(values, minlength=2**n_bits)
+    walsh_hadamard(excess)  # For each XOR, the frames that pass it less those that fail it.
     tests = np.flatnonzero((excess > least_excess) & (excess < n_frames))
     tests = tests[np.argsort(-excess[tests], kind="stable")[:_MAX_TESTS]]
     fails = (np.bitwise_count(values[:, None] & tests) % 2).any(axis=1)

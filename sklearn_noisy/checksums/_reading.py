@@ -1,9 +1,8 @@
 """Reading frames from text, bytes, integers and tables."""
 
-import codecs
 import os
 import re
-from io import IOBase
+from io import BufferedIOBase, IOBase, RawIOBase
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -19,14 +18,19 @@ from sklearn_noisy.checksums._hex import parse_lines
 from sklearn_noisy.checksums._integers import to_bits
 from sklearn_noisy.encoding.formats import read_cells
 
-MAX_CELLS = 2**31  # A cell takes a byte.
-_BITS = [Interval(Integral, 1, None, closed="left"), None]
+MAX_BITS = 2**31  # Each takes a byte.
+_BIT_COUNT = [Interval(Integral, 1, None, closed="left"), None]
 _FILE_NAME = re.compile(r"[^\s#]*\.[a-z]*[g-z][a-z]*")  # Its suffix is not hexadecimal.
 _BYTES = bytes | bytearray | memoryview
 
 
 @validate_params(
-    {"width": _BITS, "window": _BITS, "step": _BITS, "base": [Options(Integral, {2, 16}), None]},
+    {
+        "width": _BIT_COUNT,
+        "window": _BIT_COUNT,
+        "step": _BIT_COUNT,
+        "base": [Options(Integral, {2, 16}), None],
+    },
     prefer_skip_nested_validation=True,
 )
 def read_frames(
@@ -46,7 +50,7 @@ def read_frames(
     Parameters
     ----------
     source : str, path, text file, bytes or sequence
-        Text with one frame a line, a file of such text, one frame as bytes, or a sequence of
+        Text with one frame a line, a UTF-8 file of such text, one frame as bytes, or a sequence of
         lines, of bytes or of integers. A table of bits, or of byte values, is also taken. Lines may
         have spaces, colons, commas, ``0x``, comments after ``#`` or ``//``, and a bit count in
         front, as in ``{25}fb2dd58``.
@@ -99,7 +103,7 @@ def _from_table(table: Any) -> Frames:
     if isinstance(table, list | tuple) and len(set(map(len, table))) > 1:
         raise ValueError("The rows differ in length. Pass each frame as bytes, as in bytes(row).")
     cells = read_cells(table)
-    _check_size(*cells.shape)
+    _check_bit_count(*cells.shape)
     cells = to_dense(cells)
     if np.isin(cells, (0, 1)).all() or np.isin(cells, (-1, 1)).all():
         bits, names = (cells > 0).view(np.uint8), column_names(table)
@@ -115,9 +119,11 @@ def _read_numbers(source: Any, width: int | None, base: int | None) -> list[tupl
     """Return the value and the number of bits of each frame."""
     is_name = isinstance(source, str) and (_FILE_NAME.fullmatch(source) or os.path.isfile(source))
     if is_name or isinstance(source, os.PathLike):
-        source = _decode(Path(source).read_bytes())
+        source = Path(source).read_text(encoding="utf-8-sig", errors="replace")
+    elif isinstance(source, BufferedIOBase | RawIOBase):
+        raise TypeError("The file is binary. Open it as text, or pass the bytes of its frames.")
     elif isinstance(source, IOBase):
-        source = _decode(source.read())
+        source = source.read()
     if isinstance(source, str):
         return parse_lines(source.splitlines(), base)
     items: list[Any] = [source] if isinstance(source, _BYTES | Integral) else list(source)
@@ -138,14 +144,6 @@ def _read_numbers(source: Any, width: int | None, base: int | None) -> list[tupl
     return [(int(item), width) for item in items]
 
 
-def _decode(content: str | bytes) -> str:
-    """Return the text of a file. Windows shells write UTF-16, and comments may be in anything."""
-    if isinstance(content, str):
-        return content
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_wide else "utf-8", errors="replace")
-
-
 def _from_numbers(numbers: list[tuple[int, int]], width: int | None) -> Frames:
     if width is not None:
         for place, (value, _) in enumerate(numbers):
@@ -156,7 +154,7 @@ def _from_numbers(numbers: list[tuple[int, int]], width: int | None) -> Frames:
     if not len(numbers):
         raise ValueError("There are no frames in the source.")
     longest = int(lengths.max())
-    _check_size(len(numbers), longest)
+    _check_bit_count(len(numbers), longest)
     bits = to_bits((value << longest - length for value, length in numbers), longest)
     names = None if width is None else [f"bit{k}" for k in range(width)][::-1]
     return Frames(bits, lengths, names)
@@ -167,13 +165,13 @@ def _cut_windows(frames: Frames, window: int, step: int) -> Frames:
     if window > len(stream):
         raise ValueError(f"window={window} is longer than the stream of {len(stream)} bits.")
     bits = sliding_window_view(stream, window)[::step]
-    _check_size(*bits.shape)
+    _check_bit_count(*bits.shape)
     return Frames(bits.copy(), np.full(len(bits), window), [f"t{k}" for k in range(window)])
 
 
-def _check_size(n_frames: int, n_bits: int) -> None:
-    if n_frames * n_bits > MAX_CELLS:
+def _check_bit_count(n_frames: int, n_bits: int) -> None:
+    if n_frames * n_bits > MAX_BITS:
         raise ValueError(
-            f"{n_frames} frames of {n_bits} bits are more than the limit of {MAX_CELLS} bits in "
+            f"{n_frames} frames of {n_bits} bits are more than the limit of {MAX_BITS} bits in "
             "all. Pass fewer frames, or a larger step."
         )

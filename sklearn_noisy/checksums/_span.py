@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 
 from sklearn_noisy._polynomials import degree, multiply, remainder
 
@@ -52,11 +54,12 @@ class Span:
 
 def affine_span(points: list[int], max_rank: float = math.inf) -> Span:
     """Return the space of the differences between points, or its first `max_rank` dimensions."""
-    span = Span()
-    for point in dict.fromkeys(points):
+    span, differences = Span(), [point ^ points[0] for point in dict.fromkeys(points)]
+    max_rank = min(max_rank, reduce(or_, differences, 0).bit_count())
+    for difference in differences:
         if len(span) >= max_rank:
             break
-        span.add(point ^ points[0])
+        span.add(difference)
     return span
 
 

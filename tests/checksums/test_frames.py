@@ -28,8 +28,7 @@ BITS = np.unpackbits(np.array([list(frame) for frame in RAW], np.uint8), axis=1)
         "b'\\xa1\\x07\\x00'\n\\x0b\\xff\\x30",
         "0xa10x070x00\n($0B, $FF, $30)",
         ["a10700\n0bff30\n"],
-        io.BytesIO(b"a10700 # 20 \xb0C\n0bff30"),
-        io.BytesIO("a10700\r\n0bff30".encode("utf-16")),
+        io.TextIOWrapper(io.BytesIO("a10700\r\n0bff30".encode("utf-16")), "utf-16"),
         ["a10700", "0bff30"],
         np.array(["a10700", "0bff30"]),
         pd.Series(["a10700", "0bff30"], index=[5, 3]),
@@ -52,6 +51,13 @@ def test_files(tmp_path):
     path.write_text("a10700\r\n0bff30\r\n", encoding="utf-8-sig")
     for source in path, str(path), io.StringIO("a10700\n0bff30"):
         assert_array_equal(read_frames(source), BITS)
+    path.write_bytes(b"a10700 # 20 \xb0C\n0bff30")
+    assert_array_equal(read_frames(path), BITS)
+    with path.open("rb") as file, pytest.raises(TypeError, match="binary"):
+        read_frames(file)
+    path.write_text("a10700\n0bff30", encoding="utf-16")
+    with pytest.raises(ValueError, match="line 1"):
+        read_frames(path)
 
 
 @pytest.mark.parametrize(

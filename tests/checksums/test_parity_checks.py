@@ -80,6 +80,24 @@ def test_a_small_code_keeps_the_evidence_of_its_repeats():
     assert [len(check.support) for check in find_parity_checks(X, random_state=0)] == [4, 4, 4]
 
 
+@pytest.mark.parametrize("n_idle", [1, 5])
+def test_idle_frames_neither_hide_nor_make_a_check(n_idle):
+    rng = np.random.default_rng(0)
+    idle = rng.integers(2, size=(n_idle, 24)).repeat(1000, axis=0)
+    X = np.vstack([planted([(2, 9, 20)], 24, 200, 0.01), idle])
+    assert [check.support for check in find_parity_checks(X, random_state=0)] == [(2, 9, 20)]
+    assert not find_parity_checks(
+        np.vstack([rng.integers(2, size=(200, 24)), idle]), 4, random_state=0
+    )
+
+
+def test_a_code_of_few_words_keeps_its_low_error():
+    words = planted([(k, k + 1, k + 6) for k in range(10)], 16, 4000, 0.005)
+    checks = find_parity_checks(words, eta=0.04, random_state=0)
+    assert len(checks) == 10
+    assert max(check.error for check in checks) < 0.025
+
+
 def test_tables_as_users_hold_them():
     X = np.array([[a, b, a ^ b] for a, b in itertools.product((0, 1), repeat=2)] * 30)
     frame = pd.DataFrame(
