@@ -26,6 +26,9 @@ _LOG_2 = math.log(2)
 _AMPLE_RANK = 128  # More independent frames than this would change no decision.
 _COUNTER_BITS, _SPARSE = 12, 16  # A counter takes more than one in 16 of its few patterns.
 _FEW_FAILING = 0.1  # of the frames. The carries of a counter or a sum would spoil more.
+# Some rule fits about half of the values of a counter with a stride, or of a sum with carries. A
+# linear map must pass this fraction of the frames, and a cyclic rule that does not must be certain.
+MOST = 0.6
 _RANK_SLACK = 2  # The rank of random checks seldom falls short of its limit by more.
 # Frames of constant parity also fit their CRC times x + 1, one bit wider, and a CRC can be shifted
 # into a constant trailer. So many more bits of evidence are asked of a field in such a place.
@@ -96,7 +99,7 @@ def judge_linear(
         elimination.confirmed + elimination.agreeing,
         elimination.basis + elimination.agreeing,
     )
-    if not confirmed or 2 * len(passing) <= len(frames):
+    if not confirmed or len(passing) < MOST * len(frames):
         return None
     layout, bits, rule = system.layout, frames.bits[confirmed], system.rule(elimination)
     keys, _ = system.rule(system.solve(confirmed)).keys(system.length)

@@ -13,13 +13,14 @@ from sklearn_noisy.checksums._candidates import (
     linear_layouts,
 )
 from sklearn_noisy.checksums._cyclic import propose_crcs, propose_digests
-from sklearn_noisy.checksums._evidence import Fit, is_oddly_placed, judge_cyclic, judge_linear
+from sklearn_noisy.checksums._evidence import MOST, Fit, is_oddly_placed, judge_cyclic, judge_linear
 from sklearn_noisy.checksums._frames import Frames, by_length
 from sklearn_noisy.checksums._integers import to_integers
 from sklearn_noisy.checksums._layout import FrameLayout
 from sklearn_noisy.checksums._linear import LinearSystem
 from sklearn_noisy.checksums._rules import Rule
 from sklearn_noisy.checksums._span import affine_span
+from sklearn_noisy.checksums._sums import is_outdone_by_sum
 
 MAX_LINEAR_BITS = 2**11
 _LONG_FRAME_BITS = 2**10  # Beyond this, every draw in every layout would take seconds.
@@ -31,9 +32,6 @@ _DRAWS_IF_LINEAR = 3  # A damaged frame may have gone into a linear map, and so 
 _TRIES_IF_GUESSED, _TRIES_IF_GIVEN = 4, 40
 _LINEAR_WORK = 1e6  # Row operations for one field in one pass: a tenth of a second at most.
 _CERTAIN = math.log(1e-12)  # A fit this good ends the search, even if some frames fail it.
-# Some rule fits about half of the values of a counter with a stride. One that fewer than this
-# fraction of the frames pass must therefore be certain.
-_MOST = 0.6
 _MAX_EXCESS = 6  # The degree of a chance factor that few frames may share beside the polynomial.
 # One relation can be solved for several fields. A less likely one counts for this fraction.
 _OTHER_FIELD = 3 / 4
@@ -173,9 +171,14 @@ class RuleSearch:
         if fit is None:
             return
         n_judged = len(self._frames if fit.rule.kind == "crc" else self._of_one_length)
-        needed = min(math.log(self._alpha), _CERTAIN if fit.n_passing < _MOST * n_judged else 0)
-        if fit.log_p_value <= needed:
-            self._best = min(self._best or fit, fit, key=lambda each: each.score)
+        needed = min(math.log(self._alpha), _CERTAIN if fit.n_passing < MOST * n_judged else 0)
+        is_better = self._best is None or fit.score < self._best.score
+        if (
+            is_better
+            and fit.log_p_value <= needed
+            and not is_outdone_by_sum(fit.rule, self._of_one_length)
+        ):
+            self._best = fit
 
     def _is_settled(self) -> bool:
         """Tell whether the best rule is certain, and not just that of one length among many."""

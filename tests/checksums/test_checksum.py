@@ -222,6 +222,24 @@ def test_no_rule_is_invented(name):
         found.compute([b"\x00"])
 
 
+@pytest.mark.parametrize(
+    "check", [lambda p: sum(p) % 256, lambda p: -sum(p) % 256, lambda p: sum(p) % 255]
+)
+def test_a_sum_over_slow_readings_is_not_taken_for_a_damaged_linear_check(check):
+    for seed in 0, 4, 8:
+        rng = np.random.default_rng(seed)
+        readings = rng.integers(300, 5000) + np.cumsum(rng.integers(-3, 4, 30))
+        payloads = [b"\x5a" + bytes([n % 16]) + int(x).to_bytes(2) for n, x in enumerate(readings)]
+        assert find_checksum(framed(payloads, check, 1)).kind is None
+
+
+def test_a_sum_in_the_payload_does_not_hide_the_crc_after_it():
+    payloads = framed(payloads_of(30, [4]), lambda p: sum(p) % 256, 1)
+    frames = framed(payloads, lambda p: binascii.crc_hqx(p, 0), 2)
+    frames[:3] = [frame[:-1] + bytes([frame[-1] ^ 1 << k]) for k, frame in enumerate(frames[:3])]
+    assert find_checksum(frames).name == "CRC-16/XMODEM"
+
+
 def test_overlong_frames_are_refused():
     with pytest.raises(ValueError, match="limit is 32768"):
         find_checksum([bytes(5000)])
