@@ -43,6 +43,13 @@ def series_labels(values: Any) -> list[Any] | None:
     return list(values.index) if is_pandas_series(values) else None
 
 
+def index_arrays(X: Any) -> dict[Any, NDArray]:
+    """Return each part of the index of a pandas Series or DataFrame, by name. Others have none."""
+    if not (is_pandas_dataframe(X) or is_pandas_series(X)):
+        return {}
+    return {name: X.index.get_level_values(k).to_numpy() for k, name in enumerate(X.index.names)}
+
+
 def check_column_order(X: Any, expected: Sequence[str] | NDArray) -> None:
     """Refuse a data frame in which one of the expected columns has changed its place."""
     known = set(expected)
@@ -105,11 +112,6 @@ def read_columns(X: Any) -> list[NDArray]:
         dense = to_dense(cells)
         columns.update(zip(places.tolist(), dense.T, strict=True))
     return [columns[place] for place in range(X.shape[1])]
-
-
-def categorical_columns(X: Any) -> list[int]:
-    """Return the places of the columns whose type declares them to be categories."""
-    return sorted(declared_categories(X))
 
 
 def column_types(X: Any) -> list[str]:

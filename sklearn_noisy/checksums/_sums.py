@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy.checksums._frames import Frames
-from sklearn_noisy.checksums._rules import Rule
+from sklearn_noisy.checksums._rules import Cyclic, Rule
 
 _DIGIT_SIZES = (8, 4)  # Sums are of bytes or of nibbles.
 _LOG_CHANCE = math.log(1e-6)  # that frames fit one sum by luck; some hundreds of sums are tried
@@ -19,12 +19,13 @@ _ENOUGH_FRAMES = 500  # to compare two rules
 
 
 def is_outdone_by_sum(rule: Rule, frames: Frames) -> bool:
-    """Tell whether a sum that takes in the rule's field fits at least as many of these frames.
+    """Tell whether a sum that takes in the rule's field fits more of these frames than the rule.
 
-    The frames are distinct, and have one length.
+    The frames are distinct, and have one length. A tie goes to the simpler of the two: a sum has
+    fewer parameters than a linear map, and about as many as a cyclic rule.
     """
     frames = frames[:: 1 + len(frames) // _ENOUGH_FRAMES]
-    bits, n_passing = frames.bits, int(rule.verify(frames).sum())
+    bits, n_needed = frames.bits, int(rule.verify(frames).sum()) + isinstance(rule, Cyclic)
     if not rule.applies_to(bits.shape[1]):
         return False
     field = rule.layout.field(bits.shape[1])
@@ -34,7 +35,7 @@ def is_outdone_by_sum(rule: Rule, frames: Frames) -> bool:
         digits = bits[:, : n_digits * size].reshape(len(bits), n_digits, size)
         if 0 <= last_varying < n_digits * size:
             n_fitting = _most_fitting(digits @ (1 << np.arange(size)[::-1]), last_varying, size)
-            if n_fitting >= n_passing and (1 - n_fitting) * size * math.log(2) < _LOG_CHANCE:
+            if n_fitting >= n_needed and (1 - n_fitting) * size * math.log(2) < _LOG_CHANCE:
                 return True
     return False
 
