@@ -1,17 +1,17 @@
 """The kernel cache, tried on a small package that holds a copy of `_jit`."""
 
 import os
-import shutil
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import numba
 import pytest
 from numba.core.compiler_lock import global_compiler_lock
 
-from sklearn_noisy import _jit
+from sklearn_noisy import _jit, _numba_private
 
 CALLEE = "from toy._jit import kernel\n@kernel\ndef inner():\n    return {}\n"
 CALLER = (
@@ -30,7 +30,9 @@ FULL_DISK = (
 def test_the_cache_is_used_only_while_it_is_right(tmp_path):
     toy = tmp_path / "toy"
     toy.mkdir()
-    shutil.copy(_jit.__file__, toy)
+    for module in _jit, _numba_private:
+        source = Path(module.__file__)
+        (toy / source.name).write_text(source.read_text().replace("sklearn_noisy", "toy"))
     (toy / "caller.py").write_text(CALLER)
     (toy / "callee.py").write_text(CALLEE.format(1))
 

@@ -12,47 +12,11 @@ from functools import cache, partial
 from typing import Any
 
 from numba import extending, types
-from numba.core import codegen, compiler, registry
 
 from sklearn_noisy._jit import kernel
+from sklearn_noisy._numba_private import OnePassCompiler, compile_for_linking
 
 intrinsic: Any = extending.intrinsic  # Its signature hides that numba fills the first argument.
-
-
-class _Library(codegen.JITCodeLibrary):
-    """Code that is optimised as a whole, without numba's first pass over each function."""
-
-    def _optimize_functions(self, module: Any) -> None:
-        pass
-
-    def add_ir_module(self, ir_module: Any) -> None:
-        # Unpacking Python's arguments takes more code than most kernels, and runs once a call.
-        for function in ir_module.functions if ir_module.name == "wrapper" else ():
-            if not function.is_declaration:
-                function.attributes.add("noinline")
-                function.attributes.add("optnone")
-        super().add_ir_module(ir_module)
-
-
-class _Compiler(compiler.Compiler):
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
-
-
-class _LinkOnlyLibrary(_Library):
-    """Code that is only ever linked into a caller.
-
-    numba would optimise it and turn it into machine code, and then do both again in every caller
-    up the chain. That took a quarter of the time of a first fit.
-    """
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
 
 
 def _link_only(
@@ -63,12 +27,7 @@ def _link_only(
 
     @cache
     def compile_for(arguments: tuple[types.Type, ...]) -> Any:
-        flags: Any = compiler.Flags()
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.nrt, flags.error_model, flags.forceinline = False, "numpy", forceinline
-        contexts = registry.cpu_target.typing_context, registry.cpu_target.target_context
-        library = _LinkOnlyLibrary(contexts[1].codegen(), function.__qualname__)
-        return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
+        return compile_for_linking(function, arguments, forceinline)
 
     def typer(*arguments: types.Type) -> types.Type:
         return compile_for(tuple(map(types.unliteral, arguments))).signature.return_type
@@ -84,6 +43,6 @@ def _link_only(
     return called
 
 
-entry_point = kernel(_nrt=False, pipeline_class=_Compiler)
+entry_point = kernel(_nrt=False, pipeline_class=OnePassCompiler)
 subroutine = partial(_link_only, forceinline=False)
 inlined = partial(_link_only, forceinline=True)

@@ -88,7 +88,7 @@ def test_a_screen_passes_the_union_of_a_ternary_column():
     X = mixed_bits(5000, 20, 1, rng)
     pair = tuple(BitMatrix(pack_columns(X), 5000).ternary[[3, 17], 2].tolist())
     sample = sample_of(X, X[:, pair[0]] ^ X[:, pair[1]] ^ (rng.random(5000) < 0.1))
-    screening = {"screen": draw_screen(sample, 4, 0), "floor": 100.0}
+    screening = {"screen": draw_screen(sample, 4, 0), "min_chi2": 100.0}
     assert scan_all(sample, 2, goal_for(sample, 2, 1), **screening)[0][0].support == pair
 
 

@@ -4,6 +4,7 @@ import bisect
 import functools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -126,7 +127,7 @@ class Planner:
         if ledger.column_space is not None and not ledger.pivots_count:
             rows_for_rank = tuple(ledger.column_space.rows_for_rank.tolist())
 
-        def method(served: Sizes, **fields: int) -> Method:
+        def method(served: Sizes, **fields: Any) -> Method:
             outline = RoundPlan(sizes.high, positive_rate=round(8 * positive_rate) / 8)
             costs = self.costs.for_draws(served)
             return Method(outline._replace(**fields), served, costs, assumptions, rows_for_rank)
