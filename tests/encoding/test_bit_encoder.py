@@ -235,7 +235,7 @@ def test_mixed_frames():
         frame.astype("category"),
         pl.DataFrame(data),
         pl.DataFrame(
-            data, schema_overrides={"colour": pl.Categorical, "vote": pl.Enum(["y", "n"])}
+            data, schema_overrides={"colour": pl.Categorical, "vote": pl.Enum(["n", "y"])}
         ),
     ):
         encoder = BitEncoder().fit(table)

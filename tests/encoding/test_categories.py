@@ -103,3 +103,37 @@ def test_a_packed_table_gives_the_bits_of_its_cells():
         assert_array_equal(encoder.transform(packed), encoder.transform(frame))
     with pytest.raises(ValueError, match="same order"):
         encoder.transform(Genotypes(cells, list("bac")))
+
+
+SIZES = ["tiny", "small", "medium", "large", "huge"]
+
+
+def ordered(frame, cells, order):
+    if frame is pd.DataFrame:
+        return frame({"size": pd.Categorical(cells, order, ordered=True)})
+    return frame({"size": pl.Series(cells, dtype=pl.Enum(order))})
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_ordered_categories_keep_their_order(frame):
+    X = ordered(frame, [*SIZES[::-1], None], SIZES)
+    encoder = BitEncoder().fit(X)
+    assert names(X) == [*(f"size={size}" for size in SIZES), "size is missing"]
+    assert encoder.categories_ == {0: [None, *SIZES]}
+    assert encoder.ordered_columns_.tolist() == [0]
+    assert encoder.describe(0, [0, -1, -1, 0, 0, 0]) == "small<=size<=medium"
+    assert names(ordered(frame, ["low", "high"], ["low", "high"])) == ["size=high"]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_many_ordered_categories_are_cut_like_numbers(frame):
+    encoder = BitEncoder(max_bits=2).fit(ordered(frame, SIZES, SIZES))
+    assert encoder.get_feature_names_out().tolist() == ["size>=large", "size>=small"]
+    assert encoder.describe(0, [0, -1]) == "size<=medium"
+    assert encoder.categories_ == {0: ["tiny", None, None]}
+    assert encoder.transform(frame({"size": ["Huge", "small"]})).tolist() == [[1, 1], [0, 1]]
+
+
+def test_the_category_of_each_level():
+    X = [["n", 1, "b"], ["y", 2, "a"], [None, 3, "c"]]
+    assert BitEncoder().fit(X).categories_ == {0: ["n", "y"], 2: [None, "a", "b", "c"]}

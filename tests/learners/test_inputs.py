@@ -133,3 +133,19 @@ def test_random_labels_on_a_factorial_are_not_followed_in_silence(cls):
     factorial = (np.arange(32)[:, None] >> np.arange(5)) & 1
     with pytest.warns(TruthTableWarning):
         cls(random_state=0).fit(factorial, np.random.default_rng(0).integers(2, size=32))
+
+
+@pytest.mark.parametrize("n_grades", [6, 20])
+@pytest.mark.parametrize(
+    "cls", [SparseParityClassifier, NoisyJuntaClassifier, BoostedParityClassifier, DNFClassifier]
+)
+def test_a_threshold_of_ordered_categories_is_learned(cls, n_grades):
+    rng = np.random.default_rng(0)
+    grades, codes = list("zyxwvutsrqponmlkjihg")[:n_grades], rng.integers(n_grades, size=2000)
+    X = pd.DataFrame({"grade": pd.Categorical.from_codes(codes, grades, ordered=True)})
+    X["flag"] = rng.random(2000) < 0.5
+    y = (codes >= 4) ^ X.flag
+    model = cls(r=2, random_state=0).fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) == 1
+    if cls is SparseParityClassifier:
+        assert model.formula_ == "(grade>=v) XOR flag"

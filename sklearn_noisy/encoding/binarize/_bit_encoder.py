@@ -18,7 +18,7 @@ from sklearn_noisy._sklearn_private import (
     fit_context,
 )
 from sklearn_noisy.encoding.binarize._checks import (
-    check_size,
+    check_bits_fit,
     checked_blocks,
     find_categorical,
     whole_weights,
@@ -37,18 +37,20 @@ from sklearn_noisy.encoding.formats import MAX_FILLED_CELLS
 class BitEncoder(TransformerMixin, BaseEstimator):
     """Encode every column of a table as a few named bits.
 
-    A two-valued column is one bit. A numeric column with few values gets a step at each, one with
-    many is cut at quantiles, and text gets a bit a category. A column with missing cells (NaN,
-    None, ``pandas.NA`` or the empty string) gets one more bit, and its other bits are 0 there.
-    The encoder never sees the labels. A learner adds further bits to its own copy, where the labels
-    call for another cut or level, and pays for that choice in its p-values.
+    A column with two values becomes one bit. A numeric column gets a bit for each step from one
+    value to the next or, if it has many values, for a few quantiles. A column of text gets a bit
+    for each category. A column with missing cells (NaN, None, ``pandas.NA`` or the empty string)
+    gets one more bit, and its other bits are 0 in those cells.
+
+    The encoder never sees the labels. A learner fits a clone of it, and adds further bits to that
+    where the labels call for another threshold or category.
 
     Parameters
     ----------
     max_bits : int, default=8
         The most bits for the values of one column, not counting the bit for missing cells; at most
         256. Numeric columns with up to ``max_bits + 1`` values lose nothing. Text with more than
-        `max_bits` categories keeps the commonest.
+        `max_bits` categories keeps the commonest or, if its dtype orders them, is cut like numbers.
     n_cuts : int, default=3
         The number of cuts, up to `max_bits`, in a numeric column with more values than that: the
         median, then the quartiles, then the octiles, and so on. Dosages, which cluster at 0, 1 and
@@ -65,12 +67,17 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         The input column of each bit. Every column appears, in order, before any bits that a
         learner has added.
     bit_levels_ : ndarray of shape (n_bits,)
-        A cell's level is the largest of these among its set bits, or else 0. Steps and categories
-        count from 1, the bit for missing cells has -1, and one that steps imply has 0.
+        Numbers the levels that the bits tell apart in each column. The level of a cell is the
+        highest number among its set bits, or 0 if none is set. The bit for missing cells has -1,
+        and a bit that follows from the steps, such as ``snp=1``, has 0.
     missing_bits_ : ndarray of shape (n_features_in_,)
-        Each column's bit for missing cells, or -1.
-    text_columns_ : ndarray
-        The indices of the columns that were read as categories.
+        Each column's bit for missing cells, or -1 if it has none.
+    text_columns_ : ndarray of int
+        The columns that were read as categories.
+    ordered_columns_ : ndarray of int
+        Those of them whose dtype gives the categories an order.
+    categories_ : dict of int to list
+        For each of `text_columns_`, the category of each level, or None if it has not just one.
     n_features_in_ : int
         The number of columns seen at fit.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -129,6 +136,21 @@ class BitEncoder(TransformerMixin, BaseEstimator):
     @property
     def text_columns_(self) -> NDArray[np.intp]:
         return np.array(sorted(self._codebook.texts), np.intp)
+
+    @property
+    def ordered_columns_(self) -> NDArray[np.intp]:
+        texts = self._codebook.texts
+        return np.array([column for column in sorted(texts) if texts[column].is_ordered], np.intp)
+
+    @property
+    def categories_(self) -> dict[int, list[str | None]]:
+        rules, levels, named = self._codebook.rules, self.bit_levels_, {}
+        order = np.argsort(rules.column, kind="stable")
+        bounds = np.searchsorted(rules.column[order], np.arange(self.n_features_in_ + 1))
+        for column, text in self._codebook.texts.items():
+            bits = order[bounds[column] : bounds[column + 1]]
+            named[column] = text.by_level(rules.take(bits), levels[bits])
+        return named
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Choose the bits of each column.
@@ -207,7 +229,7 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         reader = self._reader(X, reset=True)
         n_rows, n_columns = reader.table.shape
         weights = None if sample_weight is None else whole_weights(sample_weight, n_rows)
-        check_size(reader.table, weights, self.max_bits, self.n_cuts)
+        check_bits_fit(reader.table, weights, self.max_bits, self.n_cuts)
         self._codebook, packed = fit_codebook(
             checked_blocks(reader), n_columns, weights, self.max_bits, self.n_cuts
         )
@@ -292,7 +314,7 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self, "bit_columns_")
         rules = self._rules_of(bits)
-        return self._name_rules(rules, [self._column_name(column) for column in rules.column])
+        return self._name_rules(rules, list(map(self._column_name, rules.column.tolist())))
 
     def describe(self, column: int, bit_values: ArrayLike) -> str:
         """Say which cells of a column give certain bits, as in ``snp=1`` or ``3.2<age<=5``.
@@ -316,8 +338,9 @@ class BitEncoder(TransformerMixin, BaseEstimator):
             raise ValueError(
                 f"Column {column} has {len(rules.column)} bits, but bit_values={bit_values!r}."
             )
-        name = self._column_name(column)
-        return describe_cells(name, rules, self._codebook.categories(column), pattern)
+        name, text = self._column_name(column), self._codebook.texts.get(column)
+        is_ordered = text is not None and text.is_ordered
+        return describe_cells(name, rules, self._codebook.categories(column), is_ordered, pattern)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -372,7 +395,7 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         return self._codebook.rules.take(bits)
 
     def _column_name(self, column: int) -> str:
-        names = getattr(self, "feature_names_in_", None)
+        names = vars(self).get("feature_names_in_")
         return f"x{column}" if names is None else names[column]
 
     def _name_rules(self, rules: Rules, column_names: list[str]) -> list[str]:

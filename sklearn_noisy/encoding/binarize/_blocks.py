@@ -13,9 +13,9 @@ from scipy import sparse
 from sklearn.utils import gen_batches
 
 from sklearn_noisy._bits import count_words, pack_columns, pack_matches
-from sklearn_noisy.encoding.binarize._rules import Histogram, Kind, Rules
+from sklearn_noisy.encoding.binarize._rules import Histogram, Kind, Rules, Scale
 
-_SLAB = 1 << 17  # Cells handled at a time, so that temporaries stay in the cache.
+_SLAB = 1 << 17  # entries handled at a time, so that temporaries stay in the cache
 _MAX_PLANES = 12  # With more whole numbers than this, a pass for each is slower than a sort.
 
 
@@ -58,11 +58,12 @@ class Flags(NamedTuple):
 
 
 class Dense(NamedTuple):
-    """Any numbers, one array row a column. Text is held as indices into `categories`."""
+    """Any numbers, one array row a column. Text comes alone, as positions in `categories`."""
 
     columns: NDArray[np.intp]
     cells: NDArray[np.float64]
     categories: list[str] | None = None
+    scale: Scale = Scale.NUMERIC
 
     def histogram(self, weights: NDArray | None) -> Histogram:
         """Sort each column and measure its runs."""

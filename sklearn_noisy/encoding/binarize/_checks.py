@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from sklearn_noisy._sklearn_private import check_sample_weight
-from sklearn_noisy._tables import declared_categories
 from sklearn_noisy._weights import are_counts
 from sklearn_noisy.encoding.binarize._blocks import (
     Block,
@@ -17,10 +16,10 @@ from sklearn_noisy.encoding.binarize._blocks import (
     refuse_infinity,
     sparse_blocks,
 )
-from sklearn_noisy.encoding.binarize._limits import MAX_CELLS, check_packed_size
+from sklearn_noisy.encoding.binarize._limits import MAX_PACKED_BITS, check_packed_size
 from sklearn_noisy.encoding.binarize._numerals import refuse_numbers_as_text
 from sklearn_noisy.encoding.binarize._reading import Reader
-from sklearn_noisy.encoding.binarize._rules import choose_rules
+from sklearn_noisy.encoding.binarize._rules import Scale, choose_rules
 
 
 def find_categorical(
@@ -40,25 +39,22 @@ def find_categorical(
 
 def checked_blocks(reader: Reader) -> Iterator[Block]:
     """Read all columns, and refuse infinities and amounts that are held as text."""
-    declared = None  # Looking at the types of a wide frame takes time.
     for block in reader.blocks(np.arange(reader.table.shape[1])):
         refuse_infinity(block, reader.name_of)
-        if isinstance(block, Dense) and block.categories:
-            if declared is None:
-                declared = {*declared_categories(reader.table), *reader.categorical}
-            if block.columns[0] not in declared:
-                refuse_numbers_as_text(block.categories, reader.name_of(block.columns[0]))
+        texts, column = block.categories if isinstance(block, Dense) else None, block.columns[0]
+        if texts and not reader.is_declared(column):
+            refuse_numbers_as_text(texts, reader.name_of(column))
         yield block
 
 
-def check_size(table: Any, weights: NDArray | None, max_bits: int, n_cuts: int) -> None:
-    """Refuse too many bits before any are packed. Only sparse cells grow by being packed."""
+def check_bits_fit(table: Any, weights: NDArray | None, max_bits: int, n_cuts: int) -> None:
+    """Refuse too many bits before any are packed. Only a sparse table grows by being packed."""
     n_rows, n_columns = table.shape
     check_packed_size(n_rows, n_columns)
-    may_pass_limit = n_rows * n_columns * (max_bits + 1) > MAX_CELLS
+    may_pass_limit = n_rows * n_columns * (max_bits + 1) > MAX_PACKED_BITS
     if may_pass_limit and sparse.issparse(table) and not np.isin(table.data, (0, 1)).all():
         n_bits = sum(
-            len(choose_rules(block.histogram(weights), False, max_bits, n_cuts).kind)
+            len(choose_rules(block.histogram(weights), Scale.NUMERIC, max_bits, n_cuts).kind)
             for block in sparse_blocks(table, np.arange(n_columns))
             if isinstance(block, Sparse)
         )

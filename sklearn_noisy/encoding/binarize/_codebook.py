@@ -12,6 +12,7 @@ from sklearn_noisy.encoding.binarize._rules import (
     Histogram,
     Kind,
     Rules,
+    Scale,
     choose_rules,
     concatenate_ranges,
     flag_rules,
@@ -25,9 +26,18 @@ _MAX_VOCABULARY = 1024
 class TextColumn(NamedTuple):
     """What is kept of a column of categories."""
 
-    categories: list[str]  # those that the rules refer to
+    categories: list[str]  # those that the rules refer to, or all if they have an order
     vocabulary: list[str] | None  # all that were seen, unless they are too many
+    is_ordered: bool
     is_hex: bool
+
+    def by_level(self, rules: Rules, levels: NDArray[np.intp]) -> list[str | None]:
+        """Return the only category of each level, or None, given the column's rules."""
+        passed = rules.hold(np.arange(len(self.categories))[None])
+        of_category = (passed * levels[:, None]).max(axis=0).clip(0)
+        sizes = np.bincount(of_category, minlength=levels.max() + 1)
+        only = dict(zip(of_category.tolist(), self.categories, strict=True))
+        return [only[level] if size == 1 else None for level, size in enumerate(sizes)]
 
 
 class Codebook(NamedTuple):
@@ -61,12 +71,12 @@ def fit_codebook(
             rules, packed = flag_rules(len(block.columns)), block.packed
         else:
             histogram = block.histogram(weights)
-            categories = block.categories if isinstance(block, Dense) else None
-            rules = choose_rules(histogram, bool(categories), max_bits, n_cuts)
+            scale = block.scale if isinstance(block, Dense) else Scale.NUMERIC
+            rules = choose_rules(histogram, scale, max_bits, n_cuts)
             packed = block.encode(rules)
             n_values[block.columns] = histogram.n_values()
-            if categories:
-                rules, texts[int(block.columns[0])] = _keep_named(rules, histogram, categories)
+            if isinstance(block, Dense) and block.categories:
+                rules, texts[int(block.columns[0])] = _keep_categories(rules, histogram, block)
         parts.append(rules._replace(column=block.columns[rules.column]))
         words.append(packed)
     if len(parts) == 1:
@@ -104,15 +114,19 @@ def apply_codebook(
     return Encoded(packed, missing, unseen, n_rows)
 
 
-def _keep_named(rules: Rules, histogram: Histogram, texts: list[str]) -> tuple[Rules, TextColumn]:
-    """Number only the categories with a bit, and a single other one, which all zeros then name."""
-    named = rules.value[rules.kind == Kind.EQUAL]
+def _keep_categories(rules: Rules, histogram: Histogram, block: Dense) -> tuple[Rules, TextColumn]:
+    """Choose which texts of a column the codebook keeps, and restate its rules for them."""
+    texts, is_ordered = block.categories or [], block.scale is Scale.ORDINAL
     seen = histogram.value[~np.isnan(histogram.value)]
-    kept = seen if len(seen) == len(named) + 1 else named
-    codes = np.searchsorted(kept, np.arange(len(texts)))
     vocabulary = [texts[int(code)] for code in seen] if len(seen) <= _MAX_VOCABULARY else None
-    categories = [texts[int(code)] for code in kept]
-    return rules.recode(codes), TextColumn(categories, vocabulary, looks_like_hex(texts))
+    categories = texts
+    if not is_ordered:
+        # Keep those with a bit. If only one has none, keep it too, as all zeros then stand for it.
+        named = rules.value[rules.kind == Kind.EQUAL]
+        kept = seen if len(seen) == len(named) + 1 else named
+        categories = [texts[int(code)] for code in kept]
+        rules = rules.recode(np.searchsorted(kept, np.arange(len(texts))))
+    return rules, TextColumn(categories, vocabulary, is_ordered, looks_like_hex(texts))
 
 
 def _recode(block: Dense, fitted: TextColumn | None, name: str) -> tuple[Dense, NDArray[np.uint64]]:

@@ -2,7 +2,7 @@
 
 MAX_ROWS = 2**28
 MAX_COLUMNS = 2**24  # The rule of each bit takes about 40 bytes.
-MAX_CELLS = 2**33  # 1 GB packed, of which a learner holds up to eight copies.
+MAX_PACKED_BITS = 2**33  # 1 GB, of which a learner holds up to eight versions
 MAX_BITS_PER_COLUMN = 256
 
 
@@ -17,7 +17,7 @@ def check_shape(n_rows: int, n_columns: int) -> None:
 
 def check_packed_size(n_rows: int, n_bits: int) -> None:
     """Refuse more bits than may be packed."""
-    if int(n_rows) * int(n_bits) > MAX_CELLS:
+    if int(n_rows) * int(n_bits) > MAX_PACKED_BITS:
         raise ValueError(
             f"X has {n_rows} rows of at least {n_bits} bits, but at most 2**33 bits can be "
             "packed, zeros included. Use fewer rows at a time, or drop rare columns."

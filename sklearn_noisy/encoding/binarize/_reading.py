@@ -1,8 +1,10 @@
 """Reading arrays, sparse matrices, data frames and packed tables as blocks of columns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +13,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, gen_batches
 
 from sklearn_noisy._bits import unpack_columns
-from sklearn_noisy._tables import NUMERIC_KINDS, column_groups, is_frame, take_columns, to_dense
+from sklearn_noisy._tables import (
+    NUMERIC_KINDS,
+    column_groups,
+    declared_categories,
+    is_frame,
+    ordered_categories,
+    take_columns,
+    to_dense,
+)
 from sklearn_noisy.encoding.binarize._blocks import (
     Block,
     Dense,
@@ -20,10 +30,11 @@ from sklearn_noisy.encoding.binarize._blocks import (
     sparse_blocks,
 )
 from sklearn_noisy.encoding.binarize._limits import check_shape
+from sklearn_noisy.encoding.binarize._rules import Scale
 from sklearn_noisy.encoding.binarize._texts import HEX_ADVICE, looks_like_hex
 from sklearn_noisy.encoding.binarize._wording import write_number
 
-_PACKED_CELLS = 1 << 24  # read from a packed table at a time
+_PACKED_ENTRIES = 1 << 24  # read from a packed table at a time
 
 
 @runtime_checkable
@@ -78,13 +89,27 @@ def is_packed(X: Any) -> bool:
     return not isinstance(X, np.ndarray) and not is_frame(X) and isinstance(X, PackedTable)
 
 
-class Reader(NamedTuple):
+@dataclass
+class Reader:
     """Reads the columns of a checked table."""
 
     table: Any
     categorical: NDArray[np.intp]  # columns whose numbers are read as text
     max_levels: int  # the most values that `Planes` may hold
     name_of: Callable[[int], str]
+
+    def is_declared(self, column: int) -> bool:
+        """Tell whether the user, or its type, declares a column to hold categories."""
+        return column in self.categorical or column in self._typed_as_categories
+
+    # The types of a wide frame take time to look through, so only a text column asks for them.
+    @cached_property
+    def _typed_as_categories(self) -> dict[int, list[Any]]:
+        return declared_categories(self.table)
+
+    @cached_property
+    def _orders(self) -> dict[int, list[Any]]:
+        return ordered_categories(self.table)
 
     def blocks(self, columns: NDArray[np.intp]) -> Iterator[Block]:
         """Read only the given, increasing columns, in blocks of any order."""
@@ -95,7 +120,7 @@ class Reader(NamedTuple):
         if not len(columns):
             return
         if is_packed(self.table):
-            for part in gen_batches(len(columns), 1 + _PACKED_CELLS // self.table.shape[0]):
+            for part in gen_batches(len(columns), 1 + _PACKED_ENTRIES // self.table.shape[0]):
                 yield Planes(columns[part], *self.table.value_planes(columns[part]))
             return
         for cells, group in self._arrays(columns):
@@ -113,8 +138,7 @@ class Reader(NamedTuple):
             values, planes = self.table.value_planes(columns)
             cells = values[unpack_columns(planes[:, 0], self.table.shape[0]).argmax(axis=1)]
         else:
-            cells = next(self._arrays(columns))[0]
-            cells = to_dense(cells)[:, 0]
+            cells = to_dense(next(self._arrays(columns))[0])[:, 0]
         if cells.dtype.kind in NUMERIC_KINDS and column not in self.categorical:
             return Dense(columns, cells.astype(np.float64)[None])
         return self._parse(cells, column)
@@ -136,23 +160,29 @@ class Reader(NamedTuple):
             else:
                 numbers.append(block)
         if numbers:
-            places, values, _ = zip(*numbers, strict=True)
-            yield from dense_blocks(np.vstack(values).T, np.concatenate(places), self.max_levels)
+            values = np.vstack([block.cells for block in numbers]).T
+            places = np.concatenate([block.columns for block in numbers])
+            yield from dense_blocks(values, places, self.max_levels)
 
     def _parse(self, cells: NDArray, column: int) -> Dense:
         name = self.name_of(column)
         if cells.dtype.kind not in "OSUT" + NUMERIC_KINDS:
             raise _unusable(name, str(cells.dtype))
-        values, categories = parse_column(cells.tolist(), name, column in self.categorical)
-        return Dense(np.array([column]), values[None], categories)
+        order = self._orders.get(column, ())
+        values, categories = parse_column(cells.tolist(), name, column in self.categorical, order)
+        if not categories:
+            return Dense(np.array([column]), values[None])
+        scale = Scale.ORDINAL if order else Scale.NOMINAL
+        return Dense(np.array([column]), values[None], categories, scale)
 
 
 def parse_column(
-    objects: list, name: str, is_declared: bool = False
+    objects: list, name: str, is_declared: bool = False, order: Sequence[Any] = ()
 ) -> tuple[NDArray[np.float64], list[str]]:
-    """Return numbers and no categories, or indices into sorted categories. NaN is missing.
+    """Return numbers and no categories, or positions among categories. NaN is missing.
 
-    In a column that `is_declared` to be categorical, numbers are categories too.
+    The categories are sorted, unless `order` lists the objects. In a column that `is_declared` to
+    be categorical, numbers are categories too.
     """
     types = set(map(type, objects))
     # Decimal and the types of pandas are known by name, to spare the imports.
@@ -174,7 +204,8 @@ def parse_column(
                 texts[item] = write_number(float(item))
             else:
                 code[item] = float(item)
-    categories = sorted(set(texts.values()) - {""})
+    in_order = [texts[item] for item in order if item in texts] + sorted(texts.values())
+    categories = [text for text in dict.fromkeys(in_order) if text]
     if categories and (numbers := [item for item in code if code[item] == code[item]]):
         raise TypeError(
             f"Column {name!r} mixes text, such as {categories[0]!r}, with numbers, such as "

@@ -18,7 +18,7 @@ class Refiner:
     Attributes
     ----------
     lossy_columns : ndarray
-        The columns with a value or a threshold that no first bit tests.
+        The columns that were cut, or have a category or a threshold that no first bit tests.
     n_values : ndarray
         The number of distinct values in each column.
     holds_hex : bool
@@ -33,8 +33,10 @@ class Refiner:
         self._is_cut[rules.column[rules.kind == Kind.ABOVE]] = True
         is_lossy = self._is_cut.copy()
         n_named = np.bincount(rules.column[rules.kind == Kind.EQUAL], minlength=len(is_lossy))
-        for column in texts:
-            is_lossy[column] = self.n_values[column] > max(2, n_named[column])
+        for column, text in texts.items():
+            # One bit tests both of two categories, and three bits both thresholds of three.
+            n_tested = min(n_named[column], 3) if text.is_ordered else n_named[column]
+            is_lossy[column] = self.n_values[column] > max(2, n_tested)
         self.lossy_columns = np.flatnonzero(is_lossy)
         self.holds_hex = any(text.is_hex for text in texts.values())
 
@@ -50,7 +52,7 @@ class Refiner:
         return self._splits[column]
 
     def bit_for(self, splits: Splits, index: int) -> int:
-        """Return the bit that tests a split, which is a new last one unless there is one."""
+        """Return the bit that tests a split, which is appended to the encoder if it is new."""
         codebook = self._encoder._codebook
         old, new = codebook.rules, splits.rule(index, codebook.categories(splits.column))
         same = (old.column == new.column) & (old.low == new.low) & (old.high == new.high)

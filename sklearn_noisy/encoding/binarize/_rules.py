@@ -1,14 +1,22 @@
 """What each bit tests, and how the tests are chosen from a column's histogram."""
 
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 from typing import NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 _RARE_FRACTION = 0.01  # Among too many categories, a rarer one gets no bit.
-# A dosage column has this fraction of its cells this near to 0, 1 or 2. Even values have half.
+# A dosage column has this fraction of its cells this near to 0, 1 or 2. A uniform one has half.
 _DOSAGE_FRACTION, _DOSAGE_RADIUS = 0.8, 0.25
+
+
+class Scale(Enum):
+    """What a column holds."""
+
+    NUMERIC = auto()
+    NOMINAL = auto()  # categories
+    ORDINAL = auto()  # categories with an order
 
 
 class Kind(IntEnum):
@@ -24,7 +32,7 @@ class Kind(IntEnum):
 class Rules(NamedTuple):
     """One entry a bit, which is 1 where ``low < cell <= high`` or, for MISSING, where it is NaN.
 
-    Text is tested through the indices of its categories.
+    A column of text is tested through the positions of its categories.
     """
 
     column: NDArray[np.intp]
@@ -111,30 +119,51 @@ def flag_rules(n_columns: int) -> Rules:
     return Rules.of(np.arange(n_columns), Kind.FLAG, value=1, below=0, low=0.5)
 
 
-def choose_rules(histogram: Histogram, is_text: bool, max_bits: int, n_cuts: int) -> Rules:
-    """Give every column of the histogram at least one rule; the result is sorted by column."""
+def choose_rules(histogram: Histogram, scale: Scale, max_bits: int, n_cuts: int) -> Rules:
+    """Give every column of the histogram at least one rule; the result is sorted by column.
+
+    Unless the `scale` is numeric, the histogram has one column.
+    """
     n_columns = histogram.column[-1] + 1
     missing = np.isnan(histogram.value)
     incomplete = histogram.column[missing]
     if len(incomplete):
         histogram = histogram.take(~missing)
-    bounds = np.searchsorted(histogram.column, np.arange(n_columns + 1))
+    bounds = np.searchsorted(histogram.column, np.arange(n_columns + 1))  # of each one's entries
     n_levels = np.diff(bounds)
     # One value beside missing cells makes a two-valued column, and so one bit.
     n_levels[incomplete[n_levels[incomplete] == 1]] = 0
 
-    if is_text:
-        parts = [_category_rules(histogram, n_levels[0], max_bits)]
+    if scale is Scale.NUMERIC:
+        parts = _numeric_rules(histogram, bounds, n_levels, max_bits, n_cuts)
+    elif scale is Scale.ORDINAL and n_levels[0] > max(max_bits, 2):
+        gaps = _quantile_gaps(histogram, bounds, np.array([0]), min(n_cuts, max_bits))
+        below, value = histogram.value[gaps - 1], histogram.value[gaps]
+        parts = [_step_rules(histogram.column[gaps], below, value, is_alone=False)]
     else:
-        many = n_levels > max_bits + 1
-        parts = _level_rules(histogram, bounds[:-1], np.where(many, 0, n_levels), max_bits)
-        if many.any():
-            if max_bits > 2 and (dosages := _find_dosages(histogram, bounds, np.flatnonzero(many))):
-                many[dosages] = False
-                parts += _dosage_rules(histogram, bounds, np.array(dosages))
-            parts.append(_cut_rules(histogram, bounds, np.flatnonzero(many), min(n_cuts, max_bits)))
+        parts = [_category_rules(histogram, n_levels[0], max_bits)]
     rules = Rules.concatenate([*parts, Rules.of(incomplete, Kind.MISSING)])
     return rules.take(np.argsort(rules.column, kind="stable"))
+
+
+def _numeric_rules(
+    histogram: Histogram,
+    bounds: NDArray[np.intp],
+    n_levels: NDArray[np.intp],
+    max_bits: int,
+    n_cuts: int,
+) -> list[Rules]:
+    """Keep every level of a column that has few, and cut the others."""
+    has_many = n_levels > max_bits + 1
+    parts = _level_rules(histogram, bounds[:-1], np.where(has_many, 0, n_levels), max_bits)
+    if not len(columns := np.flatnonzero(has_many)):
+        return parts
+    if max_bits > 2 and (dosages := _find_dosages(histogram, bounds, columns)):
+        columns = np.setdiff1d(columns, dosages)
+        parts += _dosage_rules(histogram, bounds, np.array(dosages))
+    gaps = _quantile_gaps(histogram, bounds, columns, min(n_cuts, max_bits))
+    cuts = short_decimal_between(histogram.value[gaps - 1], histogram.value[gaps])
+    return [*parts, Rules.of(histogram.column[gaps], Kind.ABOVE, value=cuts, low=cuts)]
 
 
 def _level_rules(
@@ -162,8 +191,9 @@ def _level_rules(
     ]
 
 
-def _step_rules(column: NDArray, below: NDArray, value: NDArray, alone: NDArray | bool) -> Rules:
-    is_flag = alone & (value == 1) & ((below == 0) | (below == -1))
+def _step_rules(column: NDArray, below: NDArray, value: NDArray, is_alone: NDArray | bool) -> Rules:
+    """Test for at least `value`. A step that `is_alone` in a column of bits is a flag."""
+    is_flag = is_alone & (value == 1) & ((below == 0) | (below == -1))
     kind = np.where(is_flag, Kind.FLAG, Kind.AT_LEAST)
     return Rules.of(column, kind, value=value, below=below, low=midpoint(below, value))
 
@@ -206,10 +236,13 @@ def _dosage_rules(
     ]
 
 
-def _cut_rules(
+def _quantile_gaps(
     histogram: Histogram, bounds: NDArray[np.intp], columns: NDArray[np.intp], n_cuts: int
-) -> Rules:
-    """Cut `columns` in the gaps nearest to the quantiles 1/2, 1/4, 3/4, 1/8, 3/8 and so on."""
+) -> NDArray[np.intp]:
+    """Return the gaps in `columns` nearest to the quantiles 1/2, 1/4, 3/4, 1/8, 3/8 and so on.
+
+    Gap g lies between the histogram's entries g - 1 and g.
+    """
     rank = np.arange(1, n_cuts + 1)
     power = 2 ** np.floor(np.log2(rank))
     quantiles = (rank + 0.5) / power - 1
@@ -218,13 +251,10 @@ def _cut_rules(
     np.cumsum(histogram.weight, out=weight_before[1:])
     start, stop = bounds[columns, None], bounds[columns + 1, None]
     target = weight_before[start] + quantiles * (weight_before[stop] - weight_before[start])
-    # Gap g lies between entries g - 1 and g.
     gap = np.searchsorted(weight_before, target)
     gap -= target - weight_before[gap - 1] < weight_before[gap] - target
     gap = np.clip(gap, start + 1, stop - 1).ravel()
-    gap = gap[np.sort(np.unique(gap, return_index=True)[1])]
-    cut = short_decimal_between(histogram.value[gap - 1], histogram.value[gap])
-    return Rules.of(histogram.column[gap], Kind.ABOVE, value=cut, low=cut)
+    return gap[np.sort(np.unique(gap, return_index=True)[1])]
 
 
 def short_decimal_between(low: NDArray, high: NDArray) -> NDArray[np.float64]:

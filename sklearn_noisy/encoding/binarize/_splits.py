@@ -1,6 +1,7 @@
 """Every way to part one column in two, for learners that let the labels choose."""
 
 import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -8,36 +9,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy.encoding.binarize._blocks import Dense
-from sklearn_noisy.encoding.binarize._rules import Kind, Rules, midpoint, short_decimal_between
+from sklearn_noisy.encoding.binarize._rules import (
+    Kind,
+    Rules,
+    Scale,
+    midpoint,
+    short_decimal_between,
+)
 
 MIN_LEVEL_ROWS = 4  # Fewer rows cannot pay for the choice of their level.
 
 
+@dataclass(eq=False)
 class Splits:
-    """The thresholds of a column, in ascending order, and then its levels with enough rows.
+    """The thresholds of a column, in ascending order, and then its levels with enough rows."""
 
-    Attributes
-    ----------
-    codes : ndarray of shape (n_rows,)
-        Each row's position among the column's distinct `values`, or -1 if it is missing.
-    n_cuts : int
-        The number of thresholds. Split ``i < n_cuts`` holds where ``codes > i``.
-    levels : ndarray
-        Split ``n_cuts + i`` holds where ``codes == levels[i]``.
-    """
-
-    def __init__(
-        self,
-        column: int,
-        values: NDArray[np.float64],
-        texts: list[str] | None,
-        codes: NDArray[np.intp],
-        levels: NDArray[np.intp],
-        is_cut: bool,
-    ) -> None:
-        self.column, self.values, self.texts, self.codes = column, values, texts, codes
-        self.levels, self._is_cut = levels, is_cut
-        self.n_cuts = 0 if texts else max(len(values) - 1, 0)
+    column: int
+    values: NDArray[np.float64]  # the distinct ones, ascending
+    texts: list[str] | None  # for each of `values`, if the column's categories have no order
+    codes: NDArray[np.intp]  # each row's position among `values`, or -1 if its cell is missing
+    n_cuts: int  # the number of thresholds: split ``i < n_cuts`` holds where ``codes > i``
+    levels: NDArray[np.intp]  # Split ``n_cuts + i`` holds where ``codes == levels[i]``.
+    is_cut: bool  # whether thresholds read ``x>2.5``, as the first bits do, or else ``x>=3``
 
     @classmethod
     def of(cls, block: Dense, counts: NDArray[np.float64], is_cut: bool) -> Self:
@@ -46,11 +39,13 @@ class Splits:
         values, codes = np.unique(cells, return_inverse=True)
         codes[np.isnan(cells)], values = -1, values[~np.isnan(values)]
         common = np.bincount(codes + 1, counts, len(values) + 1)[1:] >= MIN_LEVEL_ROWS
-        if block.categories:
-            texts = [block.categories[code] for code in values.astype(np.intp)]
+        texts, n_cuts = None, max(len(values) - 1, 0)
+        if block.categories and block.scale is Scale.NOMINAL:
+            texts, n_cuts = [block.categories[code] for code in values.astype(np.intp)], 0
         else:  # The lowest and highest levels are thresholds already.
-            texts, common[:1], common[-1:] = None, False, False
-        return cls(int(block.columns[0]), values, texts, codes, np.flatnonzero(common), is_cut)
+            common[:1] = common[-1:] = False
+        column, levels = int(block.columns[0]), np.flatnonzero(common)
+        return cls(column, values, texts, codes, n_cuts, levels, is_cut)
 
     def __len__(self) -> int:
         return self.n_cuts + len(self.levels)
@@ -67,8 +62,7 @@ class Splits:
 
     def on_rows(self, rows: NDArray[np.intp]) -> Self:
         """Return the same splits on some rows."""
-        codes = self.codes[rows]
-        return type(self)(self.column, self.values, self.texts, codes, self.levels, self._is_cut)
+        return replace(self, codes=self.codes[rows])
 
     def sums(
         self,
@@ -104,7 +98,7 @@ class Splits:
         column = np.array([self.column])
         if index < self.n_cuts:
             cut, (below, above) = self._cuts(np.array([index])), self.values[index : index + 2]
-            if self._is_cut:
+            if self.is_cut:
                 return Rules.of(column, Kind.ABOVE, value=cut, low=cut)
             return Rules.of(column, Kind.AT_LEAST, value=above, below=below, low=cut)
         level = self.levels[index - self.n_cuts]
@@ -117,5 +111,5 @@ class Splits:
         return Rules.of(column, Kind.EQUAL, value=self.values[level], low=low, high=high)
 
     def _cuts(self, gaps: NDArray[np.intp]) -> NDArray[np.float64]:
-        between = short_decimal_between if self._is_cut else midpoint
+        between = short_decimal_between if self.is_cut else midpoint
         return between(self.values[gaps], self.values[gaps + 1])

@@ -11,6 +11,7 @@ from sklearn_noisy.encoding.binarize._rules import Kind, Rules
 _OPERATORS = {Kind.AT_LEAST: ">=", Kind.ABOVE: ">", Kind.EQUAL: "="}
 # What a reader would take for part of the formula, in a column's name or in a category.
 _KEYWORDS = r"\b(AND|OR|XOR|NOT|or)\b|\bis (not )?missing|^\s|\s$|\n"
+_RESERVED = {"AND", "OR", "XOR", "NOT", "or", "TRUE", "FALSE"}
 _MISLEADING_NAME = re.compile(rf"{_KEYWORDS}|[<>=`]|^(TRUE|FALSE|)$")
 _BARE_COMMA = r",(?![^(\[]*[)\]])"  # That of an interval, as in (18, 99], parts no list.
 _MISLEADING_CATEGORY = re.compile(rf"{_KEYWORDS}|{_BARE_COMMA}|[{{}}]|^[<>=']")
@@ -27,12 +28,14 @@ def name_bit(name: str, kind: Kind, value: float, categories: list[str] | None) 
     return f"{name}{_OPERATORS[kind]}{level}"
 
 
-def describe_cells(name: str, rules: Rules, categories: list[str] | None, pattern: NDArray) -> str:
+def describe_cells(
+    name: str, rules: Rules, categories: list[str] | None, is_ordered: bool, pattern: NDArray
+) -> str:
     """Say which cells of one column give the bits in `pattern`, where -1 stands for either."""
     name, is_cut = _quote_name(name), (rules.kind == Kind.ABOVE).any()
     if categories:
         levels = np.arange(len(categories), dtype=np.float64)
-        if len(categories) == (rules.kind == Kind.EQUAL).sum():
+        if len(categories) == (rules.kind == Kind.EQUAL).sum() and not is_ordered:
             levels = np.append(levels, -1)  # Any text without a bit of its own.
     else:
         levels = np.unique([rules.low, rules.high] if is_cut else [rules.value, rules.below])
@@ -51,7 +54,7 @@ def describe_cells(name: str, rules: Rules, categories: list[str] | None, patter
     if present.all() and (len(levels) > 1 or rules.kind[0] == Kind.MISSING):
         return f"{name} is anything" if fits[-1] else f"{name} is not missing"
     if categories:
-        words = _category_words(name, categories, present)
+        words = _category_words(name, categories, is_ordered, present)
     elif is_cut and (value := _singled_out(rules, bits[:, :-1], ~present)) is not None:
         words = f"{name}!={value}"
     else:
@@ -60,6 +63,8 @@ def describe_cells(name: str, rules: Rules, categories: list[str] | None, patter
 
 
 def _quote_name(name: str) -> str:
+    if name.isidentifier() and name not in _RESERVED:  # The usual case, and much quicker to tell
+        return name
     return f"`{name.replace('`', '``')}`" if _MISLEADING_NAME.search(name) else name
 
 
@@ -67,7 +72,16 @@ def _quote_category(text: str) -> str:
     return repr(text) if _MISLEADING_CATEGORY.search(text) else text
 
 
-def _category_words(name: str, categories: list[str], present: NDArray[np.bool_]) -> str:
+def _category_words(
+    name: str, categories: list[str], is_ordered: bool, present: NDArray[np.bool_]
+) -> str:
+    """List the categories that are `present`, or those that are not if other texts are too."""
+    first, last = np.flatnonzero(present)[[0, -1]]
+    if is_ordered and first < last and present[first:last].all():
+        low, high = _quote_category(categories[first]), _quote_category(categories[last])
+        if last == len(categories) - 1:
+            return f"{name}>={low}"
+        return f"{low}<={name}<={high}" if first else f"{name}<={high}"
     negated = bool(present[len(categories) :].any())
     listed = [text for text, fits in zip(categories, present, strict=False) if fits != negated]
     listed = list(map(_quote_category, listed))
