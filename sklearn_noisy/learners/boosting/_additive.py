@@ -26,7 +26,6 @@ from sklearn_noisy.learners.boosting._admission import (
     ScoreTest,
     admit,
     are_needed,
-    term_sizes,
 )
 from sklearn_noisy.learners.boosting._columns import ColumnTerms
 from sklearn_noisy.learners.boosting._losses import Loss
@@ -36,19 +35,15 @@ from sklearn_noisy.learners.boosting._pools import (
     modified_terms,
     products_of_terms,
     weigh_unused_columns,
-    with_fitted_prior,
 )
 from sklearn_noisy.learners.boosting._sum import Sum, refit
 from sklearn_noisy.learners.boosting._terms import Design, Ramp, Term
 
 _TOP = 32  # Near-copies of a term enter together, and the elastic net averages or drops them.
 _SPELLINGS = 8  # more finds for each term, as a parity can be spelled from several of them
-# A dropped term may come back, as it may be needed later or with the other sign: once at the price
-# of a column in use, and a few more times at the full price.
-_MAX_ENTRIES, _MAX_PAID_ENTRIES = 2, 4
+_MAX_ENTRIES = 2  # A dropped term may come back once, as it may be needed with the other sign.
 _FINAL_PASSES = 10  # over the rows: about what it takes to end a step and describe the model
 _FIT_PER_SCAN = 0.5  # the time to take in the terms of columns, over that to find them
-_PRIOR_UPDATES = 2  # of a pool's width, which starts from a fair estimate
 # Before interactions are searched, weak columns are pooled only at this multiple of alpha.
 # Afterwards half of alpha will do, if they promise a gain that is worth a longer formula.
 _EARLY_LEVEL, _LATE_LEVEL = 0.002, 0.5
@@ -118,7 +113,7 @@ class AdditiveBooster:
         self._tests: dict[int, ScoreTest] = {}
 
     def _sizes(self) -> Reals:
-        return term_sizes(self.model, self.design, self.loss, self.scores, self.residuals.variances)
+        return np.abs(self.model.coefs) * np.sqrt(self.design.moments(self.residuals.variances)[1])
 
     def _each_score(self) -> Iterator[ScoreTest]:
         """Yield a test for each score, while there is time."""
@@ -136,7 +131,7 @@ class AdditiveBooster:
             key: evidence
             for test in self._each_score()
             for term, evidence in recruiter(test)
-            if (key := (test.output, term)) not in leading and self._may_enter(key, evidence)
+            if (key := (test.output, term)) not in leading and self.entries[key] < _MAX_ENTRIES
         }
         if new:
             self.entries.update(new.keys())
@@ -148,11 +143,6 @@ class AdditiveBooster:
             signs = np.append(model.coefs, list(new.values()))
             self._refit(model.plus(terms, outputs, np.zeros(len(new))), signs)
             self._tidy()
-
-    def _may_enter(self, key: tuple[int, Term], evidence: float) -> bool:
-        if self.entries[key] < _MAX_ENTRIES:
-            return True
-        return self.entries[key] < _MAX_PAID_ENTRIES and abs(evidence) > self.prices.full(key[1])
 
     def _column_terms(self, test: ScoreTest) -> Iterator[tuple[Term, float]]:
         """Look through the columns, and keep back more time the more there is to fit afterwards."""
@@ -241,12 +231,8 @@ class AdditiveBooster:
             if variance := weigh_unused_columns(test, self.prices, level * self.alpha, min_gain):
                 pools[test.output] = main_effects(self.columns, variance, self.model)
         self.with_main_effects |= pools.keys()
-        if not (new := self._add_pools(pools)).any():
-            return
-        for _ in range(0 if self.searcher.out_of_time() else _PRIOR_UPDATES):
-            scatters = self.design.moments(self.residuals.variances)[1]
-            self._refit(with_fitted_prior(self.model, new, scatters))
-        self._tidy()
+        if self._add_pools(pools).any():
+            self._tidy()
 
     def _add_pools(self, pools: Mapping[int, Pool | None]) -> NDArray[np.bool_]:
         """Add and fit the pools' new terms, and tell which those are."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy.learners._core import BitSet, EncodedTable, Reals
-from sklearn_noisy.learners.boosting._losses import Loss, Residuals
+from sklearn_noisy.learners.boosting._losses import Residuals
 from sklearn_noisy.learners.boosting._sum import Sum
 from sklearn_noisy.learners.boosting._terms import Design, Ramp, Term, bits_of
 
@@ -22,7 +22,6 @@ WORTHWHILE_GAIN = 0.004  # nats on each row: about 0.005 in AUC where the signal
 # wider gap to drop one that would be a worthwhile gain.
 _GAP, _WIDE_GAP = 0.5, 0.3
 _SURE_SIZE = 5.0  # standard errors: chance gives no such term
-_LARGE_COEF = 0.5  # Below it, the log likelihood is nearly a parabola.
 _NEGLIGIBLE_SIZE = 0.5  # standard errors
 
 
@@ -159,24 +158,6 @@ def admit(nominees: list[BitSet], test: ScoreTest, prices: Prices) -> Iterator[t
         if is_worth_it and (signature := test.X.signature(bits)) not in seen:
             seen.add(signature)
             yield bits, evidence[bits]
-
-
-def term_sizes(model: Sum, design: Design, loss: Loss, scores: Reals, variances: Reals) -> Reals:
-    """Return each coefficient in units of the standard error that it would have alone.
-
-    Where predictions are confident, the curvature says too little. A large coefficient is then
-    judged by the likelihood that is lost without it.
-    """
-    means, scatters = design.moments(variances)
-    sizes = np.abs(model.coefs) * np.sqrt(scatters)
-    doubtful = (np.abs(model.coefs) > _LARGE_COEF) & (sizes < _SURE_SIZE) & model.leading
-    fit = loss.row_fits(scores, model.noise).sum() if doubtful.any() else 0.0
-    for i, values in zip(np.flatnonzero(doubtful), design.values(doubtful), strict=True):
-        without = scores.copy()
-        without[model.outputs[i]] -= model.coefs[i] * (values - means[i])
-        lost = fit - loss.row_fits(without, model.noise).sum()
-        sizes[i] = max(sizes[i], math.sqrt(max(2 * lost, 0)))
-    return sizes
 
 
 def are_needed(model: Sum, sizes: Reals, X: EncodedTable, alpha: float) -> NDArray[np.bool_]:

@@ -6,7 +6,6 @@ from itertools import combinations, compress, product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import special
 
 from sklearn_noisy.learners._core import BitSet, Reals
@@ -99,16 +98,6 @@ def main_effects(columns: ColumnTerms, variance: float, model: Sum) -> Pool:
     found = set(compress(model.terms, model.leading))
     is_new = [term not in found for term in terms]
     return Pool(list(compress(terms, is_new)), variance * scales[is_new])
-
-
-def with_fitted_prior(model: Sum, chosen: NDArray[np.bool_], scatters: Reals) -> Sum:
-    """Rescale the prior of some pooled terms, score by score, by MacKay's update."""
-    precisions = model.precisions.copy()
-    for output in np.unique(model.outputs[chosen]):
-        own = chosen & (model.outputs == output)
-        n_determined = (scatters / (scatters + precisions))[own].sum()
-        precisions[own] *= n_determined / (precisions[own] @ model.coefs[own] ** 2 + MIN_SCATTER)
-    return model._replace(precisions=precisions)
 
 
 def modified_terms(test: ScoreTest, prices: Prices) -> Pool | None:
