@@ -28,13 +28,12 @@ from sklearn_noisy.learners.boosting._admission import (
     are_needed,
 )
 from sklearn_noisy.learners.boosting._columns import ColumnTerms
-from sklearn_noisy.learners.boosting._losses import Loss
+from sklearn_noisy.learners.boosting._losses import Loss, SquaredLoss
 from sklearn_noisy.learners.boosting._pools import (
     Pool,
-    main_effects,
     modified_terms,
     products_of_terms,
-    weigh_unused_columns,
+    weak_effects,
 )
 from sklearn_noisy.learners.boosting._sum import Sum, refit
 from sklearn_noisy.learners.boosting._terms import Design, Ramp, Term
@@ -82,19 +81,22 @@ class AdditiveBooster:
         if self.is_finished:
             return False
         before = self._state()
+        has_main_effect = any(isinstance(t, Ramp) or len(t) == 1 for t in self.model.terms)
+        late_level = 1 / self.alpha if has_main_effect else _LATE_LEVEL
         steps = (
             partial(self._recruit, self._column_terms),
             partial(self._pool_main_effects, _EARLY_LEVEL, 0),
             partial(self._recruit, self._near_parities),
             self._pool_modified_terms,
             partial(self._recruit, self._far_parities),
-            partial(self._pool_main_effects, _LATE_LEVEL, WORTHWHILE_GAIN),
+            partial(self._pool_main_effects, late_level, WORTHWHILE_GAIN),
         )
         for step in steps:
             step()
             if self._state() != before:
                 return True
-        if len(self.prices.parities) > 1 and not self.searcher.out_of_time():
+        is_linear = isinstance(self.loss, SquaredLoss)
+        if is_linear and len(self.prices.parities) > 1 and not self.searcher.out_of_time():
             self._pool_products()
         self.is_finished = True
         return self._state() != before
@@ -228,8 +230,9 @@ class AdditiveBooster:
         for test in self._each_score():
             if test.output in self.with_main_effects:
                 continue
-            if variance := weigh_unused_columns(test, self.prices, level * self.alpha, min_gain):
-                pools[test.output] = main_effects(self.columns, variance, self.model)
+            alpha = level * self.alpha
+            if pool := weak_effects(test, self.columns, self.model, self.prices, alpha, min_gain):
+                pools[test.output] = pool
         self.with_main_effects |= pools.keys()
         if self._add_pools(pools).any():
             self._tidy()

@@ -138,10 +138,7 @@ class ScoreTest:
         return self._covariances(self.given) + np.diag(self._ridges)
 
     def _covariances(self, design: Design) -> Reals:
-        sums = np.empty((len(self.terms), len(design.outputs)))
-        for row, values, mean in zip(sums, self.given.values(), self._own.means, strict=True):
-            row[:] = design.dot(self.residuals.variances * (values - mean))
-        return sums
+        return self.given.covariances(design, self.residuals.variances[0])
 
 
 def admit(nominees: list[BitSet], test: ScoreTest, prices: Prices) -> Iterator[tuple[Term, float]]:

@@ -20,6 +20,7 @@ _TAIL = 0.005  # of the rows at each end, which may be outliers and so do not st
 _KNOTS = (0.25, 0.5, 0.75)  # quantiles at which a ramp may start or end
 # The adjusted evidence can be several times the marginal, so this much of a price earns the test.
 _PROMISING = 0.4
+_RAMP_PREFERENCE = 2.0  # nats by which a step or a shorter ramp must beat a column's whole ramp
 _MOVE_PRICE = 0.5  # of the surcharge for choosing a cut, as its column is in use
 _MIN_MOVE_GAIN = 1.0  # nats, for a cut that has been moved before
 
@@ -120,6 +121,8 @@ class ColumnTerms:
             column, extra = nominees[term]
             merit = abs(evidence) - extra - prices.entry(term)
             rival = column if self.is_numeric[column] else term
+            if merit > 0 and isinstance(term, Ramp) and not extra:
+                merit += _RAMP_PREFERENCE
             if merit > best.get(rival, (0.0,))[0]:
                 best[rival] = merit, term, evidence
         return ((term, evidence) for _, term, evidence in best.values())

@@ -69,6 +69,46 @@ def weigh_together(
     return variance if is_worthwhile and is_significant(half_variance) else 0.0
 
 
+def weigh_exactly(test: ScoreTest, pool: Pool, level: float, min_gain: float) -> float:
+    """Do as `weigh_together` does, by the likelihood ratio of the best prior variance."""
+    design, scales = Design.of(pool.terms, test.X.packed, test.X.n_rows), np.sqrt(pool.variances)
+    (pulls, _, _), fits = test.adjusted(design)
+    slopes, variances, _ = test.residuals
+    values = np.array(list(design.values()))
+    for row, fit in zip(values, fits.T, strict=True):
+        row -= test.given.scores(fit, np.zeros(1))[0]
+    values -= (values @ variances[0] / (variances.sum() + 1e-12))[:, None]
+    squares = values**2 * variances
+    leverages = (squares / (squares.sum(axis=1, keepdims=True) + MIN_SCATTER)).max(axis=0)
+    dispersion = max(1, (slopes**2 / test.X.counts).sum() / (variances.sum() + MIN_SCATTER))
+    variances = variances + leverages * np.maximum(slopes**2 / test.X.counts - variances, 0)
+    values *= np.outer(scales, np.sqrt(variances))
+    information, directions = np.linalg.eigh(values @ values.T)
+    squares = (scales * pulls @ directions) ** 2 / dispersion
+    priors = np.geomspace(1e-4, 10, 50)[:, None]
+    signals = priors * np.maximum(information, 0)
+    ratios = (priors * squares / (1 + signals) - np.log1p(signals)).sum(axis=1)
+    best = ratios.argmax()
+    gain = (signals[best] ** 2 / (1 + signals[best])).sum() / 2
+    is_significant = ratios[best] > 0 and special.chdtrc(1, ratios[best]) / 2 < level
+    return (
+        float(priors[best, 0]) if is_significant and gain >= min_gain * test.X.counts.sum() else 0.0
+    )
+
+
+def weak_effects(
+    test: ScoreTest, columns: ColumnTerms, model: Sum, prices: Prices, level: float, min_gain: float
+) -> Pool | None:
+    """Return a small effect for every column, if they are significant together."""
+    X = test.X
+    if columns.is_numeric.any() and len(X.usable) <= min(128, 2**22 // X.n_rows):
+        pool = main_effects(columns, 1.0, model)
+        variance = weigh_exactly(test, pool, level, min_gain) if pool.terms else 0.0
+    else:
+        variance = weigh_unused_columns(test, prices, level, min_gain)
+    return main_effects(columns, variance, model) if variance else None
+
+
 def weigh_unused_columns(test: ScoreTest, prices: Prices, level: float, min_gain: float) -> float:
     """Test the first bits of all columns that are not in use."""
     X = test.X

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.learners._core import BitSet, Packed, Reals, as_mask, xor_columns
 
+_BATCH = 16  # terms whose values are held as floats at a time
 MIN_SCATTER = 0.01  # keeps a term that is constant on the weighted rows from dividing by zero
 
 
@@ -85,11 +86,25 @@ class Design(NamedTuple):
             sums[self.is_ramp] = self._of_own_score(self.ramps @ cells.T)
         return sums
 
+    def covariances(self, other: "Design", weights: Reals) -> Reals:
+        """Return the weighted sums of products of the centred terms with those of `other`."""
+        products = np.empty((len(self.outputs), len(other.outputs)))
+        for start in range(0, len(products), _BATCH):
+            batch = slice(start, start + _BATCH)
+            centred = np.array(list(self.values(batch)))
+            centred -= (centred @ weights / (weights.sum() + 1e-12))[:, None]
+            centred *= weights
+            products[batch, other.is_ramp] = centred @ other.ramps.T
+            parities = Design.of_bits(other.parities, len(weights))
+            products[batch, ~other.is_ramp] = [parities.dot(row[None]) for row in centred]
+        return products
+
     def moments(self, weights: Reals) -> tuple[Reals, Reals]:
         """Return each term's mean and sum of squared deviations, under its score's weights."""
         totals = weights.sum(axis=1)[self.outputs] + 1e-12
         means, squares = self.dot(weights) / totals, totals.copy()
-        squares[self.is_ramp] = self._of_own_score(self.ramps**2 @ weights.T)
+        own = zip(self.ramps, self.outputs[self.is_ramp], strict=True)
+        squares[self.is_ramp] = [ramp**2 @ weights[output] for ramp, output in own]
         return means, np.maximum(squares - totals * means**2, 0) + MIN_SCATTER
 
     def values(self, chosen: NDArray[np.bool_] | slice = slice(None)) -> Iterator[Reals]:

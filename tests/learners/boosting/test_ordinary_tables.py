@@ -102,6 +102,35 @@ def test_many_weak_effects_are_pooled(numeric):
     assert sum(term.pooled for term in model.terms_) > 20
 
 
+def test_columns_that_matter_only_by_their_difference():
+    rng = np.random.default_rng(0)
+    X = 15 * rng.normal(size=(2200, 1)) + rng.normal(size=(2200, 6))
+    y = X[:, 0] > X[:, 1]
+    model = clone(MODELS["additive"]).fit(X[:200], y[:200])
+    assert roc_auc_score(y[200:], model.decision_function(X[200:])) > 0.85
+
+
+def test_weak_columns_join_a_strong_one_on_few_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 7))
+    y = X @ [1.5, *[0.25] * 6] > rng.logistic(size=5000)
+    gaps = []
+    for rows in np.arange(2000).reshape(8, 250):
+        models = (
+            m.fit(X[rows], y[rows]) for m in (clone(MODELS["additive"]), LogisticRegression())
+        )
+        ours, theirs = (roc_auc_score(y[2000:], m.decision_function(X[2000:])) for m in models)
+        gaps.append(theirs - ours)
+    assert np.mean(gaps) < 0.01
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_noisy.NothingFoundWarning")
+def test_an_outlier_of_a_rare_class_makes_no_pool():
+    rng, model = np.random.default_rng(0), BoostedParityClassifier(1)
+    tables, labels = rng.lognormal(0, 2, (40, 300, 4)), rng.random((40, 300)) < 0.07
+    assert sum(bool(model.fit(X, y).terms_) for X, y in zip(tables, labels, strict=True)) <= 1
+
+
 def test_stages_average_over_unknown_cells():
     model = clone(MODELS["additive"]).fit(TRAIN, RULES["cut in an XOR"](TRAIN))
     for stage in list(model.staged_predict_proba(TEST.assign(alarm=None)))[-2:]:

@@ -39,6 +39,8 @@ def test_design_against_dense_arithmetic():
     cells = np.random.default_rng(1).random((3, N_ROWS))
     own = cells[MODEL.outputs]
     assert_allclose(design.dot(cells), (VALUES * own).sum(axis=1))
+    covariances = np.cov(VALUES, aweights=WEIGHTS, ddof=0) * WEIGHTS.sum()
+    assert_allclose(design.covariances(design, WEIGHTS), covariances)
     means, scatters = design.moments(cells)
     assert_allclose(means, np.average(VALUES, axis=1, weights=own))
     assert_allclose(scatters, ((VALUES - means[:, None]) ** 2 * own).sum(axis=1) + MIN_SCATTER)
