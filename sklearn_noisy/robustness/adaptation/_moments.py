@@ -1,19 +1,15 @@
-"""The mean and variance of the features that a model will meet, given its training rows.
+"""The mean and the variance of each cell of the training rows after flips of their bits.
 
-Undoing the training flips and applying the test flips is one flip at a net rate. If the training
-rows are the noisier ones, that rate p is negative, and so is the "variance" p (1 - p): it is the
-amount by which squares of the means overstate the true ones.
+The rates may be negative, to undo flips that the rows have already suffered. The "variance"
+p (1 - p) of such a flip is negative too: it takes out the variance that those flips have added.
 """
 
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from sklearn_noisy._tables import to_dense
-
-# The most columns for which a covariance matrix is formed.
-MAX_DENSE_COLUMNS = 4096
 
 
 class AffineColumns(NamedTuple):
@@ -27,84 +23,53 @@ class AffineColumns(NamedTuple):
         return self.origin + (rates[0] + bit_means * (1 - rates.sum(axis=0))) @ self.matrix
 
 
-class Shifted(NamedTuple):
-    """The table ``matrix + offset``, kept apart so that a sparse matrix stays sparse."""
+class OffsetTable(NamedTuple):
+    """The table ``matrix + offset``, in two parts so that a sparse matrix stays sparse."""
 
     matrix: Any
     offset: np.ndarray
 
-    def times(self, coefs: np.ndarray) -> np.ndarray:
+    def dot(self, coefs: np.ndarray) -> np.ndarray:
+        """``table @ coefs``."""
         return self.matrix @ coefs + self.offset @ coefs
 
-    def gather(self, values: np.ndarray) -> np.ndarray:
-        """``table.T @ values``."""
-        return self.matrix.T @ values + np.multiply.outer(self.offset, values.sum(axis=0))
+    def sums(self, weights: np.ndarray) -> np.ndarray:
+        """``table.T @ weights``."""
+        return self.matrix.T @ weights + np.multiply.outer(self.offset, weights.sum(axis=0))
 
-    def squares(self, values: np.ndarray) -> np.ndarray:
-        """``(table**2).T @ values``."""
-        matrix = sparse.diags_array(self.offset)
-        return Shifted(self.matrix**2 + 2 * self.matrix @ matrix, self.offset**2).gather(values)
+    def square_sums(self, weights: np.ndarray) -> np.ndarray:
+        """``(table**2).T @ weights``."""
+        cross = 2 * self.matrix @ sparse.diags_array(self.offset)
+        return OffsetTable(self.matrix**2 + cross, self.offset**2).sums(weights)
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
+        """``table.T @ diag(weights) @ table``, for weights that add up to 1."""
         inner = self.matrix.T @ (sparse.diags_array(weights) @ self.matrix)
         cross = np.outer(self.matrix.T @ weights + self.offset / 2, self.offset)
         return to_dense(inner) + cross + cross.T
 
-    def centred(self, centre: np.ndarray) -> "Shifted":
+    def centred(self, centre: np.ndarray) -> "OffsetTable":
+        """``table - centre``. A dense matrix takes in the offset, which loses less to rounding."""
         if sparse.issparse(self.matrix):
-            return Shifted(self.matrix, self.offset - centre)
-        return Shifted(self.matrix + (self.offset - centre), np.zeros_like(centre))
+            return OffsetTable(self.matrix, self.offset - centre)
+        return OffsetTable(self.matrix + (self.offset - centre), np.zeros_like(centre))
 
 
 class Moments(NamedTuple):
-    """For each training row and column, the mean and the variance of the value at test time."""
+    """For each training row and column, the mean and the variance of the value after flips."""
 
-    means: Shifted
-    variances: Shifted
+    means: OffsetTable
+    variances: OffsetTable
 
     @classmethod
     def from_bits(cls, bits: Any, columns: AffineColumns, rates: np.ndarray) -> Self:
-        def by_column(terms: np.ndarray, matrix: sparse.csr_array, base: Any) -> Shifted:
+        def add_up(terms: np.ndarray, matrix: sparse.csr_array, origin: Any) -> OffsetTable:
+            """Sum ``terms[state of bit, bit] * matrix[bit]`` over the bits of each row."""
             gains = sparse.diags_array(terms[1] - terms[0]) @ matrix
-            return Shifted(bits @ gains, base + terms[0] @ matrix)
+            return OffsetTable(bits @ gains, origin + terms[0] @ matrix)
 
         read_as_one = np.stack([rates[0], 1 - rates[1]])
         return cls(
-            by_column(read_as_one, columns.matrix, columns.origin),
-            by_column(rates * (1 - rates), columns.matrix**2, 0),
-        )
-
-
-def net_rates(test_rates: np.ndarray, train_rates: np.ndarray) -> np.ndarray:
-    """The rates of the flips which, after the training flips, add up to the test flips."""
-    signal = 1 - train_rates.sum(axis=0)
-    if not signal.all():
-        raise ValueError("At train_eps=0.5 a training bit says nothing about the true one.")
-    return test_rates - train_rates * ((1 - test_rates.sum(axis=0)) / signal)
-
-
-def reliabilities(
-    covariance: np.ndarray, noise: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Directions of unit, uncorrelated variance, and the part of each that is not ``noise``.
-
-    By chance a direction can seem to be all noise, and correcting it would divide by nothing. Its
-    part is held above the sampling error, which vanishes as rows are added.
-    """
-    scales = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
-    variances, axes = linalg.eigh(covariance / np.outer(scales, scales))
-    is_real = variances > 1e-12 * variances.max()
-    basis = axes[:, is_real] / np.sqrt(variances[is_real]) / scales[:, None]
-    if not noise.any():
-        return basis, np.ones(basis.shape[1])
-    noise_parts, rotation = linalg.eigh(basis.T * noise @ basis)
-    floor = min(np.sqrt(len(noise) * weights @ weights), 0.5)
-    return basis @ rotation, np.clip(1 - noise_parts, floor, 1)
-
-
-def check_width(n_columns: int) -> None:
-    if n_columns > MAX_DENSE_COLUMNS:
-        raise ValueError(
-            f"Correcting this model for train_eps needs the covariance of all {n_columns} columns, "
-            f"and the limit is {MAX_DENSE_COLUMNS}. Naive Bayes models have no such limit."
+            add_up(read_as_one, columns.matrix, columns.origin),
+            add_up(rates * (1 - rates), columns.matrix**2, 0),
         )

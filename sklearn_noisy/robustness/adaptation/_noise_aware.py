@@ -20,8 +20,8 @@ from sklearn_noisy.robustness._base import StoredInputEstimator
 from sklearn_noisy.robustness._problem import N_DRAWS, check_weights, draw_seed
 from sklearn_noisy.robustness._rates import storage_rates
 from sklearn_noisy.robustness._scores import noisy_score
-from sklearn_noisy.robustness.adaptation._moments import net_rates
-from sklearn_noisy.robustness.adaptation._refit import Training, refit
+from sklearn_noisy.robustness.adaptation._refit import refit_for_noise
+from sklearn_noisy.robustness.adaptation._training import Training, net_rates
 from sklearn_noisy.robustness.readers import StoredModel, has_frozen_final
 
 # Noisy rows in all for an `enl_` that is sampled: a loss of 0.05 then has a standard error of 1%.
@@ -175,7 +175,8 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
             model = StoredModel(self.estimator_, levels, X)
             bits, targets = levels.encode(cells), np.asarray(y)[used]
             training = Training(model, bits, targets, weights, extra_rates, self.train_eta)
-            refit(training, np.random.default_rng(draw_seed(self.random_state)))
+            rng = np.random.default_rng(draw_seed(self.random_state))
+            self.estimator_ = refit_for_noise(training, rng).model
         self._set_rounding_loss(X_used, weights)
         problem = self._problem(X_used, sample_weight=weights)
         if problem.is_sampled and (n_draws := 2 + _TRAINING_DRAWS // len(weights)) < N_DRAWS:

@@ -28,9 +28,9 @@ _MLP_BATCH = 200  # What their batch_size="auto" means.
 _STEPWISE = linear_model.SGDClassifier, linear_model.SGDRegressor, linear_model.Perceptron, *_MLPS
 
 
-def refit_on_copies(model: Any, training: Training, rng: np.random.Generator) -> None:
+def refit_on_replicates(model: Any, training: Training, rng: np.random.Generator) -> None:
     """Replace the state of `model`, the final estimator, by that of a fit on noisy copies."""
-    stored, rows = training.model, BitRows.from_matrix(training.bits)
+    stored, rows = training.plain, training.rows
     n_copies = _count_copies(rows, training.rates)
     remedy = "Least squares, logistic regression and naive Bayes adapt without noisy copies."
     check_noisy_size(rows, training.rates, n_copies, remedy)

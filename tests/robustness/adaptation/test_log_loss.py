@@ -25,10 +25,12 @@ def test_the_loss_and_its_gradient_are_those_of_all_readings(scale, bias, outlie
     weights, bits = scale * rng.normal(size=8), rng.integers(2, size=(20, 8))
     weights[0], bits[:, 0] = weights[0] + outlier, 0
     rows, rates = BitRows.from_matrix(bits), naive.both_ways(eps, 8)
-    found = expected_log_loss(weights, rows, bits @ weights + bias, rates, np.full(20, 0.05), 1e9)
+    found = expected_log_loss(weights, bias, rows, rates, np.full(20, 0.05), 1e9)
     assert found.value == pytest.approx(enumerated(weights, bias, bits, eps), rel=1e-5)
     ups, downs = (
         np.array([enumerated(weights + step, bias, bits, eps) for step in h * np.eye(8)])
         for h in (1e-5, -1e-5)
     )
-    assert_allclose(found.by_weights + found.by_scores @ bits, (ups - downs) / 2e-5, atol=1e-5)
+    assert_allclose(found.by_weights, (ups - downs) / 2e-5, atol=1e-5)
+    up, down = (enumerated(weights, bias + h, bits, eps) for h in (1e-5, -1e-5))
+    assert found.by_offset == pytest.approx((up - down) / 2e-5, abs=1e-5)
