@@ -18,3 +18,4 @@ from sklearn_noisy.encoding.formats._encoder import (
 from sklearn_noisy.encoding.formats._fixed_point import N_BITS_CONSTRAINT, FixedPointEncoder
 from sklearn_noisy.encoding.formats._levels import Levels
 from sklearn_noisy.encoding.formats._native import NativeEncoder
+from sklearn_noisy.encoding.formats._summaries import measure_extent

@@ -22,6 +22,9 @@ from sklearn_noisy.robustness.adaptation._moments import OffsetTable
 from sklearn_noisy.robustness.adaptation._training import Training
 
 _MAX_ITERATIONS = 1000
+# The solver stops at this multiple of the model's `tol`. By default that leaves the loss about 1e-4
+# above its minimum, which is far below its sampling error, and saves half of the steps.
+_TOLERANCE_FACTOR = 10
 # Undoing noise adds variance, so only a fraction of it is undone: half at this many rows for each
 # column, and all of it as rows are added.
 _ROWS_FOR_HALF = 10
@@ -225,6 +228,7 @@ def _minimize(
     is_signed = (np.arange(len(first)) < n_scores) | (not penalty.l1)
     # Unless all bounds are finite, L-BFGS-B scales its first step to length 1 and wastes the units.
     far = np.finfo(np.float32).max.item()
+    gtol = _TOLERANCE_FACTOR * tol / np.sqrt(start.curvature)  # For columns of unit variance.
     result = optimize.minimize(
         loss_and_gradient,
         first,
@@ -232,8 +236,7 @@ def _minimize(
         method="L-BFGS-B",
         bounds=optimize.Bounds(-far * is_signed, far),
         callback=stop_if_negative,
-        # The tolerance is the plain fit's, for columns of unit variance.
-        options={"maxiter": _MAX_ITERATIONS, "gtol": tol / np.sqrt(start.curvature), "ftol": 1e-10},
+        options={"maxiter": _MAX_ITERATIONS, "gtol": gtol, "ftol": 1e-10},
     )
     if result.nit >= _MAX_ITERATIONS:
         message = "The logistic fit under noise did not converge. A smaller C will help."

@@ -1,4 +1,4 @@
-"""A model that knows the noise in its features."""
+"""The estimator that fits a model for the noise in its stored features."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -26,7 +26,7 @@ from sklearn_noisy.robustness.readers import StoredModel, has_frozen_final
 
 # Noisy rows in all for an `enl_` that is sampled: a loss of 0.05 then has a standard error of 1%.
 _TRAINING_DRAWS = 2**18
-# Bits a column at which rounding is far below any sampling error.
+# The bits of a column at which its rounding is far below any sampling error.
 _FINE_WIDTH = 20
 
 
@@ -35,55 +35,61 @@ def _wrapped_has(name: str) -> Callable[[Any], bool]:
 
 
 class NoiseAwareLinearModel(StoredInputEstimator, Structured):
-    """A classifier or regressor, as the model that it wraps, whose stored features may flip.
+    """Fit a classifier or a regressor whose input will be read from noisy storage.
 
-    By default the model is fitted as usual, predicts exactly as it would alone, and reports its
-    expected noise loss. With `adapt` it is fitted for the noise that it will meet. With
-    `train_eps` and `train_eta` it is corrected for noise in the training data.
+    By default the wrapped model is fitted as usual and predicts exactly as it would alone, and
+    `enl_` reports how much flips change its output. With `adapt` it is fitted for the noise that
+    it will meet. With `train_eps` and `train_eta` it is corrected for noise in the training data.
 
     Parameters
     ----------
     estimator : estimator, default=None
-        The model, by default :class:`~sklearn.linear_model.LogisticRegression`. It may be a
-        pipeline or a search. Pass a fitted one inside :class:`~sklearn.frozen.FrozenEstimator`.
+        The model, by default :class:`~sklearn.linear_model.LogisticRegression`. It need not be
+        linear, and may be a pipeline or a search. Pass a model that is already fitted inside
+        :class:`~sklearn.frozen.FrozenEstimator`.
     eps : float, array-like or FlipRates, default=0.05
-        The chance, in [0, 0.5], that each stored bit has flipped when the model reads it: one
-        rate, one for each feature or stored bit, or one of those for each direction.
+        The chance, in [0, 0.5], that each stored bit has flipped when the model reads it. Give one
+        rate, one for each feature, one for each stored bit, or a :class:`FlipRates`.
     adapt : bool, default=False
-        Minimise the expected training loss under `eps`. Least squares and naive Bayes have closed
-        forms, and logistic regression an objective of its own. Any other model is fitted on up to
-        16 noisy copies of each row.
+        Fit the model to minimise its expected training loss under `eps`. This is exact for least
+        squares, logistic regression and naive Bayes. Any other model is fitted on up to 16 noisy
+        versions of each row. If the adapted model has a lower accuracy or R^2 under `eps` than
+        the unadapted one, the unadapted one is kept.
     train_eps : float, array-like or FlipRates, default=0.0
-        The flip rate, below 0.5, that the training rows have already suffered. It needs least
-        squares, logistic regression or naive Bayes, alone or behind scalers.
+        The flip rate, below 0.5, that the training rows have already suffered. The model must be
+        least squares, logistic regression or naive Bayes, alone or behind scalers.
     train_eta : float, default=0.0
         The fraction of training labels, below 0.5, that were changed to another class at random.
-        It needs the same models.
+        It needs the same models as `train_eps`.
     loss : {"auto", "change", "absolute", "squared"}, default="auto"
-        What the expected noise loss measures. By default, the chance that the class changes, or
-        the absolute change in a regressor's output.
+        What the expected noise loss measures. By default it is the chance that the class changes,
+        or the absolute change in a regressor's output.
     n_bits : int or "auto", default="auto"
-        The most bits that one column of numbers is stored in. ``"auto"`` is 8, or as many as it
-        takes for rounding to change under 1% of the model's predictions. A number at which over
-        5% change is refused.
+        The most bits in which one column of numbers is stored. ``"auto"`` is 8, or as many as it
+        takes for rounding to change under 1% of the model's predictions. A number at which
+        rounding changes over 5% of them is refused.
     storage : FixedPointEncoder, NativeEncoder or str, default=None
-        How the columns are stored, if not as `n_bits` has it. ``"native"`` means the bits of each
-        column's own type. A fitted encoder is used as it is, also by clones. A frozen model that
-        has learned one brings it.
+        How the columns are stored. If it is given, `n_bits` is not used. ``"native"`` means the
+        bits of each column's own type. An unfitted encoder is fitted on the training rows, and a
+        fitted one is used as it is, also in a search. By default a frozen `NoiseAwareLinearModel`
+        keeps its own storage.
     random_state : int, RandomState instance or None, default=0
-        The seed for noisy copies and for losses that have to be sampled.
+        The seed of the noisy rows that are drawn to adapt the model or to estimate a loss.
 
     Attributes
     ----------
     estimator_ : estimator
         The fitted model, with the adapted or corrected parameters.
+    adapted_ : bool
+        Whether `estimator_` is adapted to `eps`. With ``adapt=True`` it is False if the unadapted
+        model scored higher on noisy versions of the training rows.
     storage_ : FixedPointEncoder or NativeEncoder
         How the columns are stored.
     rounding_loss_ : float
         The loss between the outputs on the training rows as given and as stored, with no flips.
     enl_ : float
-        The expected noise loss on the training rows. If it has to be sampled, it rests on up to
-        about 260,000 noisy rows, or two of each training row.
+        The expected noise loss on the training rows. If it has to be sampled, it rests on at most
+        about 260,000 noisy rows, but at least two for each training row.
     classes_ : ndarray of shape (n_classes,)
         The labels, for a classifier.
     n_features_in_ : int
@@ -91,10 +97,14 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The names of those columns, if they were all strings.
 
+    See Also
+    --------
+    RedundancyAllocator : Leaves the model as it is, and protects the bits that matter to it.
+
     Examples
     --------
-    The label is one feature, which is also stored in two imperfect copies. The adapted model
-    spreads its weight over all three.
+    The label is the first feature, and the other two nearly always agree with it. The adapted
+    model spreads its weight over all three.
 
     >>> import numpy as np
     >>> from sklearn_noisy import NoiseAwareLinearModel
@@ -140,7 +150,7 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
 
     @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the model and the storage, and compute the expected noise loss.
+        """Fit the model and the storage, and compute `enl_`.
 
         Parameters
         ----------
@@ -149,7 +159,8 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
         y : array-like of shape (n_samples,), default=None
             The targets. A frozen model needs none.
         sample_weight : array-like of shape (n_samples,), default=None
-            Row weights.
+            Row weights. They go to the final estimator of a pipeline or a search. With metadata
+            routing they go to the steps that have requested them, if any has.
 
         Returns
         -------
@@ -158,30 +169,20 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
         """
         X = self._check_rows(X, reset=True)
         weights = check_weights(sample_weight, X)
-        used = slice(None) if weights.all() else np.flatnonzero(weights)
-        X_used, weights = X if weights.all() else take_rows(X, used), weights[used]
         self._fit_estimator(X, y, sample_weight)
-        self._fit_storage(X_used)
+        if not weights.all():  # Rows without weight must not stretch the stored range.
+            used = np.flatnonzero(weights)
+            X, weights = take_rows(X, used), weights[used]
+            y = None if y is None else np.asarray(y)[used]
+        self._fit_storage(X)
         rates = storage_rates(self.eps, self.storage_)
         train_rates = storage_rates(self.train_eps, self.storage_, "train_eps")
         extra_rates = net_rates(rates * self.adapt, train_rates)
+        self.adapted_ = bool(self.adapt)
         if self.train_eta or extra_rates.any():
-            self._check_refit()
-            levels, cells = self.storage_.levels_, read_cells(X_used)
-            if not extra_rates.any() and not levels.is_affine.all():
-                # Only labels are corrected, so any bits that add up to the values will do.
-                levels = FixedPointEncoder(_FINE_WIDTH, categorical=()).fit(cells).levels_
-                extra_rates = np.zeros((2, levels.n_bits))
-            model = StoredModel(self.estimator_, levels, X)
-            bits, targets = levels.encode(cells), np.asarray(y)[used]
-            training = Training(model, bits, targets, weights, extra_rates, self.train_eta)
-            rng = np.random.default_rng(draw_seed(self.random_state))
-            self.estimator_ = refit_for_noise(training, rng).model
-        self._set_rounding_loss(X_used, weights)
-        problem = self._problem(X_used, sample_weight=weights)
-        if problem.is_sampled and (n_draws := 2 + _TRAINING_DRAWS // len(weights)) < N_DRAWS:
-            problem = self._problem(X_used, sample_weight=weights, n_draws=n_draws)
-        self.enl_ = problem.mean(rates)
+            self._refit(X, y, weights, extra_rates)
+        self._set_rounding_loss(X, weights)
+        self.enl_ = self._training_loss(X, weights, rates)
         return self
 
     def expected_noise_loss(self, X: Any, sample_weight: Any = None) -> float:
@@ -322,7 +323,8 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
     def _structure(self) -> Delegation:
         return Delegation(self.estimator_, self.storage_)
 
-    def _check_refit(self) -> None:
+    def _refit(self, X: Any, y: Any, weights: np.ndarray, rates: np.ndarray) -> None:
+        """Replace ``estimator_`` by the model for these net rates."""
         if has_frozen_final(self._template()):
             raise ValueError(
                 "adapt, train_eps and train_eta change the model, so it cannot be frozen. Pass it "
@@ -330,6 +332,22 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
             )
         if self.train_eta and not is_classifier(self):
             raise ValueError("train_eta is a rate of flipped labels, which needs a classifier.")
+        levels, cells = self.storage_.levels_, read_cells(X)
+        if not rates.any() and not levels.is_affine.all():
+            # Only labels are corrected, so any bits that add up to the values will do.
+            levels = FixedPointEncoder(_FINE_WIDTH, categorical=()).fit(cells).levels_
+            rates = np.zeros((2, levels.n_bits))
+        plain, bits = StoredModel(self.estimator_, levels, X), levels.encode(cells)
+        training = Training(plain, bits, np.asarray(y), weights, rates, self.train_eta)
+        rng = np.random.default_rng(draw_seed(self.random_state))
+        self.estimator_, is_adapted = refit_for_noise(training, rng)
+        self.adapted_ &= is_adapted
+
+    def _training_loss(self, X: Any, weights: np.ndarray, rates: np.ndarray) -> float:
+        problem = self._problem(X, sample_weight=weights)
+        if problem.is_sampled and (n_draws := 2 + _TRAINING_DRAWS // len(weights)) < N_DRAWS:
+            problem = self._problem(X, sample_weight=weights, n_draws=n_draws)
+        return problem.mean(rates)
 
     def _delegate(self, name: str, X: Any) -> np.ndarray:
         table = self._check_rows(X, reset=False)

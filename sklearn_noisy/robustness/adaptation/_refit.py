@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn_noisy._tables import column_names
 from sklearn_noisy.encoding.formats import MAX_WIDTH, Levels, name_column
 from sklearn_noisy.robustness.adaptation import _naive_bayes
+from sklearn_noisy.robustness.adaptation._comparison import scores_worse
 from sklearn_noisy.robustness.adaptation._least_squares import is_least_squares, refit_least_squares
 from sklearn_noisy.robustness.adaptation._logistic import refit_logistic
 from sklearn_noisy.robustness.adaptation._replicates import refit_on_replicates
@@ -19,8 +20,27 @@ from sklearn_noisy.robustness.adaptation._training import Training
 from sklearn_noisy.robustness.readers import StoredModel, only_scales
 
 
-def refit_for_noise(training: Training, rng: np.random.Generator) -> StoredModel:
-    """A copy of the plain model whose final estimator minimises its expected training loss."""
+def refit_for_noise(training: Training, rng: np.random.Generator) -> tuple[Any, bool]:
+    """Return the model for the noise, and whether it is adapted to the flips that lie ahead.
+
+    If adapting would lower the score under those flips, the model is only corrected for the noise
+    in its training data.
+    """
+    adapted = _refit(training, rng)
+    # R^2 is the loss of least squares itself, so there the adapted model is known to be better.
+    is_optimal = not adapted.is_classifier and _exact_refit(adapted) is refit_least_squares
+    if is_optimal or not np.any(training.rates > 0):
+        return adapted.model, True
+    unadapted = _refit(replace(training, rates=np.minimum(training.rates, 0)), rng)
+    if scores_worse(adapted, unadapted, training, rng):
+        return unadapted.model, False
+    return adapted.model, True
+
+
+def _refit(training: Training, rng: np.random.Generator) -> StoredModel:
+    """The model whose final estimator minimises its expected training loss."""
+    if not training.eta and not training.rates.any():
+        return training.plain
     model = replace(training.plain, model=deepcopy(training.plain.model))
     if (refit := _exact_refit(training.plain)) is not None:
         refit(model.chain.final, training)

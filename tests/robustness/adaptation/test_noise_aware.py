@@ -22,6 +22,7 @@ from sklearn.utils import estimator_checks
 from sklearn_noisy.encoding import FixedPointEncoder
 from sklearn_noisy.metrics import expected_noise_loss, make_noise_scorer
 from sklearn_noisy.robustness import FlipRates, NoiseAwareLinearModel, noisy_channel
+from sklearn_noisy.robustness.adaptation import _refit
 
 
 @estimator_checks.parametrize_with_checks(
@@ -84,6 +85,13 @@ CORRECTABLE = [
 ]
 
 
+@pytest.fixture
+def _always_adapt(monkeypatch):
+    """Keep the adapted model even where the plain one happens to score higher."""
+    monkeypatch.setattr(_refit, "scores_worse", lambda *_: False)
+
+
+@pytest.mark.usefixtures("_always_adapt")
 @pytest.mark.parametrize(("model", "n_classes"), CORRECTABLE, ids=str)
 def test_adapting_is_fitting_on_all_noisy_readings(model, n_classes):
     X, y = make_data(60, n_classes=n_classes)
@@ -97,6 +105,7 @@ def test_adapting_is_fitting_on_all_noisy_readings(model, n_classes):
         assert_allclose(scores_of(adapted, X), scores_of(expected, X), atol=2e-3)
 
 
+@pytest.mark.usefixtures("_always_adapt")
 def test_adapting_with_an_l1_penalty_gives_zeros():
     X, y = make_data(200, n_bits=12)
     options = {"l1_ratio": 1} if lm.LogisticRegression().l1_ratio is not None else {"penalty": "l1"}
@@ -135,6 +144,7 @@ def test_adapted_models_score_higher_under_noise(model, n_classes):
         for adapt in (False, True)
     )
     assert adapted.noisy_score(X, y) > fixed.noisy_score(X, y) + 0.05
+    assert (fixed.adapted_, adapted.adapted_) == (False, True)
 
 
 @pytest.mark.parametrize(
@@ -214,7 +224,7 @@ def test_refusals():
         NoiseAwareLinearModel(lm.Ridge(), train_eps=0.1).fit(sparse.eye_array(40, 5000), y)
 
 
-def test_noisy_copies_too_large_for_memory_are_refused():
+def test_replicates_too_large_for_memory_are_refused():
     X, y = sparse.eye_array(10_000, format="csr"), np.arange(10_000) % 2
     with pytest.raises(ValueError, match=r"about 8e\+08 ones"):
         NoiseAwareLinearModel(LinearSVC(), eps=0.5, adapt=True).fit(X, y)
@@ -243,12 +253,15 @@ def test_a_model_that_fits_in_place_is_adapted_to_the_rows_as_given():
     ],
     ids=str,
 )
+@pytest.mark.usefixtures("_always_adapt")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_noisy_copies_keep_the_meaning_of_penalties_and_counts(model):
+def test_replicates_keep_the_meaning_of_penalties_and_counts(model):
     X = np.random.default_rng(0).normal(size=(60, 2))
     y, storage = X @ [1, 0.5], FixedPointEncoder(16)
     plain = clone(model).fit(X, y).score(X, y)
-    lowest_bits = np.tile(np.arange(16) == 15, 2)  # Many flips, and so many copies, but no harm.
+    lowest_bits = np.tile(
+        np.arange(16) == 15, 2
+    )  # Many flips, and so many replicates, but no harm.
     for eps in (1e-9, 0.5 * lowest_bits):
         adapted = NoiseAwareLinearModel(model, eps=eps, adapt=True, storage=storage).fit(X, y)
         assert adapted.estimator_.score(X, y) == pytest.approx(plain, abs=0.07)
@@ -292,6 +305,7 @@ def test_weights_go_to_every_step_that_requests_them():
     assert_allclose(NoiseAwareLinearModel(model).fit(X, y, weights).predict(X), expected)
 
 
+@pytest.mark.usefixtures("_always_adapt")
 @pytest.mark.parametrize("model", [lm.Ridge(), lm.LogisticRegression(tol=1e-8)], ids=str)
 def test_adapting_to_twos_complement_is_fitting_on_all_noisy_readings(model):
     rng = np.random.default_rng(0)
@@ -308,7 +322,7 @@ def test_adapting_to_twos_complement_is_fitting_on_all_noisy_readings(model):
 
 
 @pytest.mark.parametrize("storage", ["float16", FixedPointEncoder(gray=True)], ids=str)
-def test_formats_that_are_not_sums_of_bits_adapt_on_copies(storage):
+def test_formats_that_are_not_sums_of_bits_adapt_on_replicates(storage):
     rng = np.random.default_rng(0)
     signal = rng.normal(size=200)
     X, y = 20 * (signal[:, None] + rng.normal(size=(200, 3)) * [0.01, 0.3, 0.3]), signal > 0
@@ -319,3 +333,65 @@ def test_formats_that_are_not_sums_of_bits_adapt_on_copies(storage):
     assert adapted.noisy_score(X, y) > fixed.noisy_score(X, y)
     with pytest.raises(ValueError, match="Column 0 of X is stored as"):
         NoiseAwareLinearModel(train_eps=0.1, storage=storage).fit(X, y)
+
+
+def table_with_huge_flips(kind, n_rows, seed):
+    """Columns that use little of their stored range, and a target."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 4))
+    target = X @ [1, 0.7, 0.4, 0.1] + 0.3 * rng.normal(size=n_rows)
+    if kind == "outlier":
+        X[0, :2] = 300
+        return X, target
+    return (20 + X * [3, 2, 5, 3]).astype(kind), target
+
+
+@pytest.mark.parametrize("kind", ["int8", "int16", "float16", "outlier"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        lm.LogisticRegression(),
+        lm.RidgeClassifier(),
+        nb.GaussianNB(),
+        make_pipeline(StandardScaler(), lm.SGDClassifier(random_state=0)),
+        make_pipeline(StandardScaler(), lm.SGDRegressor(random_state=0)),
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_adapting_is_no_worse_on_new_rows_where_flips_make_huge_values(model, kind):
+    (X, y), (new, new_y) = table_with_huge_flips(kind, 400, 0), table_with_huge_flips(kind, 4000, 1)
+    if is_classifier(model):
+        y, new_y = y > 0.3, new_y > 0.3
+    storage = None if kind == "outlier" else "native"
+    aware = NoiseAwareLinearModel(model, eps=0.01, adapt=True, storage=storage).fit(X, y)
+    bits = noisy_channel(
+        aware.storage_.transform(new.clip(X.min(0), X.max(0))), 0.01, random_state=0
+    )
+    read = aware.storage_.inverse_transform(bits).astype(float)
+    is_finite, plain = np.isfinite(read).all(axis=1), clone(model).fit(X, y)
+    before, after = (each.score(read[is_finite], new_y[is_finite]) for each in (plain, aware))
+    assert after > before - 0.01 * max(1, -before)
+    assert aware.adapted_ != np.array_equal(scores_of(aware, X), scores_of(plain, X))
+
+
+def test_labels_are_still_corrected_where_adapting_is_given_up():
+    X, target = table_with_huge_flips("int16", 400, 0)
+    corrected, given_up = (
+        NoiseAwareLinearModel(eps=0.01, adapt=adapt, train_eta=0.1, storage="native").fit(
+            X, (target > 0) ^ (np.arange(400) % 10 == 0)
+        )
+        for adapt in (False, True)
+    )
+    assert not given_up.adapted_
+    assert_allclose(given_up.estimator_.coef_, corrected.estimator_.coef_)
+
+
+@pytest.mark.usefixtures("_always_adapt")
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_replicates_of_floats_stay_within_what_a_fit_takes(container):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson([[0.3, 3], [3, 0.3]] * 50).astype(np.float32)
+    X, y = container(counts), np.arange(100) % 2
+    aware = NoiseAwareLinearModel(nb.MultinomialNB(), eps=0.01, adapt=True, storage="native")
+    assert aware.fit(X, y).score(X, y) > 0.9
