@@ -29,6 +29,10 @@ _FEW_FAILING = 0.1  # of the frames. The carries of a counter or a sum would spo
 # Some rule fits about half of the values of a counter with a stride, or of a sum with carries. A
 # linear map must pass this fraction of the frames, and a cyclic rule that does not must be certain.
 MOST = 0.6
+# Among payloads that lie within a few bits of each other, a linear map fits most values of a
+# Fletcher or Adler sum. It did so for up to 5 frames a key, in captures of slow readings.
+_CLOSE_BITS, _FRAMES_A_KEY = 3, 8
+_N_COMPARED = 200  # payloads, each with all the others
 _RANK_SLACK = 2  # The rank of random checks seldom falls short of its limit by more.
 # Frames of constant parity also fit their CRC times x + 1, one bit wider, and a CRC can be shifted
 # into a constant trailer. So many more bits of evidence are asked of a field in such a place.
@@ -117,13 +121,26 @@ def judge_linear(
 
 
 def _looks_like_carries(rule: Rule, frames: Frames, keys: Keys) -> bool:
-    """Tell whether many frames fail, and either alike or with a payload as dense as a counter."""
+    """Tell whether many frames fail, in a way that a sum or a counter would explain.
+
+    That is so if they fail alike, or if the payloads differ so little that a sum is nearly linear.
+    """
     errors = rule.compute(frames.bits) ^ read_checks(rule.layout, frames.bits)
     counts = np.unique(errors[errors != 0], return_counts=True)[1]
-    if counts.sum() <= _FEW_FAILING * len(frames):
-        return False
-    are_alike = rule.layout.width >= 4 and counts.max() > 1 and 3 * counts.max() > counts.sum()
-    return bool(are_alike or _is_dense(int(np.count_nonzero(keys)), len(frames)))
+    failing, n_keys = counts.sum() / len(frames), int(np.count_nonzero(keys))
+    if failing > _FEW_FAILING:
+        are_alike = rule.layout.width >= 4 and counts.max() > 1 and 3 * counts.max() > counts.sum()
+        if are_alike or _is_dense(n_keys, len(frames)):
+            return True
+    is_short = len(frames) < _FRAMES_A_KEY * n_keys
+    return failing > _FEW_FAILING / 2 and is_short and _are_close(frames.bits[:, keys != 0])
+
+
+def _are_close(payloads: NDArray[np.uint8]) -> bool:
+    """Tell whether most payloads differ from some other one in only a few bits."""
+    packed = np.packbits(payloads[:_N_COMPARED], axis=1)
+    distances = np.bitwise_count(packed[:, None] ^ packed).sum(axis=2)
+    return bool(np.median(np.sort(distances)[:, 1]) <= _CLOSE_BITS)
 
 
 def _is_check(

@@ -223,14 +223,15 @@ def test_no_rule_is_invented(name):
 
 
 @pytest.mark.parametrize(
-    "check", [lambda p: sum(p) % 256, lambda p: -sum(p) % 256, lambda p: sum(p) % 255]
+    ("check", "size"),
+    [(lambda p: sum(p) % 256, 1), (lambda p: sum(p) % 255, 1), (zlib.adler32, 4)],
 )
-def test_a_sum_over_slow_readings_is_not_taken_for_a_damaged_linear_check(check):
+def test_a_sum_over_slow_readings_is_not_taken_for_a_damaged_linear_check(check, size):
     for seed in 0, 4, 8:
         rng = np.random.default_rng(seed)
         readings = rng.integers(300, 5000) + np.cumsum(rng.integers(-3, 4, 30))
         payloads = [b"\x5a" + bytes([n % 16]) + int(x).to_bytes(2) for n, x in enumerate(readings)]
-        assert find_checksum(framed(payloads, check, 1)).kind is None
+        assert find_checksum(framed(payloads, check, size)).kind is None
 
 
 def test_a_sum_in_the_payload_does_not_hide_the_crc_after_it():
