@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator
 from itertools import compress
 
 import numpy as np
@@ -20,60 +19,68 @@ from sklearn_noisy.learners._core import (
     Searcher,
     xor_columns,
 )
-from sklearn_noisy.learners.boosting._admission import (
-    WORTHWHILE_GAIN,
-    Prices,
-    ScoreTest,
-    admit,
-    are_needed,
-)
+from sklearn_noisy.learners.boosting._coefficients import fit_coefficients
 from sklearn_noisy.learners.boosting._columns import ColumnTerms
-from sklearn_noisy.learners.boosting._losses import Loss, SquaredLoss
+from sklearn_noisy.learners.boosting._likelihoods import Likelihood
 from sklearn_noisy.learners.boosting._pools import (
     Pool,
-    modified_terms,
-    products_of_terms,
-    weak_effects,
+    pool_main_effects,
+    pool_products,
+    pool_scaled_terms,
 )
-from sklearn_noisy.learners.boosting._sum import Sum, refit
-from sklearn_noisy.learners.boosting._terms import Design, Ramp, Term
+from sklearn_noisy.learners.boosting._prices import (
+    WORTHWHILE_GAIN,
+    Prices,
+    admit_parities,
+    are_needed,
+)
+from sklearn_noisy.learners.boosting._score_test import ScoreTest
+from sklearn_noisy.learners.boosting._sum import Sum
+from sklearn_noisy.learners.boosting._terms import Design, Ramp, Term, is_interaction
 
-_TOP = 32  # Near-copies of a term enter together, and the elastic net averages or drops them.
-_SPELLINGS = 8  # more finds for each term, as a parity can be spelled from several of them
+_N_CANDIDATES = 32  # from one search. Similar terms enter together, and the elastic net picks.
+_FINDS_A_PARITY = 8  # more, as a search that includes the parities so far finds many twice
 _MAX_ENTRIES = 2  # A dropped term may come back once, as it may be needed with the other sign.
 _FINAL_PASSES = 10  # over the rows: about what it takes to end a step and describe the model
 _FIT_PER_SCAN = 0.5  # the time to take in the terms of columns, over that to find them
-# Before interactions are searched, weak columns are pooled only at this multiple of alpha.
-# Afterwards half of alpha will do, if they promise a gain that is worth a longer formula.
-_EARLY_LEVEL, _LATE_LEVEL = 0.002, 0.5
-
-Recruiter = Callable[[ScoreTest], Iterator[tuple[Term, float]]]
+# The parts of alpha at which weak main effects are pooled before and after interactions.
+_EARLY_POOL_SHARE, _LATE_POOL_SHARE = 0.002, 0.5
 
 
 class AdditiveBooster:
-    """The state of one fit. `make_loss` takes the weights of the rows."""
+    """Builds a `Sum` round by round.
+
+    `make_likelihood` takes the weights of the rows. Terms are chosen on the rows' counts as
+    evidence, and only `fitted` follows the user's weights. `with_products` adds a last step for a
+    target that may be a curved function of the sum.
+    """
 
     def __init__(
-        self, X: EncodedTable, make_loss: Callable[[Reals], Loss], searcher: Searcher, alpha: float
+        self,
+        X: EncodedTable,
+        make_likelihood: Callable[[Reals], Likelihood],
+        searcher: Searcher,
+        alpha: float,
+        with_products: bool = False,
     ) -> None:
         self.X, self.searcher, self.columns = X, searcher, ColumnTerms(X)
-        self.loss = make_loss(X.counts)
-        self.weighted_loss = None if np.array_equal(X.weights, X.counts) else make_loss(X.weights)
-        self.alpha = alpha / len(self.loss.outputs)
-        self.entries: Counter[tuple[int, Term]] = Counter()
-        self.with_main_effects: set[int] = set()
+        self.likelihood = make_likelihood(X.counts)
+        self.weighted = None if np.array_equal(X.weights, X.counts) else make_likelihood(X.weights)
+        self.alpha, self.with_products = alpha / len(self.likelihood.outputs), with_products
+        self.n_entries: Counter[tuple[int, Term]] = Counter()
+        self.pooled_outputs: set[int] = set()  # those with a pool of main effects
         self.is_finished = False
-        self._adopt(Sum.empty(self.loss))
+        self._set_model(Sum.empty(self.likelihood))
 
     def fitted(self) -> Sum:
-        """Return the model so far. Its terms follow the evidence, its coefficients the weights."""
-        model, loss = self.model, self.weighted_loss
-        if loss is None:
-            return model.only(model.coefs != 0)
-        if not model.terms:
-            return Sum.empty(loss)
-        model = model._replace(intercepts=model.intercepts + loss.intercepts - self.loss.intercepts)
-        model = refit(model, model.coefs, self.design, loss, self.searcher.out_of_time)
+        """Return the model so far."""
+        model, weighted = self.model, self.weighted
+        if weighted is not None:
+            if not model.terms:
+                return Sum.empty(weighted)
+            intercepts = model.intercepts + weighted.intercepts - self.likelihood.intercepts
+            model, out_of_time = model._replace(intercepts=intercepts), self.searcher.out_of_time
+            model = fit_coefficients(model, model.coefs, self.design, weighted, out_of_time)
         return model.only(model.coefs != 0)
 
     def advance(self) -> bool:
@@ -81,72 +88,26 @@ class AdditiveBooster:
         if self.is_finished:
             return False
         before = self._state()
-        has_main_effect = any(isinstance(t, Ramp) or len(t) == 1 for t in self.model.terms)
-        late_level = 1 / self.alpha if has_main_effect else _LATE_LEVEL
-        steps = (
-            partial(self._recruit, self._column_terms),
-            partial(self._pool_main_effects, _EARLY_LEVEL, 0),
-            partial(self._recruit, self._near_parities),
-            self._pool_modified_terms,
-            partial(self._recruit, self._far_parities),
-            partial(self._pool_main_effects, late_level, WORTHWHILE_GAIN),
-        )
-        for step in steps:
-            step()
+        for step in (
+            lambda: self._add_terms(self._find_column_terms),
+            lambda: self._add_pools(self._find_clear_main_effects),
+            lambda: self._add_terms(self._find_cheap_parities),
+            lambda: self._add_pools(lambda test: pool_scaled_terms(test, self.prices)),
+            lambda: self._add_terms(self._find_any_parities),
+            lambda: self._add_pools(self._find_useful_main_effects),
+        ):
+            if step():
+                self._prune()
             if self._state() != before:
                 return True
-        is_linear = isinstance(self.loss, SquaredLoss)
-        if is_linear and len(self.prices.parities) > 1 and not self.searcher.out_of_time():
-            self._pool_products()
         self.is_finished = True
+        if self.with_products and len(self.prices.parities) > 1:
+            self._add_pools(self._find_products)
         return self._state() != before
 
-    def _state(self) -> dict[tuple[int, Term], bool]:
-        return dict(zip(self.model.scored_terms(), self.model.pooled.tolist(), strict=True))
+    # Each of the following finds terms, with their signed evidence, or a pool for one output.
 
-    def _adopt(self, model: Sum, design: Design | None = None) -> None:
-        X, clock = self.X, self.searcher.clock
-        start = clock.elapsed
-        self.model, self.design = model, design or model.design(X.packed, X.n_rows)
-        self.scores = self.design.scores(model.coefs, model.intercepts)
-        self.residuals = self.loss.residuals(self.scores, model.noise)
-        clock.reserved = min(_FINAL_PASSES * (clock.elapsed - start), clock.max_time / 2)
-        self.prices = Prices(compress(model.terms, model.leading), X, self.alpha)
-        self._tests: dict[int, ScoreTest] = {}
-
-    def _sizes(self) -> Reals:
-        return np.abs(self.model.coefs) * np.sqrt(self.design.moments(self.residuals.variances)[1])
-
-    def _each_score(self) -> Iterator[ScoreTest]:
-        """Yield a test for each score, while there is time."""
-        for output in self.loss.outputs:
-            if self.searcher.out_of_time():
-                return
-            if output not in self._tests:
-                self._tests[output] = ScoreTest(self.model, output, self.residuals, self.X)
-            yield self._tests[output]
-
-    def _recruit(self, recruiter: Recruiter) -> None:
-        """Add the terms that are significant one by one."""
-        leading = set(compress(self.model.scored_terms(), self.model.leading))
-        new = {
-            key: evidence
-            for test in self._each_score()
-            for term, evidence in recruiter(test)
-            if (key := (test.output, term)) not in leading and self.entries[key] < _MAX_ENTRIES
-        }
-        if new:
-            self.entries.update(new.keys())
-            outputs, terms = zip(*new, strict=True)
-            # A term that a pool held back stands alone from now on.
-            model = self.model.only(
-                np.array([key not in new for key in self.model.scored_terms()], bool)
-            )
-            signs = np.append(model.coefs, list(new.values()))
-            self._refit(model.plus(terms, outputs, np.zeros(len(new))), signs)
-            self._tidy()
-
-    def _column_terms(self, test: ScoreTest) -> Iterator[tuple[Term, float]]:
+    def _find_column_terms(self, test: ScoreTest) -> dict[Term, float]:
         """Look through the columns, and keep back more time the more there is to fit afterwards."""
         clock = self.searcher.clock
         start, reserved = clock.elapsed, clock.reserved
@@ -157,18 +118,51 @@ class AdditiveBooster:
 
         return self.columns.admit(test, self.prices, out_of_time)
 
-    def _near_parities(self, test: ScoreTest) -> Iterator[tuple[Term, float]]:
+    def _find_cheap_parities(self, test: ScoreTest) -> dict[Term, float]:
         """Search the pairs of all bits, and longer parities of the columns in use."""
-        nominees = self._nominate(self.X.usable, test, QUICK, r=2)
+        candidates = self._search(self.X.usable, test, QUICK, r=2)
         if self.prices.columns:
-            nominees += self._nominate(self.prices.familiar, test, QUICK)
-        return admit(nominees, test, self.prices)
+            candidates += self._search(self.prices.bits, test, QUICK)
+        return admit_parities(candidates, test, self.prices)
 
-    def _far_parities(self, test: ScoreTest) -> Iterator[tuple[Term, float]]:
+    def _find_any_parities(self, test: ScoreTest) -> dict[Term, float]:
+        """Search all parities of up to `r` bits, and longest if there is no term yet."""
         fraction = THOROUGH if self.prices.columns else LAST_RESORT
-        return admit(self._nominate(self.X.usable, test, fraction, alpha=1.0), test, self.prices)
+        candidates = self._search(self.X.usable, test, fraction, alpha=1.0)
+        return admit_parities(candidates, test, self.prices)
 
-    def _nominate(
+    def _find_clear_main_effects(self, test: ScoreTest) -> Pool | None:
+        """Pool weak main effects early, or XORs of rare bits would stand in for their sums."""
+        return self._find_main_effects(test, _EARLY_POOL_SHARE * self.alpha, min_gain=0)
+
+    def _find_useful_main_effects(self, test: ScoreTest) -> Pool | None:
+        """Pool weak main effects that promise a gain which is worth a longer formula.
+
+        Where one column has an effect of its own, others are likely to, although few rows cannot
+        prove it. The pool then needs no significance.
+        """
+        has_main_effect = not all(map(is_interaction, self.model.terms))
+        alpha = 1.0 if has_main_effect else _LATE_POOL_SHARE * self.alpha
+        return self._find_main_effects(test, alpha, WORTHWHILE_GAIN)
+
+    def _find_main_effects(self, test: ScoreTest, alpha: float, min_gain: float) -> Pool | None:
+        if test.output in self.pooled_outputs:
+            return None
+        if pool := pool_main_effects(test, self.model, self.columns, self.prices, alpha, min_gain):
+            self.pooled_outputs.add(test.output)
+        return pool
+
+    def _find_products(self, test: ScoreTest) -> Pool | None:
+        """Test the products of the terms without the small terms, which are their luckiest."""
+        model, sizes = self.model, self._sizes()
+        is_significant = map(self.prices.is_significant, model.terms, sizes)
+        kept = ~model.active | np.fromiter(is_significant, bool)
+        scores = self.design.scores(model.coefs * kept, model.intercepts)
+        residuals = self.likelihood.residuals(scores, model.noise)
+        without_small = ScoreTest(model.only(kept), test.output, residuals, self.X)
+        return pool_products(without_small, test, self.alpha)
+
+    def _search(
         self,
         bits: NDArray[np.intp],
         test: ScoreTest,
@@ -176,13 +170,16 @@ class AdditiveBooster:
         r: float = math.inf,
         alpha: float = math.inf,
     ) -> list[BitSet]:
-        """Search these bits and the parities so far, which is how a term grows beyond `r` bits."""
-        X, searcher, terms = self.X, self.searcher, self.prices.parities
+        """Return new parities that correlate with the residuals, for a fraction of the budget.
+
+        Each parity so far is searched as one more bit, which is how a term grows beyond `r` bits.
+        """
+        X, searcher, so_far = self.X, self.searcher, self.prices.parities
         found = searcher.search(
-            np.concatenate([X.packed[bits], xor_columns(X.packed, terms)]),
-            [self._contrast(test)],
-            searcher.allowance(fraction / len(self.loss.outputs)),
-            top=_TOP + _SPELLINGS * min(len(terms), _TOP),
+            np.concatenate([X.packed[bits], xor_columns(X.packed, so_far)]),
+            [self._as_labels(test)],
+            searcher.allowance(fraction / len(self.likelihood.outputs)),
+            top=_N_CANDIDATES + _FINDS_A_PARITY * min(len(so_far), _N_CANDIDATES),
             alpha=alpha,
             r=min(r, searcher.settings.r or r),
             coarse=True,
@@ -191,80 +188,66 @@ class AdditiveBooster:
         for parity in found:
             members: BitSet = frozenset()
             for i in parity.bits:
-                members ^= {int(bits[i])} if i < len(bits) else terms[i - len(bits)]
+                members ^= {int(bits[i])} if i < len(bits) else so_far[i - len(bits)]
             parities.append(members)
-        return [p for p in dict.fromkeys(parities) if p not in test.terms][:_TOP]
+        return [p for p in dict.fromkeys(parities) if p not in test.terms][:_N_CANDIDATES]
 
-    def _contrast(self, test: ScoreTest) -> Contrast:
-        """Turn residuals into weighted labels. Rows with equal cells pull against each other."""
-        starts, pulls = self.X.starts, np.zeros(self.X.n_rows)
-        pulls[starts] = np.add.reduceat(test.residuals.slopes[0], starts)
+    def _as_labels(self, test: ScoreTest) -> Contrast:
+        """Turn residuals into weighted labels. Those of rows with equal cells are added up."""
+        starts, sums = self.X.starts, np.zeros(self.X.n_rows)
+        sums[starts] = np.add.reduceat(test.residuals.gradients[0], starts)
         # The search takes whole weights as row counts, and others as at most one row each. Where
         # rows repeat, pass the counts that carry as much evidence as the residuals.
-        counts = pulls * np.abs(pulls).sum() / (test.residuals.variances.sum() + 1)
-        pulls = np.rint(counts) if np.abs(counts).sum() > 2 * len(starts) else pulls
-        return Contrast(pulls > 0, abs(pulls))
+        counts = sums * np.abs(sums).sum() / (test.residuals.variances.sum() + 1)
+        signed = np.rint(counts) if np.abs(counts).sum() > 2 * len(starts) else sums
+        return Contrast(signed > 0, abs(signed))
 
-    def _pool_modified_terms(self) -> None:
-        pools = {test.output: modified_terms(test, self.prices) for test in self._each_score()}
-        if self._add_pools(pools).any():
-            self._tidy()
+    # The following change the model.
 
-    def _pool_products(self) -> None:
-        """Add products of terms. Judge them without the small terms, which are their luckiest."""
-        model, sizes = self.model, self._sizes()
-        is_small = np.zeros(len(sizes), bool)
-        for i in np.flatnonzero(model.leading):
-            is_small[i] = not self.prices.is_paid(model.terms[i], sizes[i])
-        scores = self.design.scores(model.coefs * ~is_small, model.intercepts)
-        residuals, large = self.loss.residuals(scores, model.noise), model.only(~is_small)
-        pools = {}
-        for test in self._each_score():
-            given_large = ScoreTest(large, test.output, residuals, self.X)
-            pools[test.output] = products_of_terms(given_large, test, self.alpha)
-        self._add_pools(pools)
+    def _add_terms(self, find: Callable[[ScoreTest], dict[Term, float]]) -> bool:
+        """Add and fit terms that are significant one by one, and tell whether there were any."""
+        active = set(compress(self.model.term_keys(), self.model.active))
+        new = {
+            key: evidence
+            for test in self._each_test()
+            for term, evidence in find(test).items()
+            if (key := (test.output, term)) not in active and self.n_entries[key] < _MAX_ENTRIES
+        }
+        if new:
+            self.n_entries.update(new.keys())
+            outputs, terms = zip(*new, strict=True)
+            # A new term that was in a pool leaves it, and is no longer shrunk by its prior.
+            model = self.model.only(
+                np.array([key not in new for key in self.model.term_keys()], bool)
+            )
+            signs = np.append(model.coefs, list(new.values()))
+            self._refit(model.plus(terms, outputs, np.zeros(len(new))), signs)
+        return bool(new)
 
-    def _pool_main_effects(self, level: float, min_gain: float) -> None:
-        """Give every column a small effect, if those not in use are significant together."""
-        pools = {}
-        for test in self._each_score():
-            if test.output in self.with_main_effects:
-                continue
-            alpha = level * self.alpha
-            if pool := weak_effects(test, self.columns, self.model, self.prices, alpha, min_gain):
-                pools[test.output] = pool
-        self.with_main_effects |= pools.keys()
-        if self._add_pools(pools).any():
-            self._tidy()
+    def _add_pools(self, find: Callable[[ScoreTest], Pool | None]) -> bool:
+        """Add and fit the new terms of pools, and tell whether there were any."""
+        model, present = self.model, set(self.model.term_keys())
+        for test in self._each_test():
+            if pool := find(test):
+                keys = [(test.output, term) for term in pool.terms]
+                new = [key not in present and self.n_entries[key] < _MAX_ENTRIES for key in keys]
+                self.n_entries.update(compress(keys, new))
+                terms = list(compress(pool.terms, new))
+                model = model.plus(terms, [test.output] * len(terms), 1 / pool.variances[new])
+        if has_grown := len(model.terms) > len(present):
+            self._refit(model, model.coefs)
+        return has_grown
 
-    def _add_pools(self, pools: Mapping[int, Pool | None]) -> NDArray[np.bool_]:
-        """Add and fit the pools' new terms, and tell which those are."""
-        model, present = self.model, set(self.model.scored_terms())
-        for output, pool in pools.items():
-            terms, variances = pool or ([], np.empty(0))
-            keys = [(output, term) for term in terms]
-            new = [key not in present and self.entries[key] < _MAX_ENTRIES for key in keys]
-            self.entries.update(compress(keys, new))
-            model = model.plus(list(compress(terms, new)), [output] * sum(new), 1 / variances[new])
-        is_new = np.arange(len(model.terms)) >= len(present)
-        if is_new.any():
-            self._refit(model)
-        return is_new
-
-    def _refit(self, model: Sum, signs: Reals | None = None) -> None:
-        signs = model.coefs if signs is None else signs
-        design = model.design(self.X.packed, self.X.n_rows)
-        self._adopt(refit(model, signs, design, self.loss, self.searcher.out_of_time), design)
-
-    def _tidy(self) -> None:
+    def _prune(self) -> None:
         """Move the cuts, and drop the terms that are no longer needed."""
         if not self.searcher.out_of_time():
             moved = self._move_cuts()
             kept = are_needed(self.model, self._sizes(), self.X, self.alpha)
             if moved or self.model.coefs[~kept].any():
-                self._refit(self.model.only(kept & (self.model.coefs != 0)))
+                model = self.model.only(kept & (self.model.coefs != 0))
+                self._refit(model, model.coefs)
         if not self.model.coefs.all():
-            self._adopt(self.model.only(self.model.coefs != 0))
+            self._set_model(self.model.only(self.model.coefs != 0))
 
     def _move_cuts(self) -> bool:
         """Move each cut to where the likelihood is highest, in all its parities at once."""
@@ -275,8 +258,43 @@ class AdditiveBooster:
             model = self.model
             reads = [not isinstance(term, Ramp) and bit in term for term in model.terms]
             flipped = self.design.scores(model.coefs * np.where(reads, -1, 1), model.intercepts)
-            gains = self.loss.row_fits(flipped, model.noise)
-            gains -= self.loss.row_fits(self.scores, model.noise)
+            gains = self.likelihood.by_row(flipped, model.noise)
+            gains -= self.likelihood.by_row(self.scores, model.noise)
             if (better := self.columns.better_cut(bit, gains)) != bit:
-                self._adopt(model.with_changed(reads, frozenset([bit, better])))
+                self._set_model(model.with_changed(reads, frozenset([bit, better])))
         return self.model is not before
+
+    def _refit(self, model: Sum, signs: Reals) -> None:
+        design = model.design(self.X.packed, self.X.n_rows)
+        model = fit_coefficients(model, signs, design, self.likelihood, self.searcher.out_of_time)
+        self._set_model(model, design)
+
+    def _set_model(self, model: Sum, design: Design | None = None) -> None:
+        """Make a model the current one, and work out what follows from it."""
+        X, clock = self.X, self.searcher.clock
+        start = clock.elapsed
+        self.model, self.design = model, design or model.design(X.packed, X.n_rows)
+        self.scores = self.design.scores(model.coefs, model.intercepts)
+        self.residuals = self.likelihood.residuals(self.scores, model.noise)
+        clock.reserved = min(_FINAL_PASSES * (clock.elapsed - start), clock.max_time / 2)
+        self.prices = Prices(compress(model.terms, model.active), X, self.alpha)
+        self._tests: dict[int, ScoreTest] = {}
+
+    # The following describe the current model.
+
+    def _state(self) -> dict[tuple[int, Term], bool]:
+        """Return the terms, and whether each is pooled."""
+        return dict(zip(self.model.term_keys(), self.model.pooled.tolist(), strict=True))
+
+    def _sizes(self) -> Reals:
+        """Return each coefficient in units of the standard error that it would have alone."""
+        return np.abs(self.model.coefs) * np.sqrt(self.design.moments(self.residuals.variances)[1])
+
+    def _each_test(self) -> Iterator[ScoreTest]:
+        """Yield the test for each output, while there is time."""
+        for output in self.likelihood.outputs:
+            if self.searcher.out_of_time():
+                return
+            if output not in self._tests:
+                self._tests[output] = ScoreTest(self.model, output, self.residuals, self.X)
+            yield self._tests[output]

@@ -23,7 +23,7 @@ from sklearn_noisy.learners._core import (
     xor_formula,
 )
 from sklearn_noisy.learners.boosting._sum import Sum
-from sklearn_noisy.learners.boosting._terms import MIN_SCATTER, Ramp, Term, bits_of
+from sklearn_noisy.learners.boosting._terms import MIN_VARIANCE, Design, Ramp, Term, bits_of
 
 BOOSTING_CONSTRAINTS: dict[str, list[Any]] = {
     **{name: rule for name, rule in CONSTRAINTS.items() if name not in ("eta", "delta")},
@@ -40,7 +40,7 @@ class ParityTerm(NamedTuple):
     label: Any
     columns: tuple[int, ...]
     bits: tuple[int, ...]
-    pooled: bool = False
+    pooled: bool
 
 
 class Booster(Protocol):
@@ -54,7 +54,7 @@ class Booster(Protocol):
 
 
 class BoostedParities(BitPredictor):
-    """A model that is built in rounds, each of which leaves a stage."""
+    """A model that is built in rounds. The model after each round is kept as a stage."""
 
     n_estimators: int
     verbose: int
@@ -66,26 +66,29 @@ class BoostedParities(BitPredictor):
             if not booster.advance():
                 break
             stages.append(booster.fitted())
-        self.n_estimators_, self._stages = len(stages) - 1, stages[1:] or stages
+        self.n_estimators_ = len(stages) - 1
+        self._stages = stages[1:] or stages  # The empty model is a stage only if it is the last.
         self._bits = np.array(sorted(stages[-1].bits), np.intp)
         return stages[-1]
 
     @abstractmethod
-    def _run(self, stage: Any, bits: NDArray[np.intp], packed: Packed, n_rows: int) -> Reals:
-        """Return a stage's output, given some sorted bits that include its own."""
+    def _predict_stage(
+        self, stage: Any, bits: NDArray[np.intp], packed: Packed, n_rows: int
+    ) -> Reals:
+        """Return a stage's output, from the packed values of sorted `bits` that include its own."""
 
     def _bits_in_use(self) -> NDArray[np.intp]:
         return self._bits
 
     def _predict_bits(self, packed: Packed, n_rows: int) -> Reals:
-        return self._run(self._stages[-1], self._bits, packed, n_rows)
+        return self._predict_stage(self._stages[-1], self._bits, packed, n_rows)
 
     def _staged(self, X: Any) -> Iterator[Reals]:
         check_is_fitted(self)
         bits, background = self._staged_bits, self._staged_background
         encoded = self.encoder_.read_bits(X, bits)
         for stage in self._stages[:-1]:
-            yield background.predict(partial(self._run, stage, bits), encoded)
+            yield background.predict(partial(self._predict_stage, stage, bits), encoded)
         yield self._predict(X)
 
     def _finish(self, X: EncodedTable) -> None:
@@ -97,14 +100,15 @@ class BoostedParities(BitPredictor):
             self._staged_background = Background.of(X, bits, X.missing_bits[X.column_of[bits]] < 0)
 
     def _set_terms(self, terms: list[ParityTerm]) -> None:
+        """Rank the terms, and set the attributes that follow from them."""
         total = sum(term.importance for term in terms) or 1.0
         ranked = sorted(terms, key=lambda term: -term.importance)
         self.terms_ = [term._replace(importance=term.importance / total) for term in ranked]
         self.feature_importances_ = column_importances(self.terms_, self.n_features_in_)
         self.support_ = np.unique(self.encoder_.bit_columns_[self._bits])
 
-    def _describe(self, term: Term, importance: float, *fields: Any) -> ParityTerm:
-        """Name a term. `fields` are its coefficient, its label and whether it is pooled."""
+    def _describe(self, term: Term, importance: float) -> ParityTerm:
+        """Name a term and its columns."""
         bits = sorted(bits_of(term))
         columns = tuple(np.unique(self.encoder_.bit_columns_[bits]).tolist())
         if isinstance(term, Ramp):
@@ -113,16 +117,19 @@ class BoostedParities(BitPredictor):
             formula = f"{name} from {low} to {high}"
         else:
             formula = xor_formula(self.encoder_, bits)
-        coef, label, pooled = fields or (None, None, False)
-        return ParityTerm(formula, importance, coef, label, columns, tuple(bits), pooled)
+        return ParityTerm(formula, importance, None, None, columns, tuple(bits), pooled=False)
 
     def _describe_sum(self, model: Sum, X: EncodedTable, labels: Sequence) -> list[ParityTerm]:
-        """A term's importance is the standard deviation that it adds to its score."""
-        design = model._replace(outputs=0 * model.outputs).design(X.packed, X.n_rows)
-        scatters = design.moments(X.weights[None])[1] - MIN_SCATTER
-        spreads = np.abs(model.coefs) * np.sqrt(np.maximum(scatters, 0) / X.weights.sum())
-        fields = model.coefs.tolist(), [labels[k] for k in model.outputs], model.pooled.tolist()
-        return list(map(self._describe, model.terms, spreads.tolist(), *fields))
+        """Name all terms. The importance of one is the standard deviation that it adds."""
+        _, squares = Design.of(model.terms, X.packed, X.n_rows).moments(X.weights[None])
+        deviations = np.sqrt(np.maximum(squares - MIN_VARIANCE, 0) / X.weights.sum())
+        described = map(self._describe, model.terms, (abs(model.coefs) * deviations).tolist())
+        return [
+            term._replace(coef=float(coef), label=labels[output], pooled=bool(pooled))
+            for term, coef, output, pooled in zip(
+                described, model.coefs, model.outputs, model.pooled, strict=True
+            )
+        ]
 
 
 def write_sum(name: str, intercept: float, terms: list[ParityTerm]) -> str:

@@ -5,6 +5,7 @@ similar class rates, so that the rows are not spread ever thinner. No row is eve
 for being misclassified, which is why wrong labels cannot take over.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -28,8 +29,8 @@ from sklearn_noisy.learners._core import (
     xor_columns,
 )
 
-_MERGE_LEVEL = 0.01  # Leaves that differ at this level of significance stay apart.
-_MERGE_FRACTION = 0.25  # of a round's gain, which merges may give back
+_MERGE_ALPHA = 0.01  # Leaves whose class rates differ with a smaller p-value stay apart.
+_MERGE_FRACTION = 0.25  # Merges may give back this part of what a round has gained.
 
 
 class Layer(NamedTuple):
@@ -37,7 +38,7 @@ class Layer(NamedTuple):
 
     parities: list[BitSet]  # empty where a node is not split
     targets: NDArray[np.intp]
-    gains: Reals  # in log likelihood
+    gains: Reals  # of each split, in log likelihood
 
     def follow(self, nodes: NDArray[np.intp], values: Packed) -> NDArray[np.intp]:
         """Move each row on, given the packed values of `parities`."""
@@ -61,7 +62,7 @@ class Program(NamedTuple):
         return frozenset().union(*self.parities)
 
     def probabilities(self, bits: NDArray[np.intp], packed: Packed, n_rows: int) -> Reals:
-        """Return the probabilities of the label from some sorted bits, one row for each row."""
+        """Return each row's class probabilities, from the packed values of sorted `bits`."""
         values = xor_columns(packed, [np.searchsorted(bits, list(p)) for p in self.parities])
         nodes = np.zeros(n_rows, np.intp)
         for layer in self.layers:
@@ -69,9 +70,51 @@ class Program(NamedTuple):
             nodes = layer.follow(nodes, own)
         return self.leaves.take(nodes, axis=0)
 
+    def write(self, formulas: Mapping[BitSet, str], classes: NDArray) -> str:
+        """Write a numbered line for each test, which points to later tests or to a label."""
+        lines: list[str] = []
+        number = sum(map(bool, self.parities))
+        # Going backwards, `actions` says what happens to a row at each node of the next layer.
+        actions = [f"predict {label}" for label in classes[self.leaves.argmax(axis=1)]]
+        for layer in reversed(self.layers):
+            earlier = []
+            for bits, (no, yes) in zip(layer.parities[::-1], layer.targets[::-1], strict=True):
+                earlier.append(f"go to {number}" if bits else actions[no])
+                if bits:
+                    test = f"if {formulas[bits]}, {actions[yes]}; else {actions[no]}"
+                    lines.append(f"{number}: {test}")
+                    number -= 1
+            actions = earlier[::-1]
+        return "\n".join(lines[::-1]) or actions[0]
+
+
+class _Leaf(NamedTuple):
+    """The rows of one leaf, which are those with weight."""
+
+    training: TrainingSet
+    weights: Reals
+
+    def log_likelihood(self, parity: BitSet) -> float:
+        """Return the log likelihood of the labels once the leaf is split by a parity."""
+        return log_likelihoods(self._split_by(parity)[1]).sum()
+
+    def best_completion(self, parity: BitSet, splits: Splits) -> tuple[float, int]:
+        """Return the highest `log_likelihood` of a parity XOR one of `splits`, and which one."""
+        training, (values, totals) = self.training, self._split_by(parity)
+        groups = values.astype(np.intp) * training.n_classes + training.labels
+        holds = splits.sums(self.weights, groups, totals.size).reshape(-1, *totals.shape)
+        odd = holds[:, 0] + totals[1] - holds[:, 1]
+        by_split = log_likelihoods(np.maximum([odd, totals.sum(axis=0) - odd], 0)).sum(axis=0)
+        return by_split.max(), int(by_split.argmax())
+
+    def _split_by(self, parity: BitSet) -> tuple[NDArray[np.uint8], Reals]:
+        X = self.training.X
+        values = parity_values(X.packed[list(parity)], X.n_rows)
+        return values, self.training.class_counts(values, 2, self.weights)
+
 
 class BranchingBooster:
-    """The state of one fit."""
+    """Builds a `Program` layer by layer. A leaf whose error is within `eta` is not split."""
 
     def __init__(
         self, training: TrainingSet, searcher: Searcher, eta: float | None, alpha: float
@@ -79,9 +122,9 @@ class BranchingBooster:
         self.training, self.X, self.searcher = training, training.X, searcher
         self.eta, self.alpha = eta or 0.0, alpha
         self.settled = np.zeros(1, bool)  # by leaf: searched in vain, and unchanged since
-        self._adopt([], np.zeros(self.X.n_rows, np.intp))
+        self._set_model([], np.zeros(self.X.n_rows, np.intp))
 
-    def _adopt(self, layers: list[Layer], nodes: NDArray[np.intp]) -> None:
+    def _set_model(self, layers: list[Layer], nodes: NDArray[np.intp]) -> None:
         self.nodes, self.counts = nodes, self.training.class_counts(nodes, nodes.max() + 1)
         weights = self.training.class_counts(nodes, len(self.counts), self.X.weights)
         self.model = Program(layers, smoothed(weights, weights.sum(axis=0)))
@@ -92,14 +135,15 @@ class BranchingBooster:
 
     def advance(self) -> bool:
         """Run one round, and tell whether it added a layer."""
-        familiar = self.X.bits_beside(self.model.parities)
+        bits_in_use = self.X.bits_beside(self.model.parities)
         impure = self.counts.max(axis=1) < (1 - self.eta) * self.counts.sum(axis=1)
         parities: list[BitSet] = [frozenset()] * len(self.counts)
         for node in np.flatnonzero(impure & ~self.settled):
             if not (self.model.layers and self.searcher.out_of_time()):
-                parities[node] = self._best_split(self.X.counts * (self.nodes == node), familiar)
+                leaf = _Leaf(self.training, self.X.counts * (self.nodes == node))
+                parities[node] = self._best_split(leaf, bits_in_use)
         if not any(parities):
-            self.searcher.out_of_time()
+            self.searcher.out_of_time()  # This notes whether the clock cut the last search short.
             return False
 
         tree = Layer(parities, np.arange(2 * len(parities)).reshape(-1, 2), np.empty(0))
@@ -108,67 +152,59 @@ class BranchingBooster:
         gains = log_likelihoods(counts)[tree.targets].sum(axis=1) - log_likelihoods(self.counts)
         merged = merge_leaves(counts, _MERGE_FRACTION * gains.sum())
         layer = Layer(parities, merged[tree.targets], gains)
-        self._adopt([*self.model.layers, layer], merged[children])
+        self._set_model([*self.model.layers, layer], merged[children])
 
         unsplit = layer.targets[[not bits for bits in parities], 0]
         self.settled = np.zeros(len(self.counts), bool)
         self.settled[unsplit] = np.bincount(merged[counts.any(axis=1)])[unsplit] == 1
         return True
 
-    def _best_split(self, weights: Reals, familiar: NDArray[np.intp]) -> BitSet:
+    def _best_split(self, leaf: _Leaf, bits_in_use: NDArray[np.intp]) -> BitSet:
+        """Return the parity that splits a leaf best, or the empty one if none is significant."""
+        X, parity = self.X, self._search(leaf.weights, bits_in_use)
+        for bit in sorted(
+            parity
+        ):  # Move each cut, if that gains half the surcharge for its choice.
+            if X.column_of[bit] in X.coarse_columns:
+                splits = X.splits(X.column_of[bit])
+                value, index = leaf.best_completion(parity - {bit}, splits)
+                if value > leaf.log_likelihood(parity) + splits.surcharge / 2:
+                    parity = parity - {bit} ^ {X.add_split(splits, index)}
+
+        # A cut or level that has no first bit may do better alone.
+        to_beat, unsplit = leaf.log_likelihood(parity), leaf.log_likelihood(frozenset())
+        columns_in_use = np.intersect1d(X.column_of[bits_in_use], X.coarse_columns)
+        for column in np.union1d(columns_in_use, X.level_columns).tolist():
+            if len(splits := X.splits(column)):
+                value, index = leaf.best_completion(frozenset(), splits)
+                alpha = self.alpha / (2 * len(X.usable) * len(splits))
+                is_significant = (
+                    value - unsplit > special.chdtri(self.training.n_classes, alpha) / 2
+                )
+                if is_significant and value > to_beat + bool(parity) * splits.surcharge / 2:
+                    parity, to_beat = frozenset([X.add_split(splits, index)]), value
+        return parity
+
+    def _search(self, weights: Reals, bits_in_use: NDArray[np.intp]) -> BitSet:
         """Return the most significant parity on the rows with weight, or the empty one.
 
         The columns in use are also searched alone, where there is less to correct for.
         """
-        training, pools, fraction = self.training, [self.X.usable], LAST_RESORT
-        if len(familiar):
-            pools.append(familiar)
+        training, bit_sets, fraction = self.training, [self.X.usable], LAST_RESORT
+        if len(bits_in_use):
+            bit_sets.append(bits_in_use)
             fraction = THOROUGH * weights.sum() / self.X.counts.sum()
         n_contrasts, found = len(training.scored_classes), []
-        for pool in pools:
+        for bits in bit_sets:
             found += self.searcher.search(
                 self.X.packed,
                 (Contrast(members, weights) for members, _ in training.contrasts()),
-                self.searcher.allowance(fraction / len(pools)),
+                self.searcher.allowance(fraction / len(bit_sets)),
                 n_contrasts=n_contrasts,
-                among=pool,
-                alpha=self.alpha / n_contrasts / len(pools),
+                among=bits,
+                alpha=self.alpha / n_contrasts / len(bit_sets),
             )
-        best = min(found, key=lambda parity: parity.log_p_value).bits if found else ()
-        return self._with_best_cuts(frozenset(best), weights, familiar)
-
-    def _with_best_cuts(self, parity: BitSet, weights: Reals, familiar: NDArray[np.intp]) -> BitSet:
-        """Move a parity's cuts to where they fit best, or take a better cut or level alone."""
-        X, training = self.X, self.training
-
-        def fit(bits: BitSet) -> float:
-            values = parity_values(X.packed[list(bits)], X.n_rows)
-            return log_likelihoods(training.class_counts(values, 2, weights)).sum()
-
-        def best_split(column: int, rest: BitSet) -> tuple[float, Splits, int]:
-            values, splits = parity_values(X.packed[list(rest)], X.n_rows), X.splits(column)
-            totals = training.class_counts(values, 2, weights)
-            groups = values.astype(np.intp) * training.n_classes + training.labels
-            holds = splits.sums(weights, groups, totals.size).reshape(-1, *totals.shape)
-            odd = holds[:, 0] + totals[1] - holds[:, 1]
-            fits = log_likelihoods(np.maximum([odd, totals.sum(axis=0) - odd], 0)).sum(axis=0)
-            return fits.max(), splits, int(fits.argmax())
-
-        for bit in sorted(parity):
-            if X.column_of[bit] in X.coarse_columns:
-                value, splits, index = best_split(X.column_of[bit], parity - {bit})
-                if value > fit(parity) + splits.surcharge / 2:
-                    parity = parity - {bit} ^ {X.add_split(splits, index)}
-        in_use = np.intersect1d(X.column_of[familiar], X.coarse_columns)
-        to_beat, null_fit = fit(parity), fit(frozenset())
-        for column in np.union1d(in_use, X.level_columns).tolist():
-            if len(X.splits(column)):
-                value, splits, index = best_split(column, frozenset())
-                level = self.alpha / (2 * len(X.usable) * len(splits))
-                is_significant = 2 * (value - null_fit) > special.chdtri(training.n_classes, level)
-                if is_significant and value > to_beat + bool(parity) * splits.surcharge / 2:
-                    parity, to_beat = frozenset([X.add_split(splits, index)]), value
-        return parity
+        return frozenset(min(found, key=lambda parity: parity.log_p_value).bits if found else ())
 
 
 def merge_leaves(counts: Reals, allowance: float) -> NDArray[np.intp]:
@@ -176,7 +212,7 @@ def merge_leaves(counts: Reals, allowance: float) -> NDArray[np.intp]:
 
     Return each leaf's new number. An empty leaf follows the one before it, its sibling.
     """
-    limit = special.chdtri(counts.shape[1] - 1, _MERGE_LEVEL) / 2
+    limit = special.chdtri(counts.shape[1] - 1, _MERGE_ALPHA) / 2
     filled = counts.any(axis=1)
     counts, groups = counts[filled], np.cumsum(filled) - 1
     while len(counts) > 1:

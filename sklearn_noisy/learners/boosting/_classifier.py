@@ -31,42 +31,45 @@ from sklearn_noisy.learners.boosting._base import (
     write_sum,
 )
 from sklearn_noisy.learners.boosting._branching import BranchingBooster, Program
-from sklearn_noisy.learners.boosting._losses import NoisyLogLoss, label_probabilities
+from sklearn_noisy.learners.boosting._likelihoods import NoisySoftmax, label_probabilities
 from sklearn_noisy.learners.boosting._sum import Sum
 from sklearn_noisy.search import Clock, Settings
 
-_MAX_SCORES = 2**26  # rows times classes; a fit holds about eight such arrays of floats
+_MAX_SCORES = 2**26  # Rows times classes. A fit holds about eight such arrays of floats.
 
 
 class BoostedParityClassifier(BitClassifier, BoostedParities):
-    """Boost parities into a classifier for tables whose columns act together.
+    """Predict a label from a sum of readable terms, which include XORs of columns.
 
-    The weak learner is the parity search, so an interaction is found even when none of its columns
-    says anything alone. The additive booster also fits smooth effects of numeric columns, and weak
-    effects that are significant only together. Boosting stops by itself once nothing is.
+    Each round searches for XORs that explain what the model still gets wrong, so an interaction is
+    found even when none of its columns says anything alone. The model also fits smooth effects of
+    numeric columns, and weak effects that are significant only together. Boosting stops by itself
+    when it finds nothing more.
 
     Parameters
     ----------
     r : int, default=3
-        The most bits in a parity that is searched for afresh. The additive booster also grows the
-        terms that it has, to any order.
+        The most bits in an XOR that is found from scratch. The additive booster can also extend
+        the terms that it has, to any length.
     eta : float or "auto", default="auto"
-        The rate of wrong labels, below 0.5. The additive booster keeps it as a floor under its
-        probabilities, and "auto" fits it. The branching booster does not split a leaf whose error
-        is at most `eta`, and "auto" leaves that to the significance test.
+        The rate of wrong labels, below 0.5. The additive booster keeps its probabilities that far
+        from 0 and 1, and with "auto" it fits the rate. The branching booster does not split a leaf
+        whose error is at most `eta`, and with "auto" only significance stops it.
     booster : {"additive", "branching"}, default="additive"
-        "additive" fits a sparse sum of parities to a logistic loss that allows for wrong labels.
-        "branching" is Kalai and Servedio's noise-tolerant booster, a branching program.
+        "additive" fits a sum of terms, as a logistic regression that allows for wrong labels.
+        "branching" is Kalai and Servedio's noise-tolerant booster, which builds a decision tree
+        whose branches can merge.
     n_estimators : int, default=100
-        The most rounds. A round adds several terms to the sum, or one layer to the program.
+        The most rounds. A round adds several terms to the sum, or one layer to the tree.
     alpha : float, default=0.05
-        The significance level, corrected for all parities tried, at which a column is first used.
+        The significance level that a term must reach to bring a new column into the model,
+        corrected for all terms tried. Pooled terms need not reach it: see `terms_`.
     encoder : BitEncoder, default=None
-        How columns become bits. By default, cuts and levels follow the labels.
+        How columns become bits. By default, ``BitEncoder()``.
     max_time : float, default=60.0
-        Seconds for the whole fit. Each search gets a fixed part of it as effort, so a larger value
-        searches wide tables more deeply, and a seed gives the same result everywhere. If the clock
-        runs out first, the rounds so far are kept, with a ``ConvergenceWarning``.
+        Seconds for the whole fit. The work of each search is planned from this number, so a larger
+        value searches wide tables more deeply, and a seed gives the same result on any machine. If
+        the time runs out first, the rounds so far are kept, with a ``ConvergenceWarning``.
     n_jobs : int, default=None
         The number of joblib workers in each search. The result does not depend on it.
     random_state : int, RandomState instance or None, default=None
@@ -77,25 +80,27 @@ class BoostedParityClassifier(BitClassifier, BoostedParities):
     Attributes
     ----------
     terms_ : list of named tuples
-        The terms, most important first; ``pandas.DataFrame(terms_)`` makes a table. Each has a
-        `formula`, an `importance` (they sum to 1), its input `columns`, and its `bits` among those
-        of `encoder_`. In a sum it adds `coef` times its value to the score of class `label`; in a
-        branching program those two are None. A term that is `pooled` is significant only together
-        with others: it improves predictions, but is no finding.
+        The terms, most important first. ``pandas.DataFrame(terms_)`` makes a table of them. Each
+        has a `formula`, an `importance`, its input `columns`, and its `bits` among those of
+        `encoder_`. In a sum, it adds `coef` times its value to the score of class `label`; for the
+        branching booster, those two are None. A term that is `pooled` joined as one of a group of
+        weak terms: it helps to predict, but is no finding.
     formula_ : str
-        The whole model in column names: a line for each class score, or for each test of the
-        program. In a score, ``[parity]`` is +1 where the parity holds and -1 elsewhere, and
+        The whole model in column names, with a line for each score or for each test of the tree.
+        In a score, ``[a XOR b]`` is +1 where the XOR holds and -1 elsewhere, and
         ``[age from 20 to 60]`` rises from -1 to +1 over that range.
     support_ : ndarray of shape (n_used,)
-        The sorted indices of the input columns in use. Empty if nothing was found.
+        The sorted indices of the input columns that the model reads, in pooled terms too.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        The importance of each term, divided equally among its columns. That is the standard
-        deviation that it adds to a score, or the log likelihood that its splits gain.
+        The importance of each term, divided equally among its columns. A term's importance is the
+        standard deviation that it adds to a score, or the log likelihood that its splits gain,
+        scaled so that all sum to 1.
     eta_ : float
         The fraction of training labels that disagree with `predict`.
     noise_floor_ : float or None
-        The rate of wrong labels in the additive booster's loss: `eta`, or its fitted value. That
-        runs low, as smaller coefficients explain some noise as well. None for a branching program.
+        The rate of wrong labels that the additive booster allows for: `eta`, or its fitted value.
+        That tends to be too low, as smaller coefficients can explain some of the noise as well.
+        None for the branching booster.
     n_estimators_ : int
         The number of rounds that were run.
     encoder_ : BitEncoder
@@ -152,7 +157,7 @@ class BoostedParityClassifier(BitClassifier, BoostedParities):
     def _fit_bits(self, training: TrainingSet, clock: Clock, rng: np.random.Generator) -> None:
         searcher = Searcher(Settings(self.r, n_jobs=self.n_jobs), clock, rng)
         training = take_at_face_value(training.merged(), searcher, self.alpha)
-        X, model = training.X, self._boost(self._start(training, searcher), searcher)
+        X, model = training.X, self._boost(self._make_booster(training, searcher), searcher)
         fitted = self._predict_bits(X.packed[self._bits], X.n_rows)
         self.eta_ = float(np.average(fitted.argmax(axis=1) != training.labels, weights=X.weights))
         self.noise_floor_ = model.noise if isinstance(model, Sum) else None
@@ -161,13 +166,14 @@ class BoostedParityClassifier(BitClassifier, BoostedParities):
             self.formula_ = self._sum_formula(model, training.scored_classes)
         else:
             self._set_terms(self._program_terms(model))
-            self.formula_ = self._program_formula(model)
+            formulas = {frozenset(term.bits): term.formula for term in self.terms_}
+            self.formula_ = model.write(formulas, self.classes_)
 
         searcher.warn_if_cut_short()
         if not self.terms_:
             warn_nothing_found(searcher.explain_nothing("parity"), X)
 
-    def _start(self, training: TrainingSet, searcher: Searcher) -> Booster:
+    def _make_booster(self, training: TrainingSet, searcher: Searcher) -> Booster:
         X, eta = training.X, known_eta(self.eta)
         if self.booster == "branching":
             return BranchingBooster(training, searcher, eta, self.alpha)
@@ -177,8 +183,8 @@ class BoostedParityClassifier(BitClassifier, BoostedParities):
                 f"{training.n_classes} classes, but the limit is 2**26 scores. Use fewer rows or "
                 "classes, or booster='branching'."
             )
-        make_loss = partial(NoisyLogLoss, training.labels, training.n_classes, eta)
-        return AdditiveBooster(X, make_loss, searcher, self.alpha)
+        make_likelihood = partial(NoisySoftmax, training.labels, training.n_classes, eta)
+        return AdditiveBooster(X, make_likelihood, searcher, self.alpha)
 
     def _sum_formula(self, model: Sum, scored: NDArray[np.intp]) -> str:
         """Write a line for each class or, of two, the log odds of the second."""
@@ -190,29 +196,16 @@ class BoostedParityClassifier(BitClassifier, BoostedParities):
         )
 
     def _program_terms(self, model: Program) -> list[ParityTerm]:
+        """Describe each parity once. Its importance is the log likelihood that it gains."""
         gains: dict[BitSet, float] = defaultdict(float)
         for layer in model.layers:
             for bits, gain in zip(layer.parities, layer.gains.tolist(), strict=True):
                 gains[bits] += gain
         return [self._describe(bits, gain) for bits, gain in gains.items() if bits]
 
-    def _program_formula(self, model: Program) -> str:
-        """List the nodes that test a parity, each pointing to later ones or to a label."""
-        formulas = {frozenset(term.bits): term.formula for term in self.terms_}
-        names = [f"predict {label}" for label in self.classes_[model.leaves.argmax(axis=1)]]
-        lines: list[str] = []
-        number = sum(map(bool, model.parities))
-        for layer in reversed(model.layers):
-            earlier = []
-            for bits, (no, yes) in zip(layer.parities[::-1], layer.targets[::-1], strict=True):
-                earlier.append(f"go to {number}" if bits else names[no])
-                if bits:
-                    lines.append(f"{number}: if {formulas[bits]}, {names[yes]}; else {names[no]}")
-                    number -= 1
-            names = earlier[::-1]
-        return "\n".join(lines[::-1]) or names[0]
-
-    def _run(self, stage: Any, bits: NDArray[np.intp], packed: Packed, n_rows: int) -> Reals:
+    def _predict_stage(
+        self, stage: Any, bits: NDArray[np.intp], packed: Packed, n_rows: int
+    ) -> Reals:
         if isinstance(stage, Program):
             return stage.probabilities(bits, packed, n_rows)
         return label_probabilities(stage.scores(bits, packed, n_rows), stage.noise)

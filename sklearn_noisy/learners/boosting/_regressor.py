@@ -20,33 +20,36 @@ from sklearn_noisy.learners._core import (
 )
 from sklearn_noisy.learners.boosting._additive import AdditiveBooster
 from sklearn_noisy.learners.boosting._base import BOOSTING_CONSTRAINTS, BoostedParities, write_sum
-from sklearn_noisy.learners.boosting._losses import SquaredLoss
+from sklearn_noisy.learners.boosting._likelihoods import NormalErrors
 from sklearn_noisy.learners.boosting._sum import Sum
 from sklearn_noisy.search import Clock, Settings
 
 
 class _Measurements(NamedTuple):
+    """An encoded table with a real target."""
+
     X: EncodedTable
     y: Reals
 
 
 class BoostedParityRegressor(RegressorMixin, BoostedParities):
-    """Fit a real target by a sparse sum of parities, which finds columns that act only together.
+    """Predict a number from a sum of readable terms, which include XORs of columns.
 
-    This is the additive booster of `BoostedParityClassifier` with a squared loss. It stops by
-    itself once no term is significant.
+    This is the additive booster of `BoostedParityClassifier` with a squared error. It finds columns
+    that act only together, and stops by itself when it finds nothing more.
 
     Parameters
     ----------
     r : int, default=3
-        The most bits in a parity that is searched for afresh. Terms in the sum also grow, to any
-        order.
+        The most bits in an XOR that is found from scratch. The booster can also extend the terms
+        that it has, to any length.
     n_estimators : int, default=100
         The most rounds. A round adds several terms.
     alpha : float, default=0.05
-        The significance level, corrected for all terms tried, at which a column is first used.
+        The significance level that a term must reach to bring a new column into the model,
+        corrected for all terms tried. Pooled terms need not reach it.
     encoder : BitEncoder, default=None
-        How columns become bits. By default, cuts and levels follow the target.
+        How columns become bits. By default, ``BitEncoder()``.
     max_time : float, default=60.0
         Seconds for the whole fit, as in `BoostedParityClassifier`.
     n_jobs : int, default=None
@@ -62,12 +65,12 @@ class BoostedParityRegressor(RegressorMixin, BoostedParities):
         The terms, most important first, as in `BoostedParityClassifier`. Each `coef` is in the
         units of the target, and each `label` is None.
     intercept_ : float
-        What the terms are added to.
+        The constant to which the terms are added.
     formula_ : str
-        The whole model in column names. ``[parity]`` is +1 where the parity holds and -1
+        The whole model in column names. ``[a XOR b]`` is +1 where the XOR holds and -1
         elsewhere, and ``[age from 20 to 60]`` rises from -1 to +1 over that range.
     support_ : ndarray of shape (n_used,)
-        The sorted indices of the input columns in use. Empty if nothing was found.
+        The sorted indices of the input columns that the model reads, in pooled terms too.
     feature_importances_ : ndarray of shape (n_features_in_,)
         The standard deviation that each term adds, divided equally among its columns. They sum
         to 1.
@@ -129,9 +132,10 @@ class BoostedParityRegressor(RegressorMixin, BoostedParities):
     def _fit_bits(self, training: _Measurements, clock: Clock, rng: np.random.Generator) -> None:
         X, rows = training.X.merged(training.y)
         centre, unit = _standard_units(training.y[rows], X.weights)
-        make_loss = partial(SquaredLoss, (training.y[rows] - centre) / unit)
+        make_likelihood = partial(NormalErrors, (training.y[rows] - centre) / unit)
         searcher = Searcher(Settings(self.r, n_jobs=self.n_jobs), clock, rng)
-        self._boost(AdditiveBooster(X, make_loss, searcher, self.alpha), searcher)
+        booster = AdditiveBooster(X, make_likelihood, searcher, self.alpha, with_products=True)
+        self._boost(booster, searcher)
         self._stages = [
             stage._replace(coefs=unit * stage.coefs, intercepts=centre + unit * stage.intercepts)
             for stage in self._stages
@@ -145,7 +149,9 @@ class BoostedParityRegressor(RegressorMixin, BoostedParities):
         if not self.terms_:
             warn_nothing_found(searcher.explain_nothing("parity").replace("prior", "mean"), X)
 
-    def _run(self, stage: Sum, bits: NDArray[np.intp], packed: Packed, n_rows: int) -> Reals:
+    def _predict_stage(
+        self, stage: Sum, bits: NDArray[np.intp], packed: Packed, n_rows: int
+    ) -> Reals:
         return stage.scores(bits, packed, n_rows)[0]
 
     def predict(self, X: Any) -> NDArray[np.float64]:
