@@ -1,6 +1,6 @@
 """How storage plans do on held-out rows, beside the baselines and beside their own `loss_`.
 
-python examples/benchmarks/plan_quality.py [copies] [blocks] [cancer]
+python examples/benchmarks/plan_quality.py [copies] [patterns] [targets] [blocks] [cancer]
 """
 
 import sys
@@ -16,6 +16,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_noisy import FixedPointEncoder, RedundancyAllocator, noisy_channel
 
@@ -50,7 +51,7 @@ def plan(model, train, **options):
 
 
 def real_loss(found, X, repeats, unrounded=False, **channel):
-    """The part of the predictions that change between writing and reading real bytes."""
+    """The fraction of the predictions that change between writing and reading real bytes."""
     data, predict = found.plan_.encode(X, clip=True), found.estimator_.predict
     clean = predict(X if unrounded else found.plan_.decode(data))
     noisy = noisy_channel(data * repeats, found.eps, random_state=0, **channel)
@@ -61,18 +62,24 @@ def span(values):
     return f"{min(values):.2g} to {max(values):.2g}"
 
 
-def copies():
-    print(f"Copies, eps 0.1 to 1e-6, budgets 12.5% to 200%, {N_HELD_OUT} held-out rows")
+def fitted_models(seed):
+    """Yield each model's name, the model, its 500 training rows and held-out ones."""
     for name, model, n_classes in [
         ("logistic", logistic(), 2),
         ("naive Bayes", GaussianNB(), 2),
+        ("tree", DecisionTreeClassifier(random_state=0), 2),
         ("forest", RandomForestClassifier(30, random_state=0), 2),
         ("boosting", GradientBoostingClassifier(n_estimators=50, random_state=0), 2),
         ("ten classes", logistic(), 10),
     ]:
         options = {"n_informative": 10, "n_redundant": 10, "n_classes": n_classes}
-        table = make_classification(500 + N_HELD_OUT, 30, **options, random_state=1)
-        model, train, test = split(model, *table)
+        table = make_classification(500 + N_HELD_OUT, 30, **options, random_state=seed)
+        yield name, *split(model, *table)
+
+
+def copies():
+    print(f"Copies, eps 0.1 to 1e-6, budgets 12.5% to 200%, {N_HELD_OUT} held-out rows")
+    for name, model, train, test in fitted_models(1):
         gains, errors = [], []
         for eps, budget in product([0.1, 1e-3, 1e-6], [0.125, 2.0]):
             found = plan(model, train, eps=eps, budget=budget)
@@ -80,6 +87,35 @@ def copies():
             gains.append(losses.optimised / losses.uniform)
             errors.append(found.loss_ / losses.optimised)
         print(f"  {name}: planned / even {span(gains)}; loss_ / held-out {span(errors)}")
+
+
+def patterns(n_tables=6):
+    print(f"{n_tables} tables of 60 bits, each row one of 2 to 12 patterns with 15% of bits wrong")
+    forest = RandomForestClassifier(30, random_state=0)
+    for name, template in ("logistic", LogisticRegression()), ("forest", forest):
+        errors, n_inside = [], 0
+        for seed in range(n_tables):
+            rng, n_patterns = np.random.default_rng(seed), 2 + 2 * seed
+            which = rng.integers(n_patterns, size=500 + N_HELD_OUT)
+            X = (rng.random((n_patterns, 60)) < 0.5)[which] ^ (rng.random((len(which), 60)) < 0.15)
+            model, train, test = split(template, X, which % 2)
+            found = plan(model, train, eps=0.01, budget=0.25)
+            loss, (low, high) = found.compare(test).optimised, found.loss_interval_
+            errors.append(found.loss_ / loss)
+            n_inside += low <= loss <= high
+        print(f"  {name}: loss_ / held-out {span(errors)}; {n_inside} inside loss_interval_")
+
+
+def targets():
+    print("Held-out loss / target_loss, for targets from 0.02 to 1e-7 and both codes")
+    settings = (0.1, 0.02, "repetition"), (1e-3, 1e-5, "repetition"), (1e-3, 1e-7, "auto")
+    for name, model, train, test in fitted_models(2):
+        ratios = [
+            plan(model, train, eps=eps, target_loss=target, code=code).compare(test).optimised
+            / target
+            for eps, target, code in settings
+        ]
+        print(f"  {name}: {span(ratios)}")
 
 
 def blocks():
@@ -120,6 +156,6 @@ def cancer(n_splits=5):
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", ".* outside the stored range")
-    parts = {"copies": copies, "blocks": blocks, "cancer": cancer}
+    parts = {part.__name__: part for part in (copies, patterns, targets, blocks, cancer)}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -35,6 +35,8 @@ from sklearn_noisy.robustness.protection.planning import (
 
 # About how often a plan for exactly the given rows evaluates their loss.
 _N_EXACT_QUERIES = 100
+# With verbose="auto", a fit shows its progress after this long.
+_QUIET_SECONDS = 2
 # A larger float is far more likely to be meant as bits than as a ratio.
 _MAX_RATIO = 20
 
@@ -42,9 +44,11 @@ _MAX_RATIO = 20
 class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
     """Decide how to protect each stored bit, so that a model's output on new rows changes least.
 
-    A bit can be kept in several copies and read as their majority, or share the check bits of a
-    BCH block with others. The plan never exceeds the budget. Unless it is limited to BCH blocks,
-    it is never worse than spreading copies evenly.
+    The model's input is kept in storage that flips bits at the rate `eps`, and each row may take
+    some extra bits. The allocator spends them where they help most: on several copies of a bit,
+    which are read by majority, or on the check bits of a BCH code over a block of bits. The result
+    is `plan_`, which writes and reads the bytes. It never exceeds the budget, and unless
+    ``code="bch"`` its expected loss is never above that of spreading copies evenly.
 
     Parameters
     ----------
@@ -52,28 +56,28 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         Any classifier or regressor, by default :class:`~sklearn.linear_model.LogisticRegression`.
         Pass a fitted one inside :class:`~sklearn.frozen.FrozenEstimator`.
     eps : float, array-like or FlipRates, default=0.05
-        The chance, in [0, 0.5], that each copy flips: one rate, one for each feature or stored
-        bit, or one of those for each direction.
+        The chance, in [0, 0.5], that a bit flips in storage. Give one rate, one for each feature
+        or stored bit, or a :class:`FlipRates` if zeros and ones flip at different rates.
     budget : int or float, default=None
-        The extra bits a row, or as a float their ratio to the stored bits, such as 0.125. By
-        default 2.0, which is what three copies of everything take. Copies come in pairs, so with
-        them an odd bit is left over.
+        The extra bits for each row. A float is a ratio to the stored bits, such as 0.125. The
+        default is 2.0, which is what three copies of everything take. Copies are added in pairs,
+        so with them alone an odd bit is left over.
     target_loss : float, default=None
-        Instead, find the smallest budget that brings the loss down to this. A `budget` is then
-        an upper limit.
+        If given, find the smallest budget that brings the loss down to this. A `budget` is then an
+        upper limit.
     total_bits : int, default=None
-        Instead, fit the row into this many bits, and also choose the widths of the columns. All
-        losses then count rounding and flips together.
+        If given, fit the whole row into this many bits, and also choose the widths of the columns.
+        All losses then count rounding and flips together. `budget` and `target_loss` must be None.
     code : {"repetition", "bch", "auto"}, default="repetition"
         Protect bits by copies, by BCH blocks of different strengths, or by the best mixture.
         Blocks are far stronger at flip rates of 0.01 and below, but need a larger decoder.
     smoothing : "auto" or float, default="auto"
-        Plan for new rows, which are pieced together from neighbours among the given ones. A number
-        scales how many neighbours take part, and "auto" is 1. With 0, plan for exactly the given
-        rows: that plan can be far worse on any others.
+        The plan is made for new rows, which are pieced together from neighbours among the given
+        ones. "auto" chooses how many neighbours take part, and a number multiplies that choice.
+        With 0, the plan is for exactly the given rows, and can be far worse on any others.
     interleave : bool, default=True
         Spread the copies of each bit across the packed row, so that a burst of flips hits only
-        one. With False they are neighbours, as in version 1 of the plan format.
+        one. With False they lie side by side, as in version 1 of the plan format.
     loss : {"auto", "change", "absolute", "squared"}, default="auto"
         By default, the chance that the class changes, or the absolute change of a regressor.
     n_bits : int or "auto", default="auto"
@@ -95,18 +99,23 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         All that encoding and decoding need, without the model.
     budget_ : int
         The extra bits a row: as given, as found for `target_loss`, or as left of `total_bits`.
-    loss_, uniform_loss_, unprotected_loss_ : float
-        The loss expected on new rows as planned, with the budget spread evenly as copies, and
-        without protection.
+    loss_ : float
+        The loss that is expected on new rows under the plan.
+    loss_interval_ : tuple of (float, float)
+        A range that holds the true loss on new rows about nine times in ten. It is wide if the
+        loss comes from a few unusual rows, and NaN with ``smoothing=0``.
+    uniform_loss_, unprotected_loss_ : float
+        The expected loss with the budget spread evenly as copies, and without any protection.
     auto_loss_ : float
         About the loss that ``code="auto"`` reaches with the same budget and storage.
     rounding_loss_ : float
         The loss between the model's outputs on the training rows as given and as stored.
-    budgets_, loss_curve_ : ndarray of shape (n_budgets,)
-        The budgets from 0 to `budget_`, in steps of 2 for copies alone and otherwise of 1, and an
-        estimate of the loss that a plan reaches within each. The last is `loss_`.
+    budgets_ : ndarray of shape (n_budgets,)
+        The budgets from 0 to `budget_`, in steps of 2 for copies alone and otherwise of 1.
+    loss_curve_ : ndarray of shape (n_budgets,)
+        An estimate of the loss that a plan reaches within each of those. The last is `loss_`.
     matching_budget_ : int
-        The smallest budget on that curve that does as well as `uniform_loss_`, or else `budget_`.
+        The smallest of `budgets_` that does as well as `uniform_loss_`, or else `budget_`.
     estimator_ : estimator
         The fitted model.
     storage_ : FixedPointEncoder or NativeEncoder
@@ -193,11 +202,12 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
             raise ValueError("total_bits sets the budget, so budget and target_loss must be None.")
         X = self._check_rows(X, reset=True)
         self._fit_model_and_storage(X, y)
-        self._seed, is_auto = draw_seed(self.random_state), self.verbose == "auto"
+        self._seed = draw_seed(self.random_state)
+        is_auto = self.verbose == "auto"
         with tqdm(
             desc="Planning",
             unit=" losses",
-            delay=2 * is_auto,
+            delay=_QUIET_SECONDS if is_auto else 0,
             disable=None if is_auto else not self.verbose,
         ) as bar:
             choose = self._choose_budget if self.total_bits is None else self._choose_widths
@@ -247,7 +257,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         return sparse_like(X, values)
 
     def compare(self, X: Any) -> Comparison:
-        """The loss on exactly these rows, such as held-out ones, beside the baselines.
+        """Measure the plan and its baselines on exactly these rows, such as held-out ones.
 
         Parameters
         ----------
@@ -257,8 +267,9 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         Returns
         -------
         losses : named tuple
-            The floats ``unprotected``, ``uniform`` (the budget spread evenly as copies) and
-            ``optimised``. Its attribute ``bch`` is the loss with one BCH block over the row.
+            The losses ``unprotected``, ``uniform`` (the budget spread evenly as copies) and
+            ``optimised`` (the plan). A further attribute, ``bch``, is the loss with one BCH block
+            over the row.
         """
         planner, budget = self._planner_for(X), self.budget_
         layouts = planner.even(0), planner.even(budget), self._layout, planner.one_block(budget)
@@ -267,7 +278,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
     def uniform_loss_curve(
         self, X: Any, budgets: ArrayLike, *, code: str = "repetition", smoothed: bool = False
     ) -> np.ndarray:
-        """The loss when each of some budgets is spread evenly, to set beside `loss_curve_`.
+        """Measure the loss with each budget spread evenly, to set beside `loss_curve_`.
 
         Parameters
         ----------
@@ -278,7 +289,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         code : {"repetition", "bch"}, default="repetition"
             Spend them on copies, any remainder going to the highest bits, or on one BCH block.
         smoothed : bool, default=False
-            Give the loss on new rows like these, as `loss_curve_` does, not on exactly these.
+            If True, measure on new rows like these, as `loss_curve_` does.
 
         Returns
         -------
@@ -328,15 +339,17 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         assert self.total_bits is not None
         self._reference_storage = widest_storage(self.storage_, read_cells(X), self.n_bits)
         workload = self._workload(X, smoothed=True, on_step=on_step)
-        self.storage_, planner = choose_widths(workload, self.total_bits, self.code)
-        self.budget_ = self._count_bits(self.total_bits - planner.n_bits)
+        self.storage_ = choose_widths(workload, self.total_bits, self.code)
+        self.budget_ = self._count_bits(self.total_bits - self.storage_.levels_.n_bits)
         self._set_rounding_loss(X)
-        return planner
+        return workload.planner(self.storage_)
 
     def _set_plan(self, planner: LayoutPlanner) -> None:
         self._layout, self.loss_ = planner.best(self.budget_, self.code)
+        low, high = planner.measure_with_error(self._layout).interval()
+        self.loss_interval_ = (low, high) if self.smoothing else (np.nan, np.nan)
         if self.code == REPETITION:
-            self.auto_loss_ = planner.preview_auto(self.budget_)
+            self.auto_loss_ = min(self.loss_, planner.preview(self.budget_, AUTO))
         else:
             self.auto_loss_ = planner.best(self.budget_, AUTO).loss
         self.unprotected_loss_ = planner.measure(planner.even(0))
@@ -358,7 +371,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         self, X: Any, smoothed: bool, on_step: Callable[[], object] = lambda: None
     ) -> Workload:
         """Losses count from the reference storage, which only `total_bits` makes wider."""
-        smoothing = smoothed * (1.0 if isinstance(self.smoothing, str) else self.smoothing)
+        smoothing = 1.0 if isinstance(self.smoothing, str) else self.smoothing
         make_problem = partial(
             Problem,
             self.estimator_,
@@ -366,14 +379,14 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
             n_queries=_N_EXACT_QUERIES if self.smoothing == 0 else 1,
             random_state=self._seed,
         )
-        storage = self._reference_storage
+        storage, smoothing = self._reference_storage, smoothing if smoothed else 0.0
         return Workload(make_problem, X, storage, self.eps, smoothing, self._seed, on_step)
 
     def _planner_for(self, X: Any, smoothed: bool = False) -> LayoutPlanner:
         return self._workload(self._check_rows(X, reset=False), smoothed).planner(self.storage_)
 
     def _count_bits(self, budget: int | float | None) -> int:
-        """The budget in bits. Without one, a target loss may take all that a plan can hold."""
+        """Return the budget in bits. Without one, a target may take all that a plan holds."""
         n_bits = self.storage_.levels_.n_bits
         limit = min(MAX_ROW_BITS - n_bits, 2 * MAX_PAIRS_A_BIT * n_bits)
         if budget is None:
@@ -383,6 +396,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
                 f"budget={budget} is a float, which means that many times the stored bits, up to "
                 f"{_MAX_RATIO}. For a number of bits, pass an int."
             )
+        # Rounded, so that 0.29 of 100 bits is not 28.999...
         count = budget if isinstance(budget, Integral) else round(budget * n_bits, 6)
         if count > limit:
             raise ValueError(

@@ -16,11 +16,12 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from sklearn_noisy import FixedPointEncoder, FlipRates, RedundancyAllocator, noisy_channel
 from sklearn_noisy.robustness import Problem
@@ -28,8 +29,8 @@ from sklearn_noisy.robustness.protection.codes import BCHCode, Block, Layout
 from sklearn_noisy.robustness.protection.planning import Workload
 from sklearn_noisy.robustness.protection.planning._blocks import one_block
 from sklearn_noisy.robustness.protection.planning._effects import Effects
+from sklearn_noisy.robustness.protection.planning._margins import Bands
 from sklearn_noisy.robustness.protection.planning._new_rows import make_new_rows
-from sklearn_noisy.robustness.protection.planning._responses import _Bands
 from sklearn_noisy.robustness.protection.planning._surrogate import Surrogate
 
 MODELS = {
@@ -37,6 +38,7 @@ MODELS = {
     "ten classes": LogisticRegression(max_iter=300),
     "bayes": GaussianNB(),
     "forest": RandomForestClassifier(10, random_state=0),
+    "tree": DecisionTreeClassifier(random_state=0),
     "boosting": GradientBoostingClassifier(n_estimators=20, random_state=0),
     "no usable scores": FixedThresholdClassifier(LogisticRegression(), threshold=0.8),
     "ridge": Ridge(),
@@ -75,9 +77,47 @@ def test_a_plan_holds_on_new_rows(name, eps, budget):
     assert found.budget_ == 80 * budget >= found.plan_.row_bits - 80
     assert losses.optimised <= 1.1 * losses.uniform
     assert 0.5 < found.loss_ / losses.optimised < 2
+    assert found.loss_interval_[0] < losses.optimised < found.loss_interval_[1]
     if eps == 0.1:
         assert losses.optimised < 0.7 * losses.uniform
         assert real_loss(found, new) == pytest.approx(losses.optimised, rel=0.2)
+
+
+def noisy_patterns(n_patterns, noise, seed):
+    """Rows of 50 bits, each a damaged version of one of some patterns, and which one that is."""
+    rng = np.random.default_rng(seed)
+    patterns, which = rng.integers(2, size=(n_patterns, 50)), rng.integers(n_patterns, size=6000)
+    return (patterns[which] ^ (rng.random((6000, 50)) < noise)).astype(np.uint8), which
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_loss_holds_for_a_forest_that_knows_its_noisy_patterns_by_heart(seed):
+    X, which = noisy_patterns(8, 0.12, seed)
+    forest = RandomForestClassifier(15, random_state=0)
+    found = RedundancyAllocator(forest, eps=1e-3, budget=0.125).fit(X[:500], which[:500] % 3)
+    assert 0.5 < found.loss_ / found.compare(X[500:]).optimised < 2
+
+
+def test_new_rows_lie_as_far_from_the_given_ones_as_real_new_rows_do():
+    rng = np.random.default_rng(0)
+    for n_patterns in 4, 40:
+        X, _ = noisy_patterns(n_patterns, 0.1, 0)
+        given, levels = X[:400], FixedPointEncoder().fit(X).levels_
+        made, real = (
+            pairwise_distances(rows, given, metric="cityblock").min(axis=1).mean()
+            for rows in (make_new_rows(given, given, levels, 800, 1.0, rng), X[400:1200])
+        )
+        assert made == pytest.approx(real, rel=0.25)
+
+
+def test_the_interval_is_wide_where_few_rows_make_the_loss():
+    widths = []
+    for noise in 0.3, 0.12:
+        X, which = noisy_patterns(2, noise, 0)
+        found = RedundancyAllocator(eps=1e-3, budget=0.125).fit(X[:300], which[:300])
+        widths.append(found.loss_interval_[1] / found.loss_)
+    assert widths[0] < 2.5 < widths[1]
+    assert np.isnan(found.set_params(smoothing=0).fit(X[:9], which[:9]).loss_interval_).all()
 
 
 def test_the_loss_holds_on_texts_of_unequal_length():
@@ -94,7 +134,7 @@ def test_the_loss_holds_on_texts_of_unequal_length():
 )
 def test_only_small_shifts_are_smoothed(before, after, expected):
     margins = np.array([[before], [after]], float)
-    assert_allclose(_Bands(1.0, 1.0).smooth(*margins, margins[1] < 0), expected)
+    assert_allclose(Bands(1.0, 1.0).smooth(*margins, margins[1] < 0), expected)
 
 
 def test_a_flip_that_only_nears_the_boundary_counts_next_to_nothing():
@@ -128,6 +168,13 @@ def test_the_target_and_the_curve_hold_on_new_rows(code, target):
     assert 0.5 < found.loss_curve_[middle] / smaller.compare(new).optimised < 2
 
 
+@pytest.mark.parametrize("name", ["tree", "forest", "bayes", "ten classes"])
+def test_the_target_is_met_on_new_rows_of_other_models(name):
+    found, new = plan_for(name, eps=0.01, target_loss=1e-3)
+    assert found.loss_ <= 1e-3
+    assert 0.5e-3 < found.compare(new).optimised < 2e-3
+
+
 @pytest.mark.parametrize(
     ("name", "code", "eps", "budget"),
     [
@@ -158,7 +205,7 @@ def test_the_simulation_agrees_with_every_pattern_of_flips(eps):
     storage = FixedPointEncoder().fit(X)
     workload = Workload(partial(Problem, model), X, storage, eps)
     layout = Layout(np.array([1, 1, 1, 1, 3]), (Block(np.arange(4), 1),))
-    found = workload.planner(storage).simulation.measure(layout)
+    found = workload.planner(storage).simulation.simulate(layout).mean
 
     patterns = naive.all_patterns(layout.row_bits).astype(np.uint8)
     code, rates = BCHCode(4, 1), np.broadcast_to(eps, 2)
@@ -175,9 +222,7 @@ def test_the_simulation_agrees_with_every_pattern_of_flips(eps):
 def test_the_surrogate_is_its_definition(power, scale):
     rng = np.random.default_rng(0)
     sizes, rates = np.geomspace(1, 1e-4, 8), scale * rng.random(8)
-    loss, gradient = Surrogate(Effects(sizes, np.full((2, 8), 0.5), 0 * sizes), power)(
-        np.stack([rates] * 2)
-    )
+    loss, gradient = Surrogate(Effects(sizes, np.full((2, 8), 0.5)), power)(np.stack([rates] * 2))
     flips = naive.all_patterns(8)
     chances = np.where(flips, rates, 1 - rates).prod(axis=1)
     assert loss == pytest.approx(chances @ (flips @ sizes**power) ** (1 / power), rel=0.02, abs=0)

@@ -6,63 +6,64 @@ import numpy as np
 
 from sklearn_noisy.encoding.formats import Levels
 from sklearn_noisy.loss import chunks
-from sklearn_noisy.robustness.protection.planning._responses import Responses, one_flip_each
+from sklearn_noisy.robustness.protection.planning._responses import Responses, one_in_each_row
 
 # Single flips that are tried in all, and the fewest and most for one bit.
-_N_PROBES, _PROBES_A_BIT = 2**17, (8, 2048)
+_N_PROBES, _MIN_PROBES_A_BIT, _MAX_PROBES_A_BIT = 2**17, 8, 2048
 # Bits of the flipped rows that are held at once.
 _BATCH_BITS = 2**24
-# A bit that changed fewer rows than this may have been unlucky.
+# A bit whose flip changed fewer rows than this may have been lucky, so its effect is in doubt.
 _ENOUGH_HITS = 16
-# Such a bit is thought to matter at least this much, beside others of its depth.
+# Such a bit is taken to have at least this fraction of the effect that is usual at its depth.
 _LEAST_EFFECT = 0.01
 
 
 class Effects(NamedTuple):
     sizes: np.ndarray
-    """Each bit's mean loss, over the largest."""
+    """The mean loss from each bit's flip, as a fraction of the largest."""
     by_state: np.ndarray
-    """Shape (2, n_bits): the parts of that which come from rows that hold 0, and 1."""
-    unseen: np.ndarray
-    """The loss that new rows are expected to have from each bit, beyond what these showed."""
+    """Shape (2, n_bits): the fractions of that loss from rows in which the bit is 0, and 1."""
 
 
 def measure_effects(responses: Responses, rng: np.random.Generator) -> Effects:
-    """Try each bit on the same rows. None is written off because it changed none of them."""
-    problem, n_bits = responses.problem, responses.bits.shape[1]
-    used, losses, n_hits = problem.used_bits, np.zeros((2, n_bits)), np.zeros(n_bits)
-    count = int(np.clip(_N_PROBES / len(used), *_PROBES_A_BIT))
-    rows, weights = responses.draw_rows(count, rng)
-    batch = _N_PROBES if problem.affine is not None else int(_BATCH_BITS / responses.row_size)
-    worst = 0.0
-    for part in chunks(len(used), batch // count):
-        bits = used[part].repeat(count)
-        which, flips = np.resize(rows, len(bits)), one_flip_each(bits, n_bits)
-        found = np.abs(responses.losses(which, flips) - responses.rounding_losses[which])
-        np.add.at(
-            losses, (responses.states(which, flips), bits), found * np.resize(weights, len(bits))
-        )
-        n_hits[used[part]] = np.count_nonzero(found.reshape(-1, count), axis=1)
-        worst = max(worst, found.max())
-
+    """Flip each bit in the same sample of rows. None is written off for changing none of them."""
+    used = responses.problem.used_bits
+    n_probes = int(np.clip(_N_PROBES / len(used), _MIN_PROBES_A_BIT, _MAX_PROBES_A_BIT))
+    losses, n_hits, worst = _probe(responses, used, n_probes, rng)
     seen = losses.sum(axis=0)
-    is_doubtful = (n_hits < min(_ENOUGH_HITS, count)) & np.isin(np.arange(n_bits), used)
+    is_doubtful = np.zeros(len(seen), bool)
+    is_doubtful[used] = n_hits < min(_ENOUGH_HITS, n_probes)
+    guesses = _raise_doubtful(seen, is_doubtful, responses.problem.levels)
     # A guess adds no more than one further hit would have.
-    sizes = np.minimum(
-        _raise_doubtful(seen, is_doubtful, problem.levels), seen + (worst or 1) / count
-    )
-    # What was not seen is put down to the states by their frequency, and a little to each.
+    sizes = np.minimum(guesses, seen + (worst or 1) / n_probes)
+    # What was guessed is divided between the states by their frequency, and each gets a little.
     losses += (sizes - seen) * responses.state_frequencies + _LEAST_EFFECT * sizes
     by_state = np.divide(losses, losses.sum(axis=0), out=np.full_like(losses, 0.5), where=sizes > 0)
-    # Bits that the rows happen to spare are left bare. A linear model's effects hold no such luck.
-    levels = problem.levels
-    is_guessed = (levels.widths > 1)[levels.bit_columns] & (problem.affine is None)
-    unseen = (sizes - seen) / 2 * is_guessed * responses.is_smoothed  # Anything up to the guess.
-    return Effects(sizes / (sizes.max() or 1), by_state, unseen)
+    return Effects(sizes / (sizes.max() or 1), by_state)
+
+
+def _probe(
+    responses: Responses, used: np.ndarray, n_probes: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return the mean loss by state and bit, the hits of each used bit, and the largest loss."""
+    n_bits = responses.bits.shape[1]
+    sample, weights = responses.draw_rows(n_probes, rng)
+    is_linear = responses.problem.affine is not None  # Then no flipped row is ever written out.
+    batch = _N_PROBES if is_linear else int(_BATCH_BITS / responses.row_size)
+    losses, n_hits, worst = np.zeros(2 * n_bits), np.zeros(len(used)), 0.0
+    for part in chunks(len(used), batch // n_probes):
+        bits = used[part].repeat(n_probes)
+        rows, flips = np.resize(sample, len(bits)), one_in_each_row(bits, n_bits)
+        found = np.abs(responses.losses(rows, flips) - responses.rounding_losses[rows])
+        found = found.reshape(-1, n_probes)
+        places = np.where(responses.states(rows, flips), n_bits + bits, bits)
+        losses += np.bincount(places, (found * weights).ravel(), minlength=2 * n_bits)
+        n_hits[part], worst = np.count_nonzero(found, axis=1), max(worst, found.max())
+    return losses.reshape(2, n_bits), n_hits, worst
 
 
 def _raise_doubtful(seen: np.ndarray, is_doubtful: np.ndarray, levels: Levels) -> np.ndarray:
-    """A bit matters about half as much as the one above it, and is given at least half of that."""
+    """A bit matters about half as much as the one above it. Give a doubtful one half of that."""
     depths, implied = levels.bit_depths, seen.copy()
     for depth in range(1, levels.widths.max()):
         below = np.flatnonzero((depths == depth) & is_doubtful)

@@ -15,7 +15,7 @@ from sklearn_noisy.robustness._rates import residual_rate
 from sklearn_noisy.robustness.protection.codes import Layout
 from sklearn_noisy.robustness.protection.planning._blocks import BlockSearch, one_block
 from sklearn_noisy.robustness.protection.planning._copies import CopySearch, spread_evenly
-from sklearn_noisy.robustness.protection.planning._simulation import Simulation
+from sklearn_noisy.robustness.protection.planning._simulation import SimulatedLoss, Simulation
 from sklearn_noisy.robustness.protection.planning._surrogate import Surrogate
 
 REPETITION, BCH, AUTO = "repetition", "bch", "auto"
@@ -62,7 +62,7 @@ class LayoutPlanner:
         self.simulation, self._is_exact, self._on_step = simulation, is_exact, on_step
         self._problem, self._rates = simulation.responses.problem, simulation.rates
         self.n_bits, self._depths = self._rates.shape[1], self._problem.levels.bit_depths
-        self._losses: dict[tuple, float] = {}
+        self._losses: dict[tuple, SimulatedLoss] = {}
         self._results: dict[tuple[int, str], SearchResult] = {}
 
     def even(self, budget: int) -> Layout:
@@ -75,12 +75,16 @@ class LayoutPlanner:
 
     def measure(self, layout: Layout, rough: bool = False) -> float:
         """Return a layout's loss. A rough one is simulated with fewer draws."""
+        return self.measure_with_error(layout, rough).mean
+
+    def measure_with_error(self, layout: Layout, rough: bool = False) -> SimulatedLoss:
         blocks = [(block.bits.tobytes(), block.strength) for block in layout.blocks]
         if (key := (rough, layout.copies.tobytes(), *blocks)) not in self._losses:
             if self._is_exact and not blocks:
-                self._losses[key] = self._problem.mean(residual_rate(self._rates, layout.copies))
+                loss = self._problem.mean(residual_rate(self._rates, layout.copies))
+                self._losses[key] = SimulatedLoss(loss, 0.0)
             else:
-                self._losses[key] = self.simulation.measure(layout, rough)
+                self._losses[key] = self.simulation.simulate(layout, rough)
             self._on_step()
         return self._losses[key]
 
@@ -93,30 +97,31 @@ class LayoutPlanner:
         layout = min(handicaps, key=lambda x: (self.measure(x) * handicaps[x], x.extra_bits))
         return Measured(layout, self.measure(layout))
 
-    def preview_auto(self, budget: int) -> float:
-        """Estimate the loss of ``best(budget, AUTO)``, without compiling the BCH decoder.
+    def preview(self, budget: int, code: str) -> float:
+        """Estimate the loss of `best` quickly, and without compiling the BCH decoder.
 
         That leaves out miscorrections, which add at most a fifth to the loss of the weakest blocks.
         """
-        found = self.search(budget, AUTO)[-1]
-        losses = [
-            self.simulation.measure(layout, rough=True, miscorrect=False)
+        found = self._search(budget, code)
+        return min(
+            self.simulation.simulate(layout, rough=True, miscorrect=False).mean
             for layout in (found.layout, found.baseline)
-            if layout.blocks
-        ]
-        return min([self.best(budget, REPETITION).loss, *losses])
+        )
 
     def search(self, budget: int, code: str) -> list[SearchResult]:
         """Run the searches for a code. AUTO has two: for copies alone, and for blocks with them."""
-        codes = [REPETITION, AUTO] if code == AUTO else [code]
-        for each in codes:
-            if (budget, each) not in self._results:
-                self._results[budget, each] = (
-                    self._search_copies(budget)
-                    if each == REPETITION
-                    else self._search_blocks(budget, may_repeat=each == AUTO)
-                )
-        return [self._results[budget, each] for each in codes]
+        return [
+            self._search(budget, each) for each in ([REPETITION, AUTO] if code == AUTO else [code])
+        ]
+
+    def _search(self, budget: int, code: str) -> SearchResult:
+        if (budget, code) not in self._results:
+            self._results[budget, code] = (
+                self._search_copies(budget)
+                if code == REPETITION
+                else self._search_blocks(budget, may_repeat=code == AUTO)
+            )
+        return self._results[budget, code]
 
     def _search_copies(self, budget: int) -> SearchResult:
         if self._is_exact:

@@ -1,76 +1,58 @@
-"""How a model's outputs on some rows respond to flips.
-
-A row's *margin* is how far the score of its class is ahead of the next. Small flips change only the
-rows with small margins, so those are drawn more often. With smoothing, each margin is also spread
-evenly over a narrow band, which turns the rare change of a class by a small shift into a frequent
-small loss.
-"""
+"""How a model's outputs on some rows respond to flips."""
 
 from copy import copy
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import linalg, sparse, stats
 
 from sklearn_noisy.loss import CHANGE, BitRows, distance, loss_without_output
 from sklearn_noisy.robustness._problem import Problem
+from sklearn_noisy.robustness.protection.planning._margins import (
+    BAND_ROWS,
+    Bands,
+    choose_bands,
+    class_margins,
+    top_classes,
+)
 
-# A band reaches at most to the margin of this rank, which gives the density at the boundary to 10%.
-_BAND_ROWS, _FEWEST_BAND_ROWS = 100, 12
-# A shift of this part of the band takes enough rows across to count them. To smooth it would charge
-# for rows that only come near the boundary, and between well-parted classes most do no more.
-_LARGE_SHIFT = 1 / 8
-# As if this part of a band's rows were spread evenly in any case, so that no loss seems to be 0.
-# A search assumes more, as one new row near the boundary can undo all that a bare bit has saved.
-_UNSEEN, _UNSEEN_IN_SEARCHES = 0.01, 0.5
-# The part of the draws that ignores the margins. Large flips change any row.
+# Small flips change only rows with small margins, so those rows are drawn more often. Large flips
+# change any row, so this fraction of the draws ignores the margins.
 _EVEN_DRAWS = 0.3
+# Searches are this cautious, as one new row near the boundary can undo all that a bare bit saves.
+_SEARCH_CAUTION = 0.5
+# The rows on which a classifier's scores are checked against its predictions.
 _N_CHECKED_ROWS = 1024
 # Sums of such losses are still finite.
 _LARGEST_LOSS = 1e300
 
 
-class _Bands(NamedTuple):
-    """The half widths over which margins are spread."""
-
-    fair: float
-    """Margins fill this one evenly. It is 0 if they fill none."""
-    widest: float
-    unseen: float = _UNSEEN
-    """The part of each loss that is taken from the widest band."""
-
-    def smooth(self, before: np.ndarray, after: np.ndarray, is_changed: np.ndarray) -> np.ndarray:
-        """The chance that a class changes when its margin moves."""
-
-        def crossed(band: float) -> np.ndarray:
-            return np.abs(after.clip(-band, band) - before.clip(-band, band)) / (2 * band or 1)
-
-        is_small = np.isclose(after, before, rtol=0, atol=_LARGE_SHIFT * self.fair)
-        seen = np.where(is_small & (self.fair > 0), crossed(self.fair), is_changed)
-        unseen = np.where(before <= self.widest, crossed(self.widest), is_changed)
-        return (1 - self.unseen) * seen + self.unseen * unseen
-
-
 class Responses:
-    """The losses of the rows ``bits``, counted from the model's outputs on them."""
+    """The losses of the rows ``bits`` under flips, counted from the model's outputs on them.
+
+    With ``is_smoothed``, a classifier's losses are smoothed over bands of its margins.
+    """
 
     def __init__(self, problem: Problem, bits: Any, is_smoothed: bool) -> None:
         self._set_rows(problem, bits)
-        self.is_smoothed = is_smoothed
         self._has_scores = problem.loss_name == CHANGE and self._follows_scores()
         self._outputs = self._clean = self._evaluate(bits)
-        self._bands: _Bands | None = None
-        self.row_chances = np.full(self.n_rows, 1 / self.n_rows)
+        self._bands: Bands | None = None
+        self._row_chances = np.full(self.n_rows, 1 / self.n_rows)
         self.rounding_losses = np.zeros(self.n_rows)
-        """The losses without any flip."""
+        """The losses without any flip. They are 0 but in a storage from `stored_as`."""
         if not self._has_scores:
             return
-        self._clean = _classes(self._outputs)
-        margins = self._clean_margins = _margins(self._outputs, self._clean[:, 0])
-        nearness = 1 / np.maximum(stats.rankdata(margins, "max"), _BAND_ROWS if is_smoothed else 1)
-        self.row_chances = _EVEN_DRAWS / self.n_rows + (1 - _EVEN_DRAWS) * nearness / nearness.sum()
+        self._clean = top_classes(self._outputs)
+        self._clean_margins = class_margins(self._outputs, self._clean[:, 0])
+        ranks = stats.rankdata(self._clean_margins, "max")
+        nearness = 1 / np.maximum(ranks, BAND_ROWS if is_smoothed else 1)
+        self._row_chances = (
+            _EVEN_DRAWS / self.n_rows + (1 - _EVEN_DRAWS) * nearness / nearness.sum()
+        )
         if is_smoothed:
-            self._bands = _choose_bands(np.sort(margins))
+            self._bands = choose_bands(self._clean_margins)
 
     def stored_as(self, problem: Problem, bits: Any) -> Self:
         """The same rows in another storage. Losses still count from the outputs in this one."""
@@ -85,32 +67,48 @@ class Responses:
         if self._bands is None:
             return self
         other = copy(self)
-        other._bands = self._bands._replace(unseen=_UNSEEN_IN_SEARCHES)
+        other._bands = self._bands._replace(caution=_SEARCH_CAUTION)
         other.rounding_losses = other._losses(other._outputs, np.arange(self.n_rows))
         return other
 
     def draw_rows(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """A systematic sample of rows, and the weights that make its sums means over all rows."""
-        order = np.argsort(self.row_chances, kind="stable")
-        marks = (np.arange(count) + rng.random()) / count
-        which = order[np.searchsorted(self.row_chances[order].cumsum()[:-1], marks)]
-        return which, 1 / (count * self.n_rows * self.row_chances[which])
+        """Draw a systematic sample of rows, and weights that make its sums means over all rows."""
+        order, ends = self._cumulative_chances
+        rows = order[np.searchsorted(ends[:-1], (np.arange(count) + rng.random()) / count)]
+        return rows, 1 / (count * self.n_rows * self._row_chances[rows])
 
-    def states(self, which: np.ndarray, flips: sparse.csr_array) -> np.ndarray:
-        """What each flipped bit held."""
+    def standard_error(self, rows: np.ndarray, terms: np.ndarray) -> float:
+        """Estimate how far a sum of terms for these rows depends on which rows were given.
+
+        New rows with the same origin are not independent, so their terms count as one.
+        """
+        n_given = self.problem.bits.shape[0]
+        by_origin = np.bincount(rows % n_given, terms, minlength=n_given)
+        return float(
+            linalg.norm(by_origin - by_origin.mean())
+        )  # Unlike numpy's, it cannot overflow.
+
+    def states(self, rows: np.ndarray, flips: sparse.csr_array) -> np.ndarray:
+        """Return what each flipped bit held, in the order of ``flips.indices``."""
         if not flips.nnz:
             return np.zeros(0, np.uint8)
-        return np.ravel(self.bits[which.repeat(np.diff(flips.indptr)), flips.indices])
+        return np.ravel(self.bits[rows.repeat(np.diff(flips.indptr)), flips.indices])
 
-    def losses(self, which: np.ndarray, flips: sparse.csr_array) -> np.ndarray:
+    def losses(self, rows: np.ndarray, flips: sparse.csr_array) -> np.ndarray:
         """The loss of each of these rows when the bits in its row of ``flips`` have flipped."""
         if (affine := self.problem.affine) is not None:
-            pushes = 1.0 - 2 * self.states(which, flips), flips.indices, flips.indptr
+            # A flip adds its bit's weights to the scores if the bit was 0, or else subtracts them.
+            pushes = 1.0 - 2 * self.states(rows, flips), flips.indices, flips.indptr
             shifts = sparse.csr_array(pushes, shape=flips.shape) @ affine.weights
-            return self._losses(self._outputs[which] + shifts, which)
-        stored = self.bits[which]
+            return self._losses(self._outputs[rows] + shifts, rows)
+        stored = self.bits[rows]
         noisy = stored != flips if sparse.issparse(stored) else stored ^ flips.toarray()
-        return self._losses(self._evaluate(noisy), which)
+        return self._losses(self._evaluate(noisy), rows)
+
+    @cached_property
+    def _cumulative_chances(self) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(self._row_chances, kind="stable")
+        return order, self._row_chances[order].cumsum()
 
     def _set_rows(self, problem: Problem, bits: Any) -> None:
         self.problem, self.bits, self.n_rows = problem, bits, bits.shape[0]
@@ -126,20 +124,21 @@ class Responses:
         model, some = self.problem.model, self.bits[:_N_CHECKED_ROWS]
         if (scores := model.scores(some)) is None:
             return False
-        return bool(np.all(_margins(scores, model.predict(some)[:, 0].astype(int)) >= 0))
+        return bool(np.all(class_margins(scores, model.predict(some)[:, 0].astype(int)) >= 0))
 
     def _evaluate(self, bits: Any) -> np.ndarray:
+        """Return the scores if the model follows them, and else its predictions."""
         if (affine := self.problem.affine) is not None:
             return affine.scores(BitRows.from_matrix(bits))
         scores = self.problem.model.scores(bits) if self._has_scores else None
         return self.problem.model.predict(bits) if scores is None else scores
 
-    def _losses(self, outputs: np.ndarray, which: np.ndarray) -> np.ndarray:
-        clean = self._clean[which]
+    def _losses(self, outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        clean = self._clean[rows]
         if self._bands is not None:
-            before, after = self._clean_margins[which], _margins(outputs, clean[:, 0])
-            return self._bands.smooth(before, after, (_classes(outputs) != clean)[:, 0])
-        outputs = _classes(outputs) if self._has_scores else outputs
+            before, after = self._clean_margins[rows], class_margins(outputs, clean[:, 0])
+            return self._bands.smooth(before, after, (top_classes(outputs) != clean)[:, 0])
+        outputs = top_classes(outputs) if self._has_scores else outputs
         with np.errstate(over="ignore"):  # A flip in a float's exponent can do anything.
             losses = distance(self.problem.loss_name, outputs, clean).clip(max=_LARGEST_LOSS)
         if (is_refused := np.isnan(losses)).any():
@@ -152,34 +151,8 @@ def row_size(bits: Any) -> float:
     return bits.nnz / bits.shape[0] + 1 if sparse.issparse(bits) else bits.shape[1]
 
 
-def one_flip_each(bits: np.ndarray, n_bits: int) -> sparse.csr_array:
-    """Row i flips ``bits[i]``, or nothing if there is no such bit."""
-    is_bit = bits < n_bits
-    parts = np.ones(is_bit.sum(), np.uint8), bits[is_bit], np.append(0, is_bit.cumsum())
-    return sparse.csr_array(parts, shape=(len(bits), n_bits))
-
-
-def _choose_bands(margins: np.ndarray) -> _Bands | None:
-    """For sorted margins. They fill no band evenly if the classes lie well apart."""
-    count = min(_BAND_ROWS, len(margins))
-    if not 0 < (widest := margins[count - 1]) < np.inf:
-        return None
-    while count >= _FEWEST_BAND_ROWS and margins[count // 4] >= margins[count - 1] / 2:
-        count //= 2
-    return _Bands(margins[count - 1] if count >= _FEWEST_BAND_ROWS else 0.0, widest)
-
-
-def _classes(scores: np.ndarray) -> np.ndarray:
-    """A column of class numbers. A row that the model cannot take has -1."""
-    classes = scores.argmax(axis=1, keepdims=True) if scores.shape[1] > 1 else scores > 0
-    return np.where(np.isnan(scores[:, :1]), -1, classes)
-
-
-def _margins(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    if scores.shape[1] == 1:
-        margins = scores[:, 0] * (2 * classes - 1)
-    else:
-        own, others = (np.arange(len(scores)), classes), scores.copy()
-        others[own] = -np.inf
-        margins = scores[own] - others.max(axis=1)
-    return np.where(np.isnan(margins), -np.inf, margins)
+def one_in_each_row(columns: np.ndarray, width: int) -> sparse.csr_array:
+    """Make a matrix whose row i has a 1 in ``columns[i]``, or none if that is beyond the width."""
+    is_inside = columns < width
+    parts = np.ones(is_inside.sum(), np.uint8), columns[is_inside], np.append(0, is_inside.cumsum())
+    return sparse.csr_array(parts, shape=(len(columns), width))

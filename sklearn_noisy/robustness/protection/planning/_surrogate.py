@@ -1,11 +1,13 @@
-"""A smooth stand-in for the loss, up to a factor, which is quick and steers the searches.
+"""A smooth stand-in for the loss, up to a factor, which is quick enough to steer the searches.
 
-It is the mean of ``(sum of size**power over the bits that flip) ** (1 / power)``, where a bit's
-size is the loss from its flip alone. That is right for any model while flips are rare. Several
-flips partly cancel in a linear score, which is the power 2, and add up in a tree, the power 1.
+A bit's *size* is the loss from its flip alone. The surrogate is the expected value of
+``(sum of size**power over the bits that flip) ** (1 / power)``. While flips are rare, that is right
+for any model and any power. Several flips partly cancel in a linear score, which is the power 2,
+and they add up in a tree, which is the power 1.
 
-``u**g`` is a mixture of the functions ``1 - exp(-z u)`` over z. For one z, the mean of that is
-``1 - exp(-h)``, and the *hazard* h is a sum over all that fails independently.
+The mean needs no sampling. The root of a sum u is a weighted sum of the terms ``1 - exp(-z * u)``
+over some *nodes* z, and the mean of each term is ``1 - exp(-hazard)``, where the *hazard* is a
+plain sum over the bits or blocks that fail independently.
 """
 
 import numpy as np
@@ -20,10 +22,10 @@ _SMALLEST = 1e-12
 
 
 class Surrogate:
-    """``power`` must be above 1."""
+    """The surrogate loss for these effects. ``power`` must be above 1."""
 
     def __init__(self, effects: Effects, power: float) -> None:
-        self.sizes, self.by_state, _ = effects
+        self.sizes, self.by_state = effects
         terms = self.sizes**power
         first = -np.log(max(terms.sum(), 1)) - _REACH
         last = -np.log(terms.min(where=terms > _SMALLEST**power, initial=1)) + _REACH
@@ -35,7 +37,7 @@ class Surrogate:
         """Shape (n_bits, n_nodes): the hazard of each bit, for a unit of its flip rate."""
 
     def effective(self, rates: np.ndarray) -> np.ndarray:
-        """One rate for each bit, from those of the two directions."""
+        """Merge the rates of the two directions, weighted by the loss that each causes."""
         return (self.by_state * rates).sum(axis=0)
 
     def loss(self, hazard: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_noisy.encoding.formats import Levels
-from sklearn_noisy.robustness.protection.planning._planner import LayoutPlanner
+from sklearn_noisy.robustness.protection.planning._effects import Effects
 from sklearn_noisy.robustness.protection.planning._workload import Workload
 
 # Rounding to this many bits stands for no rounding.
@@ -26,7 +26,7 @@ def widest_storage(storage: Any, cells: Any, n_bits: int | str) -> Any:
     return storage.with_widths(np.maximum(levels.widths, width * is_rounded))
 
 
-def choose_widths(workload: Workload, total_bits: int, code: str) -> tuple[Any, LayoutPlanner]:
+def choose_widths(workload: Workload, total_bits: int, code: str) -> Any:
     """Narrow the workload's storage to what loses least when the rest of the bits protect it."""
     levels = workload.storage.levels_
     columns = levels.bit_columns
@@ -38,20 +38,24 @@ def choose_widths(workload: Workload, total_bits: int, code: str) -> tuple[Any, 
     gains = np.where(is_needed, np.inf, _gains_of_storing(effects.sizes, levels))
     ranking = np.argsort(-gains, kind="stable")
 
+    def narrowed(n_bits: int) -> Any:
+        return workload.storage.with_widths(np.bincount(columns[ranking[:n_bits]]))
+
     @cache
-    def attempt(n_bits: int) -> tuple[float, Any, LayoutPlanner]:
-        storage = workload.storage.with_widths(np.bincount(columns[ranking[:n_bits]]))
-        planner = workload.planner(storage)
-        return planner.best(total_bits - n_bits, code).loss, storage, planner
+    def loss(n_bits: int) -> float:
+        # A column's highest bits do much the same in any width, so they are not measured again.
+        kept = np.sort(ranking[:n_bits])
+        known = Effects(effects.sizes[kept], effects.by_state[:, kept])
+        return workload.planner(narrowed(n_bits), known).preview(total_bits - n_bits, code)
 
     step = (most - fewest) / _N_FIRST_SIZES
     sizes = most - step * np.arange(_N_FIRST_SIZES)
     for _ in range(1 + _N_HALVINGS):
         allowed = np.clip(np.rint(sizes), fewest, most).astype(int).tolist()
-        best = min(allowed, key=lambda n_bits: attempt(n_bits)[0])
+        best = min(allowed, key=loss)
         step /= 2
         sizes = best + step * np.array([0, -1, 1])
-    return attempt(best)[1:]
+    return narrowed(best)
 
 
 def _gains_of_storing(sizes: np.ndarray, levels: Levels) -> np.ndarray:

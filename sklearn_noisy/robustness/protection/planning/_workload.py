@@ -9,6 +9,7 @@ from sklearn_noisy._tables import take_rows
 from sklearn_noisy.loss import MAX_TABLE_BITS
 from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness._rates import storage_rates
+from sklearn_noisy.robustness.protection.planning._effects import Effects
 from sklearn_noisy.robustness.protection.planning._new_rows import make_new_rows
 from sklearn_noisy.robustness.protection.planning._planner import LayoutPlanner
 from sklearn_noisy.robustness.protection.planning._responses import Responses, row_size
@@ -51,13 +52,13 @@ class Workload:
         self._responses = Responses(problem, bits, is_smoothed=smoothing > 0)
         self._is_exact = not smoothing and _has_exact_loss(problem)
 
-    def planner(self, storage: Any) -> LayoutPlanner:
+    def planner(self, storage: Any, effects: Effects | None = None) -> LayoutPlanner:
         """Return a planner for the workload's own storage, or for the same with other widths."""
         responses, is_own = self._responses, storage is self.storage
         if not is_own:
             problem = self._make_problem(self._X, storage)
             responses = responses.stored_as(problem, problem.levels.to_bits(self._cells)[0])
-        simulation = Simulation(responses, storage_rates(self._eps, storage), self._seed)
+        simulation = Simulation(responses, storage_rates(self._eps, storage), self._seed, effects)
         return LayoutPlanner(simulation, self._is_exact and is_own, self._on_step)
 
 
