@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_noisy.plotting._drawing import axes_for, scale_for
+from sklearn_noisy.plotting._drawing import axes_for, use_log_scale
 from sklearn_noisy.robustness import RedundancyAllocator
 
-# At low rates a BCH block goes so far below a plan of copies that it would flatten that curve.
+# The axis ends at this fraction of the plan's loss. At low flip rates a BCH block goes so far below
+# a plan of copies that it would flatten the plan's curve.
 _LOWEST_SHOWN = 1e-3
 
 
@@ -26,11 +27,11 @@ class BudgetDisplay:
     losses : ndarray of shape (n_budgets,)
         The planned loss at each.
     uniform_budgets : ndarray of shape (n_points,)
-        The budgets that were spread evenly.
+        The budgets at which the baselines were measured.
     uniform_losses : ndarray of shape (n_points,)
-        The loss at each of those.
+        The loss at each of those with the budget spread evenly as copies.
     bch_losses : ndarray of shape (n_points,), default=None
-        The loss at each of those with one BCH block over the row.
+        The loss at each of those with one BCH block over the whole row.
 
     Attributes
     ----------
@@ -104,7 +105,7 @@ class BudgetDisplay:
         return cls(budgets, estimator.loss_curve_, some, uniform, bch).plot(ax)
 
     def plot(self, ax: Any = None, **line_kw: Any) -> Self:
-        """Draw the curves. The loss axis is logarithmic unless it has to show a zero.
+        """Draw the curves, on a logarithmic axis of losses.
 
         Parameters
         ----------
@@ -125,11 +126,15 @@ class BudgetDisplay:
         style = {"label": "Optimised", "marker": "o", "markevery": [-1], **line_kw}
         (self.line_,) = ax.plot(self.budgets, self.losses, **style)
         ax.set(xlabel="Budget (extra bits a row)", ylabel="Expected noise loss")
-        ax.set_yscale(scale_for(ax.dataLim.intervaly))
+        use_log_scale(ax, "y")
         self.bch_line_ = None
         if self.bch_losses is not None:
             (self.bch_line_,) = ax.plot(
-                self.uniform_budgets, self.bch_losses, ".:", color="gray", label="One BCH block"
+                self.uniform_budgets,
+                self.bch_losses,
+                "x:",
+                color="tab:orange",
+                label="One BCH block",
             )
             if self.bch_losses.min() < (lowest := _LOWEST_SHOWN * self.losses.min()):
                 ax.set_ylim(lowest, 2 * max(self.losses.max(), self.bch_losses.max()))

@@ -15,6 +15,9 @@ from sklearn_noisy.plotting._drawing import (
 )
 from sklearn_noisy.robustness import RedundancyAllocator, RepetitionPlan
 
+# About as many characters of the segments' labels fit across the axes.
+_CHARACTERS_ACROSS = 60
+
 
 class CopiesDisplay:
     """The copies of each stored bit: a bar for each feature, with a segment for each of its bits.
@@ -139,18 +142,24 @@ class CopiesDisplay:
             self.bars_.append(ax.barh(rows, counts, left=ends[rows, bit] - counts, **style))
             letters = blocks[shown[rows], bit]
             for bar in compress(self.bars_[-1], letters):
-                bar.set_hatch("///")
+                bar.set_hatch("//")
             if is_roomy:
-                marks = [letter or str(n) for letter, n in zip(letters, counts, strict=True)]
-                fits = counts > np.array([*map(len, marks)]) * ends.max() / 60
-                ax.bar_label(
-                    self.bars_[-1],
-                    np.where(fits, marks, "").tolist(),
-                    label_type="center",
-                    fontsize="x-small",
-                )
-        ax.set_xlabel("Copies" if len(colors) == 1 else "Copies of each bit, high bit first")
+                _label_segments(ax, self.bars_[-1], counts, letters, ends.max())
+        label = "Copies" if len(colors) == 1 else "Copies of each bit, high bit first"
+        ax.set_xlabel(label + (". A letter names a BCH block." if (blocks != "").any() else ""))
         ax.set_ylabel(count_shown(len(shown), len(self.copies)))
         ax.locator_params(axis="x", integer=True)
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+
+def _label_segments(ax: Any, bars: Any, counts: np.ndarray, letters: np.ndarray, span: int) -> None:
+    """Write its block's letter, or else its number of copies, on each segment that has room."""
+    marks = [letter or str(count) for letter, count in zip(letters, counts, strict=True)]
+    fits = counts > np.array([*map(len, marks)]) * span / _CHARACTERS_ACROSS
+    texts = np.where(fits, marks, "").tolist()
+    labels = ax.bar_label(bars, texts, label_type="center", fontsize="x-small")
+    for label, bar in compress(zip(labels, bars, strict=True), letters):
+        label.set_bbox(
+            {"facecolor": bar.get_facecolor(), "linewidth": 0, "pad": 1}
+        )  # Hides the hatch.

@@ -98,8 +98,3 @@ def compress_strong_evidence(ax: Any, axis: Literal["x", "y"], evidence: ArrayLi
         ticks = getattr(ax, f"{axis}axis")
         ticks.get_major_locator().set_params(subs=[1, 3])
         ticks.set_major_formatter("{x:g}")
-
-
-def scale_for(values: ArrayLike) -> str:
-    """Choose a logarithmic scale unless it would hide a value."""
-    return "log" if np.min(values) > 0 else "linear"
