@@ -144,11 +144,13 @@ def _rare_are_duplicates(rare: _Repeats) -> bool:
     _, target, counts, natural = rare
     if not _far_more(np.bincount(target, counts - 1), np.bincount(target, natural - 1)):
         return False
-    # Columns that depend on each other do so too, but in all classes, and with mixed targets.
-    multiplicities = rare.multiplicities(target.max() + 1)
+    # Columns that depend on each other do so too. But then the rows have mixed targets, and a class
+    # with more distinct rows repeats them more. Oversampling repeats those of the smaller class.
     seen, if_duplicated, if_independent = rare.mixed_rows()
-    is_lopsided = multiplicities.min() < _FAR_MORE < multiplicities.max() / multiplicities.min()
-    return bool(is_lopsided or seen <= (if_duplicated + if_independent) / 2)
+    multiplicities, n_distinct = rare.multiplicities(target.max() + 1), np.bincount(target)
+    of_largest = multiplicities[n_distinct.argmax()]
+    is_oversampled = of_largest < _FAR_MORE < multiplicities.max() / of_largest
+    return bool(is_oversampled or seen <= (if_duplicated + if_independent) / 2)
 
 
 def _cut_to_natural(distinct: DistinctRows, row: NDArray[np.intp], counts: Reals) -> Reals:

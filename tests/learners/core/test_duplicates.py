@@ -111,6 +111,14 @@ def test_rows_that_repeat_by_chance_all_count(table, eta):
         assert_array_equal(counts(X, (X[:, 0] > 0) ^ (rng.random(3000) < eta)), 1)
 
 
+@pytest.mark.parametrize("rate", [0.05, 0.2, 0.5])
+@pytest.mark.parametrize("n_snps", [4, 6, 8])
+def test_linked_columns_with_independent_labels_keep_their_rows(n_snps, rate):
+    for rng in map(np.random.default_rng, range(5)):
+        X = rng.binomial(2, 0.3, (1000, n_snps)).repeat(5, axis=1)
+        assert counts(X, rng.random(1000) < rate).sum() == 1000
+
+
 @pytest.mark.parametrize("n_rows", [8, 7])
 def test_a_narrow_table_of_counts_keeps_its_evidence(n_rows):
     X = np.array(list(itertools.product([0, 1], repeat=3)))[:n_rows]
