@@ -57,6 +57,8 @@ class PackedTable(Protocol):
 
 def check_table(X: Any, estimator: BaseEstimator) -> Any:
     """Return a non-empty array, CSR or CSC matrix or data frame, without reading its cells."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in NUMERIC_KINDS:
+        return X  # `check_array` would find nothing, and slow a small fit.
     if sparse.issparse(X) and X.ndim == 2:
         check_shape(*X.shape)  # A change of format already takes memory for each row.
     elif is_frame(X) or is_packed(X):

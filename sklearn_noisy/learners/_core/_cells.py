@@ -50,8 +50,13 @@ class Cells(NamedTuple):
 
     def patterns(self, packed: Packed) -> NDArray[np.uint8]:
         """Return each cell's values of packed columns that are constant within cells."""
-        rows = self.representatives()
-        return (packed.view(np.uint8)[:, rows >> 3].T >> (rows & 7)[:, None] & 1).astype(np.uint8)
+        return unpack_rows(packed, self.representatives())
+
+
+def unpack_rows(packed: Packed, rows: NDArray[np.intp]) -> NDArray[np.uint8]:
+    """Return some rows of packed columns, in the shape (n_rows, n_columns)."""
+    octets = packed.view(np.uint8).take(rows >> 3, axis=1)
+    return (octets >> (rows & 7).astype(np.uint8) & 1).T
 
 
 def group_rows(packed: Packed, n_rows: int, in_order: bool = False) -> Cells:

@@ -46,7 +46,8 @@ def _check_labels(y: Any) -> NDArray:
         y = np.array(y, dtype=object)  # Beside text, numpy would turn NaN into a class "nan".
     elif hasattr(dtype, "na_value"):  # scikit-learn would read nullable integers as floats.
         y = y.to_numpy()
-    y = column_or_1d(y, warn=True)
+    if type(y) is not np.ndarray or y.ndim != 1:  # The check would slow a small fit.
+        y = column_or_1d(y, warn=True)
     if y.dtype == object:
         distinct = set(y)
         # None equals itself, NaN does not, and pandas.NA will not say.

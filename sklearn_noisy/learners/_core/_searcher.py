@@ -129,7 +129,7 @@ class Searcher:
         self._latest.append(report)
         self._costs.update({name: part * report.effort for name, part in report.methods.items()})
         self.left -= report.effort
-        self.timed_out |= report.timed_out
+        self.timed_out |= bool(report.timed_out)
         if report.max_time_needed is not None:  # That is for a search that has the whole budget.
             needed = report.max_time_needed * max(1, self.budget / max(allowed, 1))
             self._time_needed = max(self._time_needed or 0, max_time_for(needed * effort_budget(1)))
@@ -158,13 +158,13 @@ class Searcher:
         outcome = complete, ruled_out, self.timed_out, None, methods, effort, self.clock.elapsed
         return SearchReport(*outcome, max_time_needed, rows)
 
-    def explain_nothing(self, sought: str) -> str:
+    def explain_nothing(self, sought: str, fallback: str = "prior") -> str:
         """Say that the fit found nothing, what the latest search showed, and what might help."""
         remedy = "r" if self.complete else "max_time"
         return (
             f"No significant {sought} of up to r={self.settings.r} bits was found, so the model "
-            f"predicts the prior. {self.report(*self.coverage())} Raise {remedy}, alpha or the "
-            "number of rows."
+            f"predicts the {fallback}. {self.report(*self.coverage())} Raise {remedy}, alpha or "
+            "the number of rows."
         )
 
     def warn_if_cut_short(self, detail: str = "") -> None:

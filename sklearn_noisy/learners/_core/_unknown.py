@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sklearn_noisy._bits import pack_columns, pick_rows
 from sklearn_noisy.encoding import Encoded
-from sklearn_noisy.learners._core._cells import Packed, Reals, as_mask, group_rows
+from sklearn_noisy.learners._core._cells import Packed, Reals, as_mask, group_rows, unpack_rows
 from sklearn_noisy.learners._core._table import EncodedTable
 
 _MAX_ROWS = 2**14  # of the training table, which give its frequencies to within 1%
@@ -36,7 +36,7 @@ class Background(NamedTuple):
         if cells.n_cells > _MAX_PATTERNS:
             frequencies = np.bincount(_evenly(frequencies, _MAX_PATTERNS))
         kept = np.flatnonzero(frequencies)
-        patterns = cells.patterns(packed)[kept]
+        patterns = unpack_rows(packed, cells.representatives()[kept])
         return cls(patterns, frequencies[kept] / frequencies.sum(), missing_is_unknown)
 
     def unknown_cells(self, encoded: Encoded) -> Packed:
