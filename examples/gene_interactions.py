@@ -39,6 +39,8 @@ def write_study(folder):
     properties = {
         "iid": people,
         "pheno": np.where(sick, "2", "1"),
+        "allele_1": ["G"] * N_SNPS,
+        "allele_2": ["A"] * N_SNPS,
         "sid": [f"snp{j}" for j in range(N_SNPS)],
         "chromosome": (1 + np.arange(N_SNPS) // 500).astype(str),
         "bp_position": 1 + np.arange(N_SNPS) % 500 * 10_000,
@@ -50,8 +52,7 @@ def write_study(folder):
 with tempfile.TemporaryDirectory() as name:
     write_study(Path(name))
     X = read_plink(Path(name) / "study")
-    # Rows are matched by position, so put the covariates in the order of the .fam file.
-    covariates = pd.read_csv(Path(name) / "age.csv", index_col="IID").reindex(X.people["name"])
+    covariates = pd.read_csv(Path(name) / "age.csv")  # Its rows will be matched by their IID.
 
 pairs = find_interactions(X, X.trait, covariates=covariates)
 print(pairs.search)

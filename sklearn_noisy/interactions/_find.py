@@ -6,12 +6,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_noisy._sklearn_private import Interval, Options, StrOptions, validate_params
 from sklearn_noisy.interactions._cells import cell_of_rows
-from sklearn_noisy.interactions._columns import Columns, count_rows, read_levels
+from sklearn_noisy.interactions._columns import Columns, read_levels
 from sklearn_noisy.interactions._duplicates import find_duplicates
 from sklearn_noisy.interactions._genotypes import Genotypes
 from sklearn_noisy.interactions._linkage import clump
@@ -20,6 +20,7 @@ from sklearn_noisy.interactions._results import CellTable, Interaction, Interact
 from sklearn_noisy.interactions._scan import TestedSets, pass_rate, scan_sets
 from sklearn_noisy.interactions._scope import Scope, read_among
 from sklearn_noisy.interactions._trait import Trait, read_trait
+from sklearn_noisy.interactions._variables import count_rows
 from sklearn_noisy.learners import CONSTRAINTS, new_generator
 from sklearn_noisy.search import Clock
 
@@ -44,7 +45,7 @@ _SURELY_PASSED = 0.1  # A set whose p-value is below this times the pass rate ha
 )
 def find_interactions(
     X: Any,
-    y: ArrayLike,
+    y: Any,
     r: int = 2,
     *,
     covariates: Any = None,
@@ -58,39 +59,44 @@ def find_interactions(
 ) -> InteractionList:
     """Find the pairs of columns that explain more of a trait together than each does alone.
 
-    Every pair is tested given its own main effects, the covariates, the columns with strong
-    effects of their own, and a small additive effect of all columns, which stands for ancestry
-    and relatedness. Linked pairs are reported once, and duplicates of a row count once.
+    A pair is tested for what it adds to the effects of its own two columns, of the covariates and
+    of all other columns. Those others also stand for ancestry and relatedness. Pairs that carry one
+    signal because their columns are correlated are reported once. See :doc:`/interactions`.
 
     Parameters
     ----------
     X : {Genotypes, array-like, sparse matrix, data frame} of shape (n_samples, n_features)
-        Genotypes from :func:`read_plink`, or any table that `BitEncoder` takes. A pair is tested
-        on the rows where neither of its cells is missing.
-    y : array-like of shape (n_samples,)
-        Two labels, or a measurement. The larger label marks the cases, unless it is a word such
-        as "control" or "unaffected". Rows where `y` is missing are dropped.
+        Genotypes from :func:`read_plink`, or a table of numbers and text. A pair is tested on the
+        rows in which neither of its columns is missing.
+    y : {array-like, data frame} of shape (n_samples,)
+        The trait: a measurement, or two labels. The larger label marks the cases, unless it is a
+        word such as "control" or "unaffected". Rows in which `y` is missing are dropped.
+
+        If `X` is from :func:`read_plink`, a data frame or Series with a column or an index called
+        ``IID`` is matched to the people by that, and -9 is missing. Otherwise rows are matched by
+        position.
     r : {2, 3}, default=2
-        2 scans pairs. 3 scans triples, each given its three pairs.
+        2 scans pairs. 3 scans triples, each for what it adds to its three pairs.
     covariates : {array-like, data frame} of shape (n_samples, n_covariates), default=None
-        Numbers, which enter linearly, or text, which names groups. Rows where one is missing are
-        dropped.
+        What to adjust for. Numbers enter linearly, and each category of text gets its own effect.
+        Rows are matched and dropped as for `y`.
     among : list of columns, or tuple of `r` such lists, default=None
         One list restricts the scan to those columns. ``(A, B)`` scans A against B, and
         ``(A, None)`` scans A against all. A list holds names or indices, or is a mask or a slice.
-        The null model still uses every column.
+        The effects of all other columns are still adjusted for.
     alpha : float or None, default=0.05
-        The family-wise significance level. None returns the `top` results, significant or not.
+        The accepted chance of reporting any false pair in the whole scan. None returns the `top`
+        results, significant or not.
     top : int, default=None
-        The most results to return, up to 10000.
+        The most results to return, up to 10000. By default, all that are significant.
     max_time : float, default=None
-        Seconds after which the scan stops, with a warning. The null model is always fitted. By
-        default the scan is complete.
+        Seconds after which the scan stops, with a warning. The preparation before the scan is never
+        cut short. By default the scan is complete.
     n_jobs : int, default=None
         The number of joblib workers. The result does not depend on it.
     random_state : int, RandomState instance or None, default=None
-        Seeds the approximation of the background on wide tables. None is the same as 0, so that
-        an analysis repeats.
+        Seeds the approximate principal components of a wide table, and the sample for the QQ plot.
+        None is the same as 0, so that an analysis can be repeated.
     verbose : int or "auto", default="auto"
         Whether to show the time left. "auto" does so once the scan has run for three seconds.
 
@@ -116,7 +122,6 @@ def find_interactions(
         raise ValueError("With alpha=None, give top: the number of results to return.")
     clock, rng = Clock(max_time or math.inf), new_generator(random_state or 0)
     columns, trait, n_dropped, n_duplicates = _read_study(X, y, covariates, _MAX_LEVELS[r])
-    columns.warn_of_codes()
     factors = columns.coarse
     scope = Scope(read_among(among, r, columns.names) & (factors.n_filled > 1))
     if not scope.n_sets:
@@ -141,8 +146,9 @@ def find_interactions(
         n_rows=len(trait.rows),
         n_dropped=n_dropped,
         n_duplicates=n_duplicates,
-        is_binary=trait.is_binary,
+        n_cases=int(trait.values.sum()) if trait.is_binary else None,
         case_label=trait.case_label,
+        covariates=trait.covariate_names,
         leads=tuple(models.leads),
         seconds=clock.elapsed,
         top_log10_p_values=top_log_p / math.log(10),
@@ -159,12 +165,12 @@ def _read_study(
 ) -> tuple[Columns, Trait, int, int]:
     """Read the rows that take part. Also count the incomplete rows and the duplicates left out."""
     n_rows = count_rows(X)
-    trait = read_trait(y, covariates, n_rows)
+    trait, doubts = read_trait(X, y, covariates)
     columns = read_levels(X, trait.rows, max_levels)
-    n_incomplete, is_duplicate = (
-        n_rows - len(trait.rows),
-        find_duplicates(columns.fine.table, trait),
-    )
+    for message in *doubts, *columns.doubts():
+        warnings.warn(message, stacklevel=4)
+    n_incomplete = n_rows - len(trait.rows)
+    is_duplicate = find_duplicates(columns.fine.table, trait)
     if is_duplicate.any():
         trait = trait.take(~is_duplicate)
         columns = read_levels(X, trait.rows, max_levels)

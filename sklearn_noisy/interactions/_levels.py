@@ -92,6 +92,8 @@ class Factors:
     ----------
     table : PackedLevels
         The level of each entry.
+    is_ordered : ndarray of shape (n_columns,)
+        Whether the order of a column's levels means anything, so that a trend can be tested.
     counts : ndarray of shape (n_columns, max_levels)
         The number of rows at each level.
     n_filled : ndarray of shape (n_columns,)
@@ -101,8 +103,14 @@ class Factors:
         SNPs have tables of one shape and can be tested together.
     """
 
-    def __init__(self, table: PackedLevels, max_levels: int = N_GENOTYPES) -> None:
+    def __init__(
+        self,
+        table: PackedLevels,
+        max_levels: int = N_GENOTYPES,
+        is_ordered: NDArray[np.bool_] | None = None,
+    ) -> None:
         self.table = table
+        self.is_ordered = np.ones(table.n_columns, bool) if is_ordered is None else is_ordered
         self.counts = np.empty((table.n_columns, max_levels), np.int64)
         for batch in table.batches():
             for level in range(max_levels):

@@ -1,6 +1,7 @@
 """PLINK's binary file sets."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 
 from sklearn_noisy.interactions._genotypes import Genotypes
 from sklearn_noisy.interactions._levels import N_GENOTYPES, PackedLevels
+
+MISSING_VALUE = -9  # in place of a phenotype or a covariate
 
 _SNP_FIELDS = np.dtype(
     [
@@ -115,15 +118,17 @@ def _check_bed(path: Path, n_people: int, n_snps: int) -> None:
 
 def _read_phenotypes(phenotypes: NDArray[np.object_]) -> NDArray[np.float64]:
     """Read the last column of a .fam file by PLINK's rules."""
-    values = np.array([_as_number(text) for text in phenotypes])
-    values[(values == -9) | np.isinf(values)] = np.nan
+    values = parse_numbers(phenotypes)
+    values[(values == MISSING_VALUE) | np.isinf(values)] = np.nan
     if np.isin(values[~np.isnan(values)], (0, 1, 2)).all():
         return np.where(values == 0, np.nan, values - 1)
     return values
 
 
-def _as_number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan
+def parse_numbers(texts: NDArray[np.object_]) -> NDArray[np.float64]:
+    """Convert a field of a PLINK file to numbers, with NaN for any other text."""
+    numbers = np.full(len(texts), np.nan)
+    for place, text in enumerate(texts):
+        with suppress(ValueError):
+            numbers[place] = float(text)
+    return numbers

@@ -7,6 +7,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
+_SNP_COLUMNS = {"chromosome": "chromosome", "position": "position", "counted_allele": "allele_1"}
+
 
 class Interaction(NamedTuple):
     """One result of :func:`~sklearn_noisy.find_interactions`.
@@ -18,20 +20,23 @@ class Interaction(NamedTuple):
     names : tuple of str
         Their names.
     p_value : float
-        Family-wise: `raw_p_value` times the number of sets in the scan, and at most 1.
+        Corrected for the whole scan: `raw_p_value` times the number of pairs or triples, up to 1.
     raw_p_value : float
-        For this set alone. It allows for taking the better of the two tests.
+        For this pair or triple alone. It allows for taking the better of the two tests.
     log10_p_value : float
-        The logarithm of `p_value`, which does not underflow and is not capped.
+        The decimal logarithm of `p_value`. It does not underflow, and may exceed 0.
     effect : float
-        The coefficient of the product of the columns' levels, given the terms of lower order: in
-        log odds, or in the units of a measured trait. For genotypes it is per allele and allele.
+        The regression coefficient of the product of the columns, in log odds or in the units of a
+        measured trait. A column enters as the rank of its level, which for a SNP is the allele
+        count. NaN if a column holds more than two categories without an order.
     test : {"product", "table"}
-        Which test gave more evidence. If it is the whole table's, `effect` tells only a part.
+        Which test gave more evidence: that of the product, or that of any interaction in the table.
+        After "table", `effect` describes only a part of the interaction.
     n_rows : int
         The rows tested, which are those where none of these columns is missing.
     linked : tuple of tuple of int
-        The supports of the weaker results that this one stands for, best first.
+        The supports of weaker results that carry the same signal, because their columns are
+        correlated with these. The best comes first.
 
     Examples
     --------
@@ -92,23 +97,25 @@ class ScanReport:
     n_covered : int
         How many of them were scanned.
     n_tested : int
-        How many passed the screen and were tested.
+        How many of those scored well enough in the quick screen to get the full test.
     n_rows : int
         The rows used.
     n_dropped : int
         The rows left out because the trait or a covariate is missing.
     n_duplicates : int
-        The rows left out because they repeat another.
-    is_binary : bool
-        Whether the trait has two values, and so a logistic model.
+        The rows left out because they repeat another, as in a file that was merged twice.
+    n_cases : int or None
+        The cases among the rows used, or None if the trait is a measurement.
     case_label : str or None
         The label of the cases, if the trait is text or categorical.
+    covariates : tuple of str
+        The names of the covariates.
     leads : tuple of int
-        The columns whose own effects are in the null model in full.
+        The lead columns: those that are significant on their own. Every test is adjusted for them.
     seconds : float
         The time taken, without compiling.
     top_log10_p_values : ndarray
-        The logarithms of the smallest raw p-values, in order and before clumping.
+        For the QQ plot: the logarithms of the smallest raw p-values, in order. Linked sets count.
     sampled_log10_p_values : ndarray
         Those of a random sample of the sets, in order. It is empty if all sets were tested.
 
@@ -117,7 +124,8 @@ class ScanReport:
     >>> from sklearn_noisy import find_interactions
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]] * 10, [0, 1, 1, 0] * 9 + [0, 1, 1, None]
     >>> print(find_interactions(X, y).search)
-    Scanned 1 of 1 pairs on 39 rows (1 dropped for missing values), given 0 lead columns.
+    Scanned 1 of 1 pairs on 39 rows (1 dropped for missing values), of which 20 are cases.
+    Adjusted for 0 lead columns.
     """
 
     r: int
@@ -127,8 +135,9 @@ class ScanReport:
     n_rows: int
     n_dropped: int
     n_duplicates: int
-    is_binary: bool
+    n_cases: int | None
     case_label: str | None
+    covariates: tuple[str, ...]
     leads: tuple[int, ...]
     seconds: float = field(compare=False)
     top_log10_p_values: NDArray[np.float64] = field(repr=False, compare=False)
@@ -143,9 +152,15 @@ class ScanReport:
         sets = "pairs" if self.r == 2 else "triples"
         causes = {"for missing values": self.n_dropped, "as duplicates": self.n_duplicates}
         dropped = "".join(f" ({n} dropped {cause})" for cause, n in causes.items() if n)
+        rows = f"{self.n_rows} rows{dropped}"
+        if self.n_cases is not None:
+            label = "" if self.case_label is None else f" ({self.case_label!r})"
+            rows += f", of which {self.n_cases} are cases{label}"
+        leads = f"{len(self.leads)} lead column{'s' * (len(self.leads) != 1)}"
+        adjusted = f"{', '.join(self.covariates)} and {leads}" if self.covariates else leads
         return (
-            f"Scanned {self.n_covered:,} of {self.n_sets:,} {sets} on {self.n_rows} rows{dropped}, "
-            f"given {len(self.leads)} lead column{'s' * (len(self.leads) != 1)}."
+            f"Scanned {self.n_covered:,} of {self.n_sets:,} {sets} on {rows}.\n"
+            f"Adjusted for {adjusted}."
         )
 
 
@@ -186,16 +201,17 @@ class InteractionList(list[Interaction]):
         Returns
         -------
         frame : data frame
-            Each member's name and, for :class:`Genotypes`, its chromosome and position. Then the
-            numbers of :class:`Interaction`, and how many linked sets the item stands for.
+            Each member's name and, for :class:`Genotypes`, its chromosome, its position and the
+            allele that is counted. Then come the numbers of :class:`Interaction`, and how many
+            linked sets the item stands for.
         """
         columns: dict[str, Any] = {}
         for k in range(self.search.r):
             columns[f"name_{k + 1}"] = [item.names[k] for item in self]
             if self._snps is not None:
                 snps = self._snps[[item.support[k] for item in self]]
-                for key in "chromosome", "position":
-                    columns[f"{key}_{k + 1}"] = snps[key].tolist()
+                for key, source in _SNP_COLUMNS.items():
+                    columns[f"{key}_{k + 1}"] = snps[source].tolist()
         for key in "p_value", "raw_p_value", "log10_p_value", "effect", "test", "n_rows":
             columns[key] = [getattr(item, key) for item in self]
         columns["n_linked"] = [len(item.linked) for item in self]

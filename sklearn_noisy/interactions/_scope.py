@@ -105,6 +105,8 @@ def _select(part: Any, names: NDArray) -> NDArray[np.bool_]:
         if unknown := sorted((wanted := set(items)).difference(names)):
             raise ValueError(f"among names columns that X lacks, such as {unknown[0]!r}.")
         return np.array([name in wanted for name in names])
+    if len(items) == len(names) > 2 and set(items) <= {0, 1}:  # A mask may be written in numbers.
+        return np.array(items, bool)
     try:
         chosen[np.array(items)] = True
     except IndexError as error:

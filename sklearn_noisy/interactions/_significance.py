@@ -61,7 +61,7 @@ class NullModel:
         limit = _MAX_CORRECTION if len(shape) > 1 else np.inf
         product = _correct_ratio(ratios.product, known.product, estimated.product, limit)
         table = _correct_ratio(ratios.table, known.table, estimated.table, limit)
-        has_product = estimated.has_product
+        has_product = estimated.has_product & factors.is_ordered[sets].all(axis=1)
         log_p_product = log_chi2_tail(product, has_product.astype(int))
         log_p_table = log_chi2_tail(table, estimated.n_free)
         log_p = np.minimum(log_p_product, log_p_table)
@@ -70,7 +70,7 @@ class NullModel:
         results = np.empty(len(sets), RESULT)
         results["log_p"] = np.where(has_product, _best_of_two(log_p, estimated.n_free), log_p)
         results["effect"] = np.where(has_product, effect, np.nan)
-        results["by_product"] = log_p_product <= log_p_table
+        results["by_product"] = has_product & (log_p_product <= log_p_table)
         results["n_rows"] = sums.counts.sum(axis=(1, 2))
         return results
 

@@ -1,36 +1,32 @@
 """The trait and the covariates, for the rows that have them all."""
 
-import warnings
+import re
 from typing import Any, NamedTuple, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._tables import (
-    column_names,
-    declared_categories,
-    is_frame,
-    read_columns,
-    to_dense,
-)
-from sklearn_noisy.encoding import parse_column
+from sklearn_noisy.interactions._genotypes import Genotypes
+from sklearn_noisy.interactions._variables import Variable, read_variables
 
-MIN_ROWS = 10
-# These never mark the cases, although "control" sorts after "case".
-_CONTROL_WORDS = {"control", "controls", "ctrl", "unaffected", "healthy", "normal", "well"}
-_PLINK_MISSING = -9
-_CODE_GAP = 3  # A -9 is a code if all else is positive, or so many standard deviations away.
+_MIN_ROWS = 10
+# Such a label never marks the cases, although "control" sorts after "case".
+_CONTROL_LABEL = re.compile(
+    r"(no|not|non|none|without)\b.*|.*\bcontrols?|ctrl|unaffected|healthy|normal|well",
+    re.IGNORECASE,
+)
+_SEX_CHROMOSOME = re.compile(r"(chr)?(X|Y|23|24)", re.IGNORECASE)
 
 
 class Trait(NamedTuple):
-    """`values` and standardised `covariates` of the `rows` in which none is missing."""
+    """The trait and the covariates in those `rows` of X in which none of them is missing."""
 
     rows: NDArray[np.intp]
-    values: NDArray[np.float64]
-    covariates: NDArray[np.float64]
+    values: NDArray[np.float64]  # For a binary trait, 1 marks the cases and 0 the controls.
     is_binary: bool
     case_label: str | None
+    covariates: NDArray[np.float64]  # standardised, with flags in place of categories
+    covariate_names: tuple[str, ...]
 
     def take(self, kept: NDArray[np.bool_]) -> Self:
         """Select some of the rows."""
@@ -39,100 +35,106 @@ class Trait(NamedTuple):
         )
 
 
-def read_trait(y: Any, covariates: Any, n_rows: int) -> Trait:
-    """Check `y` and `covariates`. If `y` has two values, the cases become 1."""
+def read_trait(X: Any, y: Any, covariates: Any) -> tuple[Trait, list[str]]:
+    """Check `y` and `covariates`. Also return what the user should be warned of."""
     if y is None:
         raise ValueError("y is None. For a PLINK file set's own phenotype, pass X.trait.")
-    traits = _parse(y, "y", n_rows)
+    traits, doubts = read_variables(y, "y", X)
     if len(traits) != 1:
         raise ValueError(f"y must be one trait, but has {len(traits)} columns.")
-    values, labels = traits[0]
-    parsed = [] if covariates is None else _parse(covariates, "covariates", n_rows)
-    rows = np.flatnonzero(~np.isnan([values, *(cells for cells, _ in parsed)]).any(axis=0))
-    if len(rows) < MIN_ROWS:
-        raise ValueError(
-            f"Only {len(rows)} of {n_rows} rows have y and all covariates; {MIN_ROWS} are needed."
+    others, more_doubts = (
+        ([], []) if covariates is None else read_variables(covariates, "covariates", X)
+    )
+    doubts += more_doubts
+
+    rows = _complete_rows([*traits, *others])
+    trait, others = traits[0].take(rows), [covariate.take(rows) for covariate in others]
+    values, is_binary, case_label = _code_trait(trait)
+    if np.array_equal(np.unique(values), [0, 1, 2]):
+        doubts.append(
+            "y holds 0, 1 and 2, and is read as a measurement. If 0 is PLINK's code for a missing "
+            "trait, make it NaN. If these are classes, set one against the rest."
         )
-    values = values[rows]
-    distinct = np.unique(values)
+    design, names = _covariate_design(others, values), tuple(other.name for other in others)
+    if isinstance(X, Genotypes) and any(map(_SEX_CHROMOSOME.fullmatch, set(X.snps["chromosome"]))):
+        sex = X.people["sex"][rows]
+        if (flags := _sex_flags(sex, values, design)).size:
+            design, names = np.hstack([design, flags]), (*names, "sex in the .fam file")
+        if not others and not np.isin(sex, ["1", "2"]).any():
+            doubts.append(
+                "X has SNPs on a sex chromosome, but the .fam file gives nobody's sex. Pass it as "
+                "a covariate, or such SNPs will seem to interact if the trait differs by sex."
+            )
+    return Trait(rows, values, is_binary, case_label, design, names), doubts
+
+
+def _complete_rows(variables: list[Variable]) -> NDArray[np.intp]:
+    is_known = ~np.isnan([variable.values for variable in variables])
+    rows = np.flatnonzero(is_known.all(axis=0))
+    if len(rows) < _MIN_ROWS:
+        worst = is_known.sum(axis=1).argmin()
+        raise ValueError(
+            f"Only {len(rows)} of {is_known.shape[1]} rows have y and all covariates; {_MIN_ROWS} "
+            f"are needed. {variables[worst].name!r} is missing in {np.sum(~is_known[worst])} rows."
+        )
+    return rows
+
+
+def _code_trait(trait: Variable) -> tuple[NDArray[np.float64], bool, str | None]:
+    """Return the values, whether the trait is binary, and the label of the cases if it has one."""
+    distinct = np.unique(trait.values)
+    labels = [trait.categories[int(code)] for code in distinct] if trait.categories else []
     if len(distinct) == 1:
         raise ValueError(
             "y has only one value, so there is nothing to explain. If it is the trait of a .fam "
             'file with 0 for controls, pass X.people["phenotype"] == "1": PLINK reads 0 as missing.'
         )
-    if labels and len(distinct) > 2:
+    if len(labels) > 2:
         raise ValueError(
-            f"y has {len(distinct)} classes, such as {labels[0]!r}. It must have two, or hold "
+            f"y has {len(labels)} classes, such as {labels[0]!r}. It must have two, or hold "
             "numbers. Set one class against the rest, or convert a measurement to floats."
         )
-    if np.array_equal(distinct, [0, 1, 2]):
-        warnings.warn(
-            "y holds 0, 1 and 2, and is read as a measurement. If 0 is PLINK's code for a missing "
-            "trait, make it NaN. If these are classes, set one against the rest.",
-            stacklevel=5,
-        )
-    design = _design(parsed, rows)
     if len(distinct) > 2:
-        return Trait(rows, values, design, False, None)
-    names = [labels[int(code)] for code in distinct] if labels else []
-    is_control = [name.lower() in _CONTROL_WORDS for name in names]
+        return trait.values, False, None
+    is_control = [bool(_CONTROL_LABEL.fullmatch(label.replace("_", " "))) for label in labels]
     case = 0 if is_control == [False, True] else 1
-    return Trait(
-        rows, 1.0 * (values == distinct[case]), design, True, names[case] if names else None
-    )
+    return 1.0 * (trait.values == distinct[case]), True, labels[case] if labels else None
 
 
-def _parse(table: Any, name: str, n_rows: int) -> list[tuple[NDArray, list[str]]]:
-    """Return each column as numbers, or as indices into its categories. NaN is missing."""
-    if nw.dependencies.is_into_series(table):  # As an array, it would forget its categories.
-        table = nw.from_native(table, series_only=True).alias(name).to_frame().to_native()
-    elif not is_frame(table):
-        if np.ma.isMaskedArray(table):
-            table = table.tolist()
-        table = np.asarray(to_dense(table), object)
-        if table.ndim not in (1, 2):
-            raise ValueError(f"{name} must have one or two dimensions, not {table.ndim}.")
-        table = table[:, None] if table.ndim == 1 else table
-    if table.shape[0] != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but {name} has {table.shape[0]}.")
-    if not table.shape[1]:
-        return []
-    parsed, declared = [], declared_categories(table)
-    labels = column_names(table) or range(table.shape[1])
-    for place, (label, cells) in enumerate(zip(labels, read_columns(table), strict=True)):
-        where = name if len(labels) == 1 else f"Column {label!r} of {name}"
-        try:
-            parsed.append(parse_column(list(cells), where, place in declared))
-        except (TypeError, ValueError):
-            raise TypeError(f"{where} must hold either real numbers or text.") from None
-        _check_values(parsed[-1][0], where)
-    return parsed
-
-
-def _check_values(values: NDArray[np.float64], where: str) -> None:
-    if np.isinf(values).any():
-        raise ValueError(f"{where} contains infinity.")
-    others = values[~np.isnan(values) & (values != _PLINK_MISSING)]
-    has_spread = (values == _PLINK_MISSING).any() and len(np.unique(others)) > 1
-    if has_spread and others.min() >= min(0, _PLINK_MISSING + _CODE_GAP * others.std()):
-        raise ValueError(
-            f"{where} holds -9, far below its other values. That is PLINK's code for a missing "
-            "value: make it NaN."
-        )
-
-
-def _design(parsed: list[tuple[NDArray, list[str]]], rows: NDArray) -> NDArray[np.float64]:
+def _covariate_design(covariates: list[Variable], y: NDArray[np.float64]) -> NDArray[np.float64]:
     """Standardise numbers, and give text a flag for each category but the first."""
-    n_terms = sum(len(categories) - 1 if categories else 1 for _, categories in parsed)
-    if 2 * n_terms > len(rows):
+    flagged = [np.unique(c.values)[1:] if c.categories else None for c in covariates]
+    n_terms = sum(1 if codes is None else len(codes) for codes in flagged)
+    if 2 * n_terms > len(y):
         raise ValueError(
-            f"The covariates take {n_terms} coefficients, which is too many for {len(rows)} rows. "
+            f"The covariates take {n_terms} coefficients, which is too many for {len(y)} rows. "
             "Text takes one a category: does a column hold identifiers, or numbers as text?"
         )
-    parts = [
-        cells[rows, None] == np.arange(1, len(categories)) if categories else cells[rows, None]
-        for cells, categories in parsed
-    ]
-    design = np.column_stack([np.empty((len(rows), 0)), *parts])
-    design = design[:, np.ptp(design, axis=0) > 0]
-    return (design - design.mean(axis=0)) / design.std(axis=0)
+    parts = [np.empty((len(y), 0))]
+    for (name, values, _), codes in zip(covariates, flagged, strict=True):
+        parts.append(_standardise(values[:, None] if codes is None else values[:, None] == codes))
+        if _repeats_any(y[:, None], parts[-1]).any():
+            raise ValueError(f"The covariate {name!r} is the trait itself. Leave it out.")
+    return np.hstack(parts)
+
+
+def _sex_flags(sex: NDArray[np.object_], y: NDArray, design: NDArray) -> NDArray[np.float64]:
+    """Return the flags for a .fam file's sexes that are not yet the trait or among the covariates.
+
+    Only women are heterozygous on the X chromosome. If the trait differs between the sexes, any
+    two SNPs there would seem to interact, as together they tell more of a person's sex.
+    """
+    flags = _standardise(sex[:, None] == np.unique(sex)[1:])
+    return flags[:, ~_repeats_any(flags, np.column_stack([design, y]))]
+
+
+def _standardise(columns: NDArray) -> NDArray[np.float64]:
+    """Give columns the mean 0 and the variance 1, and drop those that are constant."""
+    columns = columns[:, (columns != columns[0]).any(axis=0)]
+    return (columns - columns.mean(axis=0)) / columns.std(axis=0)
+
+
+def _repeats_any(columns: NDArray, others: NDArray) -> NDArray[np.bool_]:
+    """Tell for each column, none being constant, whether one of the others is a rescaling of it."""
+    correlations = _standardise(columns).T @ _standardise(others) / len(columns)
+    return np.abs(correlations).max(axis=1, initial=0) > 1 - 1e-9

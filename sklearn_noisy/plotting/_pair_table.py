@@ -86,7 +86,7 @@ class PairTableDisplay:
             )
         report = interactions.search
         cases = "cases" if report.case_label is None else f"“{shorten(report.case_label, 20)}”"
-        label = f"Fraction of {cases}" if report.is_binary else "Mean trait"
+        label = "Mean trait" if report.n_cases is None else f"Fraction of {cases}"
         return cls(*interactions.tables[index], label).plot(ax)
 
     def plot(self, ax: Any = None, **imshow_kw: Any) -> Self:

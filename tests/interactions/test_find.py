@@ -152,6 +152,7 @@ def test_alpha_and_top(study):
     [
         (["x3", "x7", "x9"], 3),
         ((["x3"], None), 11),
+        (np.arange(12) % 2, 15),
         (("x3", [7, -1]), 2),
         ((slice(5), np.arange(12) > 5), 30),
         ([{3, 7}, pd.Series([7, 8])], 3),
@@ -227,7 +228,16 @@ def test_a_few_twins_are_kept(rng):
     assert find_interactions(X, np.arange(N) > 500).search.n_duplicates == 0
 
 
-@pytest.mark.parametrize("words", [("control", "case"), ("Unaffected", "Affected"), ("no", "yes")])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("control", "case"),
+        ("Unaffected", "Affected"),
+        ("no", "yes"),
+        ("no T2D", "T2D"),
+        ("non-case", "case"),
+    ],
+)
 def test_words_tell_who_is_a_case(study, words):
     X, y = study
     found = find_interactions(X, np.where(y > 1, words[1], words[0]))
@@ -247,12 +257,73 @@ def test_no_covariates_may_be_an_empty_frame(study):
     assert find_interactions(*study, covariates=empty) == find_interactions(*study)
 
 
-@pytest.mark.parametrize("levels", [(0, 1, 2, -9), (0, 1, 2, -127), ("0/0", "0/1", "1/1", "./.")])
+@pytest.mark.parametrize(
+    "levels", [(0, 1, 2, -9), (0, 1, 2, -127), (0, 1, 2, -1), ("ref", "het", "alt", "NA")]
+)
 def test_a_code_for_failed_calls_is_pointed_out(study, levels):
     X, y = study
     X[:30, 5] = 3
     with pytest.warns(UserWarning, match="x5.*missing call") as caught:
         find_interactions(np.array(levels)[X], y)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("spellings", "names"),
+    [
+        (("AA", "AG", "GG", "GA", "00"), ["x3=A/A", "x3=A/G", "x3=G/G"]),
+        (("0|0", "0|1", "1|1", "1|0", "./."), ["x3=0/0", "x3=0/1", "x3=1/1"]),
+        (("0", "1", "2", "1", "-9"), ["x3=0", "x3=1", "x3=2"]),
+    ],
+)
+def test_genotypes_in_text_are_allele_counts(study, rng, spellings, names):
+    X, y = study
+    is_failed = rng.random(X.shape) < 0.05
+    text = np.array(spellings)[
+        np.where(is_failed, 4, X + 2 * (X == 1) * rng.integers(2, size=X.shape))
+    ]
+    found = find_interactions(text, y)
+    assert found == find_interactions(np.where(is_failed, np.nan, X), y)
+    assert found.tables[0].levels[0] == names
+
+
+@pytest.mark.parametrize("n_grades", [3, 6, 12, 40])
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_ordered_categories_are_read_as_their_ranks(rng, n_grades, library):
+    X, grades = as_frame(rng.integers(n_grades, size=(N, 2))), rng.permutation(n_grades)
+    y = 8 * X.x0 * X.x1 / n_grades**2 + rng.normal(size=N)
+    words = [f"grade {grade}" for grade in grades]
+    text = X.map(words.__getitem__)
+    if library == "pandas":
+        ordered = text.astype(pd.CategoricalDtype(words, ordered=True))
+    else:
+        ordered = pl.DataFrame(text.to_dict("list")).cast(pl.Enum(words))
+    found, (expected,) = find_interactions(ordered, y), find_interactions(X, y)
+    assert (found[0].test, found[0].effect) == ("product", pytest.approx(expected.effect, rel=0.05))
+    assert "grade" in found.tables[0].levels[0][0]
+
+
+def test_categories_without_an_order_have_no_trend(study):
+    X, y = study
+    found = [
+        find_interactions(np.array(words)[X], y)[0]
+        for words in (["low", "medium", "high"], ["a", "b", "c"])
+    ]
+    assert all((pair.support, pair.test) == ((3, 7), "table") for pair in found)
+    assert np.isnan([pair.effect for pair in found]).all()
+    assert found[0].log10_p_value == pytest.approx(found[1].log10_p_value, rel=0.05)
+
+
+def test_the_later_of_two_ordered_labels_marks_the_cases(study):
+    X, y = study
+    labels = pd.cut(pd.Series(y), [-np.inf, 1, np.inf], labels=["low", "high"])
+    assert find_interactions(X, labels) == find_interactions(X, y > 1)
+
+
+def test_an_index_in_another_order_is_pointed_out(study):
+    X, y = as_frame(study[0]), pd.Series(study[1])
+    with pytest.warns(UserWarning, match=r"y.loc\[X.index\]") as caught:
+        find_interactions(X, y.sort_values())
     assert caught[0].filename == __file__
 
 
@@ -333,6 +404,9 @@ def test_one_wild_value_hides_nothing(study):
         ({"covariates": pd.DataFrame({"a": 1, "b": ["x", 2] * 500})}, "'b' of covariates"),
         ({"among": ["rs1", "x2"]}, "'rs1'"),
         ({"among": [3, 12]}, "12 columns"),
+        ({"among": np.zeros(12, bool)}, "selects no columns"),
+        ({"y": np.where(np.arange(N) % 50, np.linspace(-20, 20, N), -9)}, "PLINK's code"),
+        ({"y": np.arange(N), "covariates": 2 * np.arange(N)}, "the trait itself"),
         ({"among": [3]}, "nothing to scan"),
         ({"among": ([1], [2], [3])}, "r=2 lists"),
         ({"alpha": None}, "give top"),
