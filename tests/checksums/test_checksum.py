@@ -234,6 +234,12 @@ def test_a_sum_over_slow_readings_is_not_taken_for_a_damaged_linear_check(check,
         assert find_checksum(framed(payloads, check, size)).kind is None
 
 
+@pytest.mark.parametrize("density", [0.05, 0.15])
+def test_a_sum_of_flags_is_not_taken_for_a_damaged_xor(density):
+    flags = np.packbits(np.random.default_rng(0).random((150, 32)) < density, axis=1)
+    assert find_checksum(framed(map(bytes, flags), lambda p: sum(p) % 256, 1)).kind is None
+
+
 def test_a_sum_in_the_payload_does_not_hide_the_crc_after_it():
     payloads = framed(payloads_of(30, [4]), lambda p: sum(p) % 256, 1)
     frames = framed(payloads, lambda p: binascii.crc_hqx(p, 0), 2)
