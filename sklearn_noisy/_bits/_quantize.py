@@ -21,7 +21,10 @@ def quantize(values: NDArray[np.floating], n_bins: int) -> tuple[Words, NDArray[
         if len(moved) < len(cuts) or (moved == cuts).all() or moved[-1] == len(ordered):
             break
         cuts = moved
-    return np.searchsorted(ordered[cuts], values, side="right"), _means_between(ordered, cuts)
+    bins = np.zeros(len(values), np.min_scalar_type(n_bins))
+    for edge in ordered[cuts]:  # For a few bins, this is several times quicker than a search.
+        bins += values >= edge
+    return bins.astype(np.int64), _means_between(ordered, cuts)
 
 
 def _first_cuts(gaps: NDArray[np.float64], n_bins: int) -> Words:

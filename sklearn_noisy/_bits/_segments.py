@@ -33,8 +33,11 @@ def segment_by_weight(counts: Words, labels: NDArray, n_classes: int) -> Segment
 
     Rows are grouped by weight where weights are few, and otherwise by each digit of it.
     """
-    if counts.max() < len(counts):  # Counting is then quicker than sorting.
-        values, codes = np.arange(counts.max() + 1), counts
+    most = counts.max()
+    if most == counts.min() == 1:
+        return segment_by_group(labels, np.eye(n_classes))
+    if most < len(counts):  # Counting is then quicker than sorting.
+        values, codes = np.arange(most + 1), counts
     else:
         values, codes = np.unique(counts, return_inverse=True)
     frequencies = np.bincount(codes)

@@ -42,6 +42,7 @@ from sklearn_noisy.search.kernels._top_k import (
     metered_cost,
     new_top_k,
     offer_each,
+    offer_extensions,
     read_top_k,
 )
 from sklearn_noisy.search.kernels._transform import MAX_TRANSFORM_COLUMNS, scan_spectrum, transform

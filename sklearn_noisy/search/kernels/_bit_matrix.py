@@ -43,16 +43,22 @@ class BitMatrix:
         # Negating the columns that start with a 1 makes complements equal, and constants zero.
         self._flips = -(words[:, self._first_row // 64] >> self._first_row % 64 & 1)
         digests = digest_rows(self._words)
-        self._digests = np.where(self._flips, digest_rows(self._mask[None]) - digests, digests)
+        negated = digest_rows(self._mask[None]) - digests
+        self._digests = digests ^ ((digests ^ negated) & self._flips)  # Where flipped, `negated`.
+        self.kept, self.has_duplicate = np.arange(len(words)), np.zeros(len(words), bool)
+        self.has_constant = False
+        self._drop_duplicates()
 
+    def _drop_duplicates(self) -> None:
         # Only a column whose digest is repeated, or is 0, can be a duplicate or constant.
-        ordered = np.sort(self._digests)
-        suspicious = np.append(ordered[1:][ordered[1:] == ordered[:-1]], 0)
-        suspects = np.flatnonzero(np.isin(self._digests, suspicious))
+        ordered = np.sort(np.append(self._digests, 0))
+        repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+        if not len(repeated):
+            return
+        suspects = np.flatnonzero(np.isin(self._digests, repeated))
         firsts = first_equal_rows(self._normalised(suspects))
         is_later = firsts != np.arange(len(suspects))
-        self.kept = np.delete(np.arange(len(words)), suspects[is_later])
-        self.has_duplicate = np.zeros(len(words), bool)
+        self.kept = np.delete(self.kept, suspects[is_later])
         self.has_duplicate[suspects[firsts[is_later & (firsts >= 0)]]] = True
         self.has_constant = bool((firsts < 0).any())
 
@@ -79,11 +85,13 @@ class BitMatrix:
         digests, n_places, found = self._digests[self.kept], max(0, len(self.kept) - 2), []
         for roles in (0, 1, 2), (0, 2, 1), (1, 2, 0):
             u, v, union = (digests[role : role + n_places] for role in roles)
-            places = np.flatnonzero(u + v == union)[:, None] + roles
-            u, v, union = self._normalised(self.kept[places.T])
-            union ^= u | v
-            found.append(places[~(union.any(axis=1) | (u & v).any(axis=1))])
+            found.append(np.flatnonzero(u + v == union)[:, None] + roles)
         ternary = np.concatenate(found)
+        if not len(ternary):
+            return ternary
+        u, v, union = self._normalised(self.kept[ternary.T])  # Digests can add up by chance.
+        union ^= u | v
+        ternary = ternary[~(union.any(axis=1) | (u & v).any(axis=1))]
         ternary = ternary[np.argsort(ternary.min(axis=1))]
         return ternary[np.diff(ternary.min(axis=1), prepend=-3) >= 3]  # None may share a column.
 

@@ -78,11 +78,11 @@ def run_rounds(
     stop: int,
 ) -> None:
     """Run rounds from `cursor` until round `stop`, or until `top_k` says to pause."""
-    scratch = sample.scratch
-    if getattr(scratch, "plan", None) != plan:
-        scratch.plan = scratch.room = None  # Free the old lists first.
+    scratch, shape = sample.scratch, plan._replace(positive_rate=0.5, max_differences=0)
+    if getattr(scratch, "shape", None) != shape:
+        scratch.shape = scratch.room = None  # Free the old lists first.
         workspace = _new_workspace(plan, plan.count_unknowns(sample.n_columns))
-        scratch.plan, scratch.room = plan, (workspace, *new_draw(plan, sample.rows))
+        scratch.shape, scratch.room = shape, (workspace, *new_draw(plan, sample.rows))
     _run(sample.rows, sample.columns, top_k, plan, costs, *scratch.room, seed, cursor, stop)
 
 

@@ -85,14 +85,13 @@ class Sample:
         self.kept, self.n_columns, self.ternary = bits.kept, len(bits.kept), bits.ternary
         self.has_duplicate, self.has_constant = bits.has_duplicate, bits.has_constant
 
-        classes = [np.flatnonzero((labels == label) & bits.used) for label in (0, 1)]
+        classes = [np.flatnonzero((labels == label) & bits.used) for label in (False, True)]
         order = np.concatenate(classes)
-        self.n_rows = len(order)
-        self.rows = PackedRows(
-            bits.by_row, order, np.cumsum(counts[order]), len(classes[0]), self.n_columns
-        )
-        self.max_weights = int(counts[classes[0]].max()), int(counts[classes[1]].max())
-        negatives, positives = (float(counts[members].sum()) for members in classes)
+        self.n_rows, n_negatives, in_order = len(order), len(classes[0]), counts[order]
+        self.rows = PackedRows(bits.by_row, order, in_order.cumsum(), n_negatives, self.n_columns)
+        by_class = in_order[:n_negatives], in_order[n_negatives:]
+        self.max_weights = int(by_class[0].max()), int(by_class[1].max())
+        negatives, positives = (float(some.sum()) for some in by_class)
         self.margins = Margins(negatives, positives, n_effective / (negatives + positives))
         self._segments = segment_by_weight(counts, labels, 2)
         self.columns = self.lay_out(self._segments, self.margins)

@@ -155,10 +155,11 @@ def _trace_frontier(
     most = positives
     for i in range(len(edges) - 1):
         wrong0 = edges[i]
-        low = -1.0
+        low, stride = -1.0, 0.0
         high = min(most, max_wrong - wrong0, np.floor(positives * (1 - wrong0 / negatives)))
         while low < high:
-            middle = np.ceil((low + high) / 2)
+            # The answer is seldom far below the last edge's, so the first probes are near the top.
+            middle, stride = max(high - stride, np.ceil((low + high) / 2)), 2 * stride + 1
             # A tail that is cut short is too small, which can only move the frontier outwards.
             if log_tail(margins, wrong0, positives - middle, log_p, _FRONTIER_TERMS) <= log_p:
                 low = middle

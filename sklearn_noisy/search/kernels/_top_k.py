@@ -110,13 +110,26 @@ def offer(columns: PackedColumns, top_k: TopK, size: int) -> None:
         judge(columns, top_k, size, counts)
 
 
-@entry_point
 def offer_each(columns: PackedColumns, top_k: TopK, supports: Words) -> None:
     """Offer every row of `supports`."""
-    for i in range(len(supports)):
-        for k in range(supports.shape[1]):
-            top_k.candidate[k] = supports[i, k]
-        offer(columns, top_k, supports.shape[1])
+    _offer_rows(columns, top_k, supports, False)
+
+
+def offer_extensions(columns: PackedColumns, top_k: TopK, prefixes: Words) -> None:
+    """Offer every row of `prefixes` with each column."""
+    _offer_rows(columns, top_k, prefixes, True)
+
+
+@entry_point
+def _offer_rows(columns: PackedColumns, top_k: TopK, rows: Words, extended: bool) -> None:
+    """Serve both of the above, so that `judge` is compiled into one kernel only."""
+    size = rows.shape[1]
+    for column in range(len(columns.words) if extended else 1):
+        for i in range(len(rows)):
+            for k in range(size):
+                top_k.candidate[k] = rows[i, k]
+            top_k.candidate[size] = column
+            offer(columns, top_k, size + extended)
 
 
 @subroutine

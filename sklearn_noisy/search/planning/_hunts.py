@@ -54,7 +54,7 @@ def unhunted_errors(
     errors = errors[errors > ledger.bkw_error]
     missing = np.full(len(errors), ledger.needed_hazard)
     for plan in ledger.plans_against(sizes, heuristic=True):
-        missing -= ledger.hazard_so_far(sizes, plan, errors, heuristic=True)
+        missing -= ledger.rounds_run[plan] * ledger.hazard(sizes, plan, errors, heuristic=True)
     return dict(zip(errors[missing > 0].tolist(), missing[missing > 0].tolist(), strict=True))
 
 

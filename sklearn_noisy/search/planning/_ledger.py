@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -60,6 +61,7 @@ class Ledger:
         self._closed: dict[Sizes, float] = {}  # the training error up to which each is ruled out
         self._biases_seen: dict[int, Reals] = {}  # by size, in scans that may not have ended
         self._wanted_errors: dict[Sizes, Reals] = {}
+        self._hazards: dict[tuple, Reals] = {}
 
     def record_cutoff(self, cutoff: float) -> None:
         """Note that only scores up to `cutoff` are still wanted."""
@@ -100,9 +102,18 @@ class Ledger:
         self.bkw_error = max(self.bkw_error, plan.error)
 
     def close_if_proved(self, sizes: Sizes) -> None:
-        """Close these sizes if the rounds so far have ruled them out."""
-        if not len(self.shortfall(sizes)[1]):
-            self._close(sizes, exact=False)
+        """Close these sizes if the rounds so far have ruled them out, and perhaps longer ones.
+
+        A longer parity has a larger penalty, so it is wanted only at errors at which these are. If
+        decoding, whose hazard ignores the size, has ruled those errors out, it is ruled out too.
+        """
+        plans = self.plans_against(sizes)
+        if (self._shortfall(sizes, plans) > 0).any():
+            return
+        closes_longer = (self._shortfall(sizes, [p for p in plans if p.decodes]) <= 0).all()
+        for other in list(self.open):
+            if other == sizes or (closes_longer and other > sizes):
+                self._close(other, exact=False)
 
     def _close(self, sizes: Sizes, exact: bool) -> None:
         if sizes in self.open:
@@ -136,19 +147,38 @@ class Ledger:
             self._wanted_errors[sizes] = error_frontier(self.table.margins, log_p, self.max_error)
         return self._wanted_errors[sizes]
 
-    def shortfall(self, sizes: Sizes) -> tuple[Reals, Reals]:
-        """Return the `wanted_errors` that rounds have not ruled out, and the hazard each lacks."""
-        errors = self.wanted_errors(sizes)
-        missing = np.full(errors.shape[1], self.needed_hazard)
-        for plan in self.plans_against(sizes):
-            missing -= self.hazard_so_far(sizes, plan, mean_of_draws(errors, plan.positive_rate))
-        return errors[:, missing > 0], missing[missing > 0]
+    def hazard(
+        self, sizes: Sizes, plan: RoundPlan, errors: Reals, heuristic: bool = False
+    ) -> Reals:
+        """Return the hazard of one round, at these errors of its drawn rows."""
+        assumptions = self.assumptions(plan.positive_rate, heuristic)
+        key = assumptions, plan.decodes or sizes, plan, errors.tobytes()  # Decoding ignores sizes.
+        if key not in self._hazards:  # Every sweep asks again about every plan so far.
+            self._hazards[key] = hazard(assumptions, sizes, plan, errors)
+        return self._hazards[key]
 
-    def screens(self, size: int, errors: Reals) -> list[Scan]:
-        """List the screened scans that would close a size whose `shortfall` has these errors."""
+    def wanted_hazard(self, sizes: Sizes, plan: RoundPlan) -> Reals:
+        """Return the hazard of one round, at each of the `wanted_errors`."""
+        return self.hazard(
+            sizes, plan, mean_of_draws(self.wanted_errors(sizes), plan.positive_rate)
+        )
+
+    def shortfall(self, sizes: Sizes) -> Reals:
+        """Return the hazard that is still missing, or 0, at each of the `wanted_errors`."""
+        return np.maximum(0.0, self._shortfall(sizes, self.plans_against(sizes)))
+
+    def _shortfall(self, sizes: Sizes, plans: Iterable[RoundPlan]) -> Reals:
+        missing = np.full(self.wanted_errors(sizes).shape[1], self.needed_hazard)
+        for plan in plans:
+            missing -= self.rounds_run[plan] * self.wanted_hazard(sizes, plan)
+        return missing
+
+    def screens(self, sizes: Sizes) -> list[Scan]:
+        """List the screened scans that would close a single size, which rounds have left open."""
+        errors = self.wanted_errors(sizes)[:, self.shortfall(sizes) > 0]
         worst = float(mean_of_draws(errors, 0.5).max())
-        begun = [scan for scan in self.prefixes_done if scan.size == size]
-        return list_screens(size, worst, self.table.n_words, self.delta) + begun
+        begun = [scan for scan in self.prefixes_done if scan.size == sizes.high]
+        return list_screens(sizes.high, worst, self.table.n_words, self.delta) + begun
 
     def plans_against(self, sizes: Sizes, heuristic: bool = False) -> tuple[RoundPlan, ...]:
         """Return the plans of the rounds so far that count for these sizes."""
@@ -160,18 +190,11 @@ class Ledger:
             or (not plan.n_pivots and plan.size == sizes.high)
         )
 
-    def hazard_so_far(
-        self, sizes: Sizes, plan: RoundPlan, errors: Reals, heuristic: bool = False
-    ) -> Reals:
-        """Return the total hazard of one plan's rounds, at these errors of its drawn rows."""
-        assumptions = self.assumptions(plan.positive_rate, heuristic)
-        return self.rounds_run[plan] * hazard(assumptions, sizes, plan, errors)
-
     def ruled_out(self) -> dict[int, float]:
         """Return, for each size, the training error up to which nothing was missed."""
         by_range = dict(self._closed)
         known: dict[tuple, float | None] = {}
-        for sizes in self.open:
+        for sizes in self.open if self.rounds_run else ():
             plans = self.plans_against(sizes)
             key = plans, all(plan.decodes for plan in plans) or sizes  # Decoding ignores the size.
             if key not in known:
@@ -190,6 +213,6 @@ class Ledger:
         for plan in plans:
             # At worst, all wrong labels are in the class that the plan draws too often.
             excess = max(plan.positive_rate / natural, (1 - plan.positive_rate) / (1 - natural))
-            total += self.hazard_so_far(sizes, plan, ERROR_GRID * excess)
+            total += self.rounds_run[plan] * self.hazard(sizes, plan, ERROR_GRID * excess)
         proved = ERROR_GRID[total >= self.needed_hazard]
         return float(proved[-1]) if len(proved) else None

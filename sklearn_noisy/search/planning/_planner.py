@@ -27,8 +27,6 @@ ALGORITHMS = ("auto", "scan", "transform", "collisions", "elimination", "decodin
 
 _MAX_COLLISION_SIZE = 16  # The halves of longer parities are too many to list on any table.
 _MIN_SIZE_FOR_PIVOTS = 4  # Listing the halves of shorter parities is quicker than eliminating.
-# Decoding beats elimination for parities of so many times more bits than a window has wrong labels.
-_DENSE = 1.25
 _BOUND_OVER_RATE = 2.2  # The bound on a plan's rate is at least so many times its tuned rate.
 _WORTH_TUNING = 2e6  # Once a plan is this quick, looking for a better one costs more than it saves.
 
@@ -82,7 +80,7 @@ class Planner:
         errors, natural = tuple(self.hunted_errors.tolist()), self.costs.table.margins.positive_rate
         place = bisect.bisect_left(errors, error, hi=len(errors) - 1)
         guess = self._tune_bkw(error).rate
-        for method in self._methods(sizes, natural, error, heuristic=True):
+        for method in self._methods(sizes, natural, heuristic=True):
             guess = max(guess, rate_bounds(method, errors)[place] / _BOUND_OVER_RATE)
         return guess
 
@@ -100,7 +98,7 @@ class Planner:
         """
         best = NO_PLAN
         quick_enough = (1 if heuristic else self.ledger.needed_hazard) / _WORTH_TUNING
-        for method in self._methods(sizes, positive_rate, error, heuristic):
+        for method in self._methods(sizes, positive_rate, heuristic):
             for bound, start in shortlist(method, error):
                 if bound > max(min_rate, _BOUND_OVER_RATE * best.rate):
                     tuned = self._tune_join(method, start, positive_rate, error)
@@ -118,11 +116,9 @@ class Planner:
         assert isinstance(tuned.plan, RoundPlan)
         return tuned._replace(plan=tuned.plan._replace(positive_rate=positive_rate))
 
-    def _methods(
-        self, sizes: Sizes, positive_rate: float, error: float, heuristic: bool
-    ) -> Iterator[Method]:
+    def _methods(self, sizes: Sizes, positive_rate: float, heuristic: bool) -> Iterator[Method]:
         """Yield each method of running rounds that may serve."""
-        ledger, table, is_auto = self.ledger, self.costs.table, self.algorithm == "auto"
+        ledger, table = self.ledger, self.costs.table
         assumptions, rows_for_rank = self._rounded_assumptions(positive_rate, heuristic), None
         if ledger.column_space is not None and not ledger.pivots_count:
             rows_for_rank = tuple(ledger.column_space.rows_for_rank.tolist())
@@ -134,14 +130,12 @@ class Planner:
 
         if self._allows("collisions") and sizes.low == sizes.high <= _MAX_COLLISION_SIZE:
             yield method(sizes)
-        is_short = is_auto and sizes.high < _MIN_SIZE_FOR_PIVOTS
+        is_short = self.algorithm == "auto" and sizes.high < _MIN_SIZE_FOR_PIVOTS
         if is_short or not (heuristic or ledger.pivots_count):
             return
-        if self._allows("decoding"):
+        if self._allows("decoding") and table.n_rows > table.n_columns:
             yield method(Sizes(1, ledger.max_size), size=0, decodes=True)
-        decodes_well = is_auto and ledger.pivots_count and table.n_rows > 2 * table.n_columns
-        is_dense = sizes.low > 1 + _DENSE * error * table.n_columns
-        if self._allows("elimination") and not (decodes_well and is_dense):
+        if self._allows("elimination"):
             yield method(sizes, n_pivots=1)
 
     def _rounded_assumptions(self, positive_rate: float, heuristic: bool) -> Assumptions:

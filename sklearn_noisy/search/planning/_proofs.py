@@ -17,6 +17,7 @@ _QUICK_SCAN = 1.5e6  # A quicker scan takes no longer than planning anything els
 _MAX_COST = 1e18  # thirty years
 _ONE_SIDED_RATES = 0.125, 0.875  # the positive rates of rounds that favour one class
 _NEARLY_BALANCED = 0.05  # Classes within this of half the weight are drawn in their own proportion.
+_ONE_SIDED_OVERHEAD = 1e6  # Such rounds are planned only if they may save this much.
 _ERROR_STEP = 1.04  # Proofs are tuned for powers of this, so that sizes can share plans.
 _RETUNING_LOSS = 1.5  # A plan is tuned anew for other draws only if it does this much worse there.
 # The efforts to try for one-sided rounds, as fractions of the most that any plan could need
@@ -32,14 +33,13 @@ def cheapest_proof(planner: Planner, sizes: Sizes, limit: float = math.inf) -> S
     exact = planner.exact_scan(sizes)
     if exact.cost < _QUICK_SCAN:
         return exact
-    errors, missing = planner.ledger.shortfall(sizes)
-    if not len(missing):
+    if not planner.ledger.shortfall(sizes).any():
         return Step(Rounds(sizes, (), is_proof=True), 0.0)
     proofs = [exact]
     if exact is not IMPOSSIBLE:
-        proofs += map(planner.rest_of, planner.ledger.screens(sizes.high, errors))
+        proofs += map(planner.rest_of, planner.ledger.screens(sizes))
     limit = min(limit * _most_saved_by_bias_scan(sizes), *(proof.cost for proof in proofs))
-    proofs.append(_proof_by_rounds(planner, sizes, errors, missing, limit))
+    proofs.append(_proof_by_rounds(planner, sizes, limit))
     return min(proofs, key=lambda proof: proof.cost)
 
 
@@ -81,15 +81,15 @@ def cost_to_complete(planner: Planner) -> float:
     return min(planner.transform().cost, total_cost(proofs))
 
 
-def _proof_by_rounds(
-    planner: Planner, sizes: Sizes, class_errors: Reals, missing: Reals, limit: float
-) -> Step:
-    """Make up the `missing` hazards with rounds that draw from both classes or favour one.
+def _proof_by_rounds(planner: Planner, sizes: Sizes, limit: float) -> Step:
+    """Make up the ledger's shortfall with rounds that draw from both classes or favour one.
 
     A parity that is seldom 1 can be significant with nearly half of all labels wrong, but then it
     is almost always right in one class. Drawing mostly from that class meets it cheaply.
     """
-    natural = planner.costs.table.margins.positive_rate
+    ledger, shortfall = planner.ledger, planner.ledger.shortfall(sizes)
+    class_errors, missing = ledger.wanted_errors(sizes)[:, shortfall > 0], shortfall[shortfall > 0]
+    natural = ledger.table.margins.positive_rate
     positive_rates = natural if abs(natural - 0.5) < _NEARLY_BALANCED else 0.5, *_ONE_SIDED_RATES
     drawn_errors = np.array([mean_of_draws(class_errors, rate) for rate in positive_rates])
     # All plans are tuned for the parity that is hardest even with the draws that suit it best.
@@ -97,15 +97,17 @@ def _proof_by_rounds(
     error, min_rate = _round_error(drawn_errors[:, hardest].min()), missing[hardest] / limit
     balanced = planner.best_rounds(sizes, positive_rates[0], error, min_rate)
     plans, costs, rates = [], [], []
-    for positive_rate, errors in zip(positive_rates, drawn_errors, strict=True):
+    for positive_rate in positive_rates:
         plan, cost, rate = _with_positive_rate(planner, sizes, balanced, positive_rate, error)
         if rate * _RETUNING_LOSS <= balanced.rate:
             plan, cost, rate = planner.best_rounds(sizes, positive_rate, error, min_rate)
         if isinstance(plan, RoundPlan) and rate > 0:
-            assumptions = planner.ledger.assumptions(positive_rate)
             plans.append(plan)
             costs.append(cost)
-            rates.append(hazard(assumptions, sizes, plan, errors) / cost)
+            rates.append(ledger.wanted_hazard(sizes, plan)[shortfall > 0] / cost)
+            least_cost = missing[hardest] / rate  # of any proof, whatever its draws
+            if (rates[0] * (least_cost + _ONE_SIDED_OVERHEAD) > missing).all():
+                break
     if not plans:
         return IMPOSSIBLE
     efforts = _divide_effort(np.array(rates), missing)

@@ -158,6 +158,6 @@ def _count_join(plan: RoundPlan, n_columns: int) -> _JoinCounts:
 def _tabulate_collisions(agreements: tuple[float, ...]) -> Reals:
     # A word's 64 rows and the reference agree with the parity, or its negation, but for d of them.
     agree, differences = np.array(agreements)[:, None], np.arange(65)
-    one_pattern = agree ** (65 - differences) * (1 - agree) ** differences
-    one_pattern += (1 - agree) ** (65 - differences) * agree**differences
-    return np.cumsum(_N_PATTERNS * np.average(one_pattern, 0, PILOT_GROUPS), axis=1)
+    with_parity = agree ** (65 - differences) * (1 - agree) ** differences
+    one_pattern = with_parity + (1 - agree) ** (65 - differences) * agree**differences
+    return np.cumsum(_N_PATTERNS * (PILOT_GROUPS @ one_pattern / PILOT_GROUPS.sum()), axis=1)

@@ -18,7 +18,7 @@ from sklearn_noisy.search.planning._steps import RankCheck, Scan, Sizes, Step
 
 # The effort of a sweep
 _FIRST_EFFORT = 5e5
-_FIRST_EFFORT_IN_A_RACE = 1.2e7  # It is larger, as turning to another size takes a millisecond.
+_FIRST_EFFORT_IN_A_RACE = 3e7  # It is larger, as each other size takes a millisecond to plan.
 _GROWTH = 3  # from one sweep to the next; squared after a sweep that had nothing to do
 _FAR_BEYOND = 100  # times the budget: work of this cost will never be worth starting
 
@@ -135,7 +135,8 @@ def _begin_sweep(state: SearchState, last: Sweep) -> Sweep:
         if sweep.cost_ahead > state.left:
             sweep = sweep._replace(out_of_reach_since=last.out_of_reach_since or state.spent)
         elif state.best.error < _STRONG_ERROR:  # Pivots for long parities cover shorter ones too.
-            return sweep._replace(effort=max(effort, sweep.cost_ahead), waiting=ascending[::-1])
+            order = sorted(ascending, key=lambda sizes: (sizes not in sweep.proofs, -sizes.low))
+            return sweep._replace(effort=max(effort, sweep.cost_ahead), waiting=tuple(order))
     if state.is_race:  # A find in the likeliest size spares the planning of the others.
         likeliest = state.likeliest_size
         order = sorted(ascending, key=lambda sizes: (sizes.low > likeliest, -sizes.low))
@@ -144,12 +145,12 @@ def _begin_sweep(state: SearchState, last: Sweep) -> Sweep:
 
 
 def _price_proofs(state: SearchState, sweep: Sweep) -> Sweep:
-    """Price the waiting sizes, or just enough of them to show that the end is out of reach."""
+    """Price the waiting sizes, until the end is out of reach or a proof covers all longer ones."""
     proofs = []
     for sizes in sweep.waiting:
         sweep = _price_proof(state, sweep, sizes)
         proofs.append(sweep.proofs[sizes])
-        if total_cost(proofs) > state.left:
+        if total_cost(proofs) > state.left or proofs[-1].method == "decoding":
             break
     return sweep._replace(cost_ahead=total_cost(proofs))
 
@@ -162,11 +163,14 @@ def _price_proof(state: SearchState, sweep: Sweep, sizes: Sizes) -> Sweep:
 
 
 def _transform_pays(state: SearchState, effort: float) -> bool:
-    """Tell whether the transform is affordable by now, and quicker than scanning what is open."""
-    planner, cost = state.planner, state.planner.transform().cost
-    if cost > min(max(_PROOF_FACTOR * effort, state.spent), state.left):
+    """Tell whether the transform is affordable by now, and quicker than scans or a race's hunt."""
+    planner, step = state.planner, state.planner.transform()
+    if step.cost > min(max(_PROOF_FACTOR * effort, state.spent), state.left):
         return False
-    return cost < sum(planner.costs.scan(Scan(sizes.high)) for sizes in planner.ledger.open)
+    open_sizes, may_hunt = planner.ledger.open, state.is_race and state.spent < step.cost
+    if may_hunt and _hunt_is_quicker(state, open_sizes[-1], step, effort):
+        return False
+    return step.cost < sum(planner.costs.scan(Scan(sizes.high)) for sizes in open_sizes)
 
 
 def _take_turn(state: SearchState, sweep: Sweep) -> tuple[Step | None, Sweep]:
@@ -204,7 +208,7 @@ def _turn_before_find(state: SearchState, sweep: Sweep, sizes: Sizes) -> Step | 
     planner, left, fraction = state.planner, state.left, _effort_fraction(state, sweep, sizes)
     effort, proof = fraction * sweep.effort, planner.exact_scan(sizes)
     hunt_effort = min(effort, fraction * left / 2 + MIN_HUNT)  # The last hunts keep to proportion.
-    hunts_first = state.is_race and _hunt_beats_scan(state, sizes, proof, hunt_effort)
+    hunts_first = state.is_race and _hunt_is_quicker(state, sizes, proof, hunt_effort)
     if hunts_first and (hunt := plan_hunt(planner, sizes, hunt_effort, left)):
         return hunt
 
@@ -226,7 +230,8 @@ def _turn_before_find(state: SearchState, sweep: Sweep, sizes: Sizes) -> Step | 
     return None
 
 
-def _hunt_beats_scan(state: SearchState, sizes: Sizes, exact: Step, effort: float) -> bool:
+def _hunt_is_quicker(state: SearchState, sizes: Sizes, exact: Step, effort: float) -> bool:
+    """Tell whether a race should meet its parity sooner by a hunt than by trying every parity."""
     if min(exact.cost, effort) < MIN_HUNT:
         return False
     scan_cost = min(_SCAN_TO_MEET * exact.cost, state.left)

@@ -14,6 +14,7 @@ from sklearn_noisy.search.kernels import (
     best_of,
     new_top_k,
     offer_each,
+    offer_extensions,
     read_top_k,
     scan,
     shortest_equivalents,
@@ -83,9 +84,9 @@ class Finds:
         dropped = np.tile(whole, (size, 1))[~np.eye(size, dtype=bool)].reshape(size, size - 1)
         offer_each(sample.columns, top_k, dropped)
         if size > 1:  # Every single column has been tried already.
-            _offer_extensions(sample, top_k, dropped)
+            _try_extensions(sample, top_k, dropped)
         if size < self.goal.max_size:
-            _offer_extensions(sample, top_k, whole)
+            _try_extensions(sample, top_k, whole)
         offer_each(sample.columns, top_k, np.array(self.equivalents(space)[:1]))
         self.n_extended += size + 1
         return read_top_k(top_k)
@@ -108,12 +109,8 @@ class Finds:
         return any(len(other) <= self.goal.max_size for other in others)
 
 
-def _offer_extensions(sample: Sample, top_k: TopK, prefixes: Words) -> None:
-    """Offer each of the prefixes with each column."""
-    n_prefixes, size = prefixes.shape
+def _try_extensions(sample: Sample, top_k: TopK, prefixes: Words) -> None:
     if prefixes.size > _FEW_COLUMNS:
-        scan(sample, top_k, prefixes, np.zeros(n_prefixes, np.int64))
-        return
-    supports = np.empty((sample.n_columns, n_prefixes, size + 1), np.int64)
-    supports[..., :size], supports[..., size] = prefixes, np.arange(sample.n_columns)[:, None]
-    offer_each(sample.columns, top_k, supports.reshape(-1, size + 1))
+        scan(sample, top_k, prefixes, np.zeros(len(prefixes), np.int64))
+    else:
+        offer_extensions(sample.columns, top_k, prefixes)

@@ -81,8 +81,8 @@ def _try_single_columns(sample: Sample, top_k: TopK) -> tuple[int, ...]:
     """Do the work of a scan of size 1, in less time than laying out its panels would take."""
     singles = np.arange(sample.n_columns)[:, None]
     offer_each(sample.columns, top_k, singles)
-    imbalances = np.abs(2 * sample.tally(singles).T - sample.margins[:2]).max(axis=0)
-    return tuple(map(int, imbalances))
+    by_class = zip(sample.tally(singles), sample.margins[:2], strict=True)
+    return tuple(int(max(2 * ones.max() - n, n - 2 * ones.min())) for ones, n in by_class)
 
 
 def _scan_prefixes(

@@ -23,6 +23,7 @@ from sklearn_noisy.search.planning import (
     uniform_cost_model,
 )
 from sklearn_noisy.search.planning._proofs import cheapest_proof
+from sklearn_noisy.search.planning._steps import size_ranges
 
 
 def new_state(n_rows, n_columns, r, eta=None, stop_at_first=False, budget=2e10):
@@ -120,12 +121,19 @@ def test_a_first_find_ends_the_search_only_if_it_fits_eta():
         (1024, 2000, 4, 0.1, "collisions"),
         (2000, 504, 5, 0.03, "elimination"),
         (500, 128, 128, 0.07, "decoding"),
+        (5000, 23, 23, 0.45, "transform"),
         (200_000, 48, 48, 0.3, "bkw"),
     ],
 )
 def test_a_race_starts_with_the_quickest_method(n_rows, n_columns, r, eta, method):
     steps = play(new_state(n_rows, n_columns, r, eta, True), limit=3)
     assert next(step.method for step in steps if step.method != "scan") == method
+
+
+def test_a_race_at_low_noise_hunts_before_it_pays_for_the_transform():
+    steps = play(new_state(1000, 23, 23, 0.1, True), limit=3)
+    assert sum(step.cost for step in steps) < 5e6
+    assert Transform() not in [step.work for step in steps]
 
 
 def test_pivots_wait_for_the_rank_check():
@@ -159,6 +167,22 @@ def test_decoding_counts_for_every_size_until_a_round_lacks_the_rank():
     assert ledger.ruled_out().keys() == set(range(1, 65))
     ledger.record_rounds(plan, 1, True)
     assert not ledger.ruled_out()
+
+
+@pytest.mark.parametrize("algorithm", ["decoding", "elimination"])
+def test_a_proof_closes_only_the_longer_sizes_that_it_has_ruled_out(algorithm):
+    state = with_find(new_state(1000, 60, 40), 20, 0.05)
+    ledger = state.planner.ledger
+    pretend(ledger, cheapest_proof(Planner(state.planner.costs, ledger, algorithm), Sizes(9, 9)))
+    closed = set(size_ranges(40)) - set(ledger.open)
+    assert closed == set(size_ranges(40)[8:] if algorithm == "decoding" else [Sizes(9, 9)])
+    assert not any(ledger.shortfall(sizes).any() for sizes in closed)
+
+
+def test_many_sizes_are_ruled_out_in_a_few_steps():
+    state = with_find(new_state(1500, 60, 60), 20, 0.05)
+    assert len(play(state)) < 12
+    assert not state.planner.ledger.open
 
 
 def test_bkw_proves_nothing():
