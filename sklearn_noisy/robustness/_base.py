@@ -1,6 +1,6 @@
 """What the two meta-estimators share: fitting the wrapped model and its storage."""
 
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import Any, ClassVar
 
 from sklearn import config_context, get_config
@@ -48,7 +48,7 @@ class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
         tags.input_tags.sparse = inner.input_tags.sparse
         tags.input_tags.allow_nan = inner.input_tags.allow_nan
         tags.input_tags.positive_only = inner.input_tags.positive_only
-        tags.target_tags = deepcopy(inner.target_tags)
+        tags.target_tags = copy(inner.target_tags)
         tags.target_tags.required &= not isinstance(self.estimator, FrozenEstimator)
         return tags
 

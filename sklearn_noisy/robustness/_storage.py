@@ -1,6 +1,7 @@
 """Deciding how a model's input is stored."""
 
 import warnings
+from copy import copy
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -44,6 +45,8 @@ def fit_storage(model: Any, X: Any, storage: Any, n_bits: int | str) -> StorageE
         return fitted_version(encoder) or clone(encoder).fit(X)
     if (threshold := _binarizes_at(model)) is not None:
         return FixedPointEncoder(threshold=threshold).fit(X)
+    if _is_bit_array(X):
+        return copy(_zero_one_storage(X.shape[1]))
     return design_storage(model, X, n_bits)
 
 

@@ -26,6 +26,8 @@ def read_cells(X: Any, estimator: Any = None) -> Any:
     Such an object is text, a number, or None or NaN for a missing cell. The `estimator` is only
     named in messages.
     """
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in NUMERIC_KINDS:
+        return X  # The checks below would take a noticeable part of a small fit.
     if np.ma.is_masked(X):
         X = X.astype(float).filled(np.nan)
     elif is_frame(X) and 0 not in X.shape:

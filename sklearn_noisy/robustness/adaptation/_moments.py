@@ -18,9 +18,13 @@ class AffineColumns(NamedTuple):
     origin: np.ndarray
     matrix: sparse.csr_array
 
+    def add_up(self, by_bit: np.ndarray) -> np.ndarray:
+        """``by_bit @ matrix``, without the cost of transposing a sparse matrix."""
+        return np.bincount(self.matrix.indices, by_bit * self.matrix.data)
+
     def mean(self, bit_means: np.ndarray, rates: np.ndarray) -> np.ndarray:
         """The mean row after flips, given how often each bit is 1 before them."""
-        return self.origin + (rates[0] + bit_means * (1 - rates.sum(axis=0))) @ self.matrix
+        return self.origin + self.add_up(rates[0] + bit_means * (1 - rates.sum(axis=0)))
 
 
 class OffsetTable(NamedTuple):

@@ -1,7 +1,7 @@
 """The estimator that fits a model for the noise in its stored features."""
 
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -313,9 +313,10 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
         return self.estimator_.classes_
 
     def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), deepcopy(get_tags(self._template()))
+        tags, inner = super().__sklearn_tags__(), get_tags(self._template())
         tags.estimator_type = inner.estimator_type
-        tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
+        tags.classifier_tags = copy(inner.classifier_tags)
+        tags.regressor_tags = inner.regressor_tags
         if tags.classifier_tags is not None:
             tags.classifier_tags.multi_label = tags.target_tags.multi_output = False
         return tags

@@ -16,6 +16,7 @@ from sklearn_noisy.robustness.protection._plan import RepetitionPlan
 
 # Bytes that come without a plan are cut into rows of this length, as long rows are quicker.
 _ROW_BYTES = 256
+# Bits that are flipped at once, so that the masks stay small.
 _CHUNK_BITS = 2**19
 
 
@@ -35,15 +36,15 @@ def noisy_channel(
         Packed bytes, as from :meth:`RepetitionPlan.encode`, or a table of zeros and ones, as from
         :meth:`RedundancyAllocator.transform`.
     eps : float, array-like or FlipRates
-        The chance of a flip, in [0, 0.5]: one rate, one for each column of the table, or one of
-        those for each direction.
+        The chance of a flip, in [0, 0.5]. Give one rate, one for each column of the table, or a
+        :class:`FlipRates`.
     plan : RepetitionPlan, default=None
         The plan that wrote the data. Rates are then given by feature or by stored bit, as to
         :class:`RedundancyAllocator`, and hold for all of that bit's copies.
     burst_length : int, default=1
-        The number of neighbouring bits that flip together. Bursts start anywhere, so often that
-        each bit still flips at the rate `eps`. Where rates differ, bursts come at the highest, and
-        spare some of the bits that have a lower one.
+        The number of neighbouring bits that flip together. A burst can start at any bit, and each
+        bit still flips at the rate `eps` overall. If the rates differ, a burst spares some of the
+        bits that have the lower ones.
     random_state : int, RandomState instance or None, default=None
         The seed. It gives the same flips for every kind of table.
 
@@ -61,17 +62,7 @@ def noisy_channel(
     check_scalar(burst_length, "burst_length", Integral, min_val=1)
     rng = np.random.default_rng(draw_seed(random_state))
     if isinstance(data, bytes | bytearray | memoryview):
-        stream = np.frombuffer(data, np.uint8)
-        if plan is None:
-            octets = np.pad(stream, (0, -len(stream) % _ROW_BYTES)).reshape(-1, _ROW_BYTES)
-            rates = expand_rates(eps, np.zeros(1, int)).repeat(8 * _ROW_BYTES, axis=1)
-        else:
-            octets, rates = plan.split_rows(stream), _coded_rates(eps, plan, packed=True)
-        pieces = []
-        for part in chunks(len(octets), _CHUNK_BITS // 8 // octets.shape[1]):
-            bits = np.unpackbits(octets[part], axis=1, count=rates.shape[1])
-            pieces.append(np.packbits(_flip(bits, rates, burst_length, rng), axis=1).tobytes())
-        return b"".join(pieces)[: len(stream)]
+        return _flip_bytes(data, eps, plan, burst_length, rng)
 
     bits = check_bits(data, None if plan is None else plan.row_bits)
     if plan is None:
@@ -87,6 +78,22 @@ def noisy_channel(
         return sparse_like(data, sparse.vstack(list(parts), format="csr"))
     noisy = np.concatenate(list(parts))
     return as_frame_like(data, noisy) if is_frame(data) else noisy
+
+
+def _flip_bytes(
+    data: Any, eps: Any, plan: RepetitionPlan | None, burst_length: int, rng: np.random.Generator
+) -> bytes:
+    stream = np.frombuffer(data, np.uint8)
+    if plan is None:
+        octets = np.pad(stream, (0, -len(stream) % _ROW_BYTES)).reshape(-1, _ROW_BYTES)
+        rates = expand_rates(eps, np.zeros(1, int)).repeat(8 * _ROW_BYTES, axis=1)
+    else:
+        octets, rates = plan.split_rows(stream), _coded_rates(eps, plan, packed=True)
+    pieces = []
+    for part in chunks(len(octets), _CHUNK_BITS // 8 // octets.shape[1]):
+        bits = np.unpackbits(octets[part], axis=1, count=rates.shape[1])
+        pieces.append(np.packbits(_flip(bits, rates, burst_length, rng), axis=1).tobytes())
+    return b"".join(pieces)[: len(stream)]
 
 
 def _coded_rates(eps: Any, plan: RepetitionPlan, packed: bool) -> np.ndarray:
