@@ -11,14 +11,17 @@ from sklearn_noisy._sklearn_private import Interval, validate_params
 
 __all__ = ["make_dnf", "make_junta", "make_sparse_parity"]
 
-_MAX_JUNTA_ORDER = 24  # A table of 16 million labels.
-_MAX_SAMPLES, _MAX_FEATURES, _MAX_CELLS = 2**26, 2**24, 2**31  # X takes a byte a cell.
-_SLAB = 1 << 18  # Cells drawn at a time: their random floats are eight times their size.
-_COUNT = [Interval(Integral, 1, None, closed="left")]
+# These limits turn a mistyped size into an error before it exhausts the memory.
+_MAX_JUNTA_ORDER = 24  # The table then has 16 million labels.
+_MAX_SAMPLES, _MAX_FEATURES = 2**26, 2**24
+_MAX_ENTRIES = 2**31  # X takes one byte an entry.
+_BATCH_ENTRIES = 1 << 18  # So many bits are drawn at a time, as each takes a float of eight bytes.
+
+_POSITIVE_INTEGER = [Interval(Integral, 1, None, closed="left")]
 _CONSTRAINTS = {
     "n_samples": [Interval(Integral, 1, _MAX_SAMPLES, closed="both")],
     "n_features": [Interval(Integral, 1, _MAX_FEATURES, closed="both")],
-    "r": _COUNT,
+    "r": _POSITIVE_INTEGER,
     "eta": [Interval(Real, 0, 0.5, closed="both")],
     "p": [Interval(Real, 0, 1, closed="both"), "array-like"],
     "return_truth": ["boolean"],
@@ -37,12 +40,15 @@ def make_sparse_parity(
     return_truth: bool = False,
     random_state: Any = None,
 ) -> tuple:
-    """Generate bits labelled by the XOR of `r` of them.
+    """Generate random bits, labelled by the XOR of `r` of them.
+
+    Such an XOR is called a parity. With the default `p`, no smaller set of columns says anything
+    about the label, which makes the problem hard for trees and linear models.
 
     Parameters
     ----------
     n_samples : int, default=1000
-        The number of rows, at most ``2**26``. `X` may have up to ``2**31`` cells.
+        The number of rows, at most ``2**26``. `X` may have up to ``2**31`` entries.
     n_features : int, default=50
         The number of columns, at most ``2**24``.
     r : int, default=3
@@ -100,12 +106,14 @@ def make_junta(
     return_truth: bool = False,
     random_state: Any = None,
 ) -> tuple:
-    """Generate bits labelled by any function of `r` of them.
+    """Generate random bits, labelled by any function of `r` of them.
+
+    A function that depends on only a few of its inputs is called a junta.
 
     Parameters
     ----------
     n_samples : int, default=1000
-        The number of rows, at most ``2**26``. `X` may have up to ``2**31`` cells.
+        The number of rows, at most ``2**26``. `X` may have up to ``2**31`` entries.
     n_features : int, default=50
         The number of columns, at most ``2**24``.
     r : int, default=3
@@ -145,7 +153,9 @@ def make_junta(
     support = _draw_columns(rng, n_features, r)
     table = _draw_table(rng, r) if table is None else np.array(table)
     if table.shape not in ((2,) * r, (2**r,)):
-        raise ValueError(f"With r={r}, table needs shape {(2,) * r} or {(2**r,)}: {table.shape}.")
+        raise ValueError(
+            f"With r={r}, table needs shape {(2,) * r} or {(2**r,)}, but has {table.shape}."
+        )
     table, classes = table.reshape((2,) * r), np.unique(table)
     if len(classes) < 2:
         raise ValueError("table must hold at least two classes.")
@@ -156,7 +166,7 @@ def make_junta(
 
 
 @validate_params(
-    {**_CONSTRAINTS, "n_terms": _COUNT, "negations": ["boolean"]},
+    {**_CONSTRAINTS, "n_terms": _POSITIVE_INTEGER, "negations": ["boolean"]},
     prefer_skip_nested_validation=True,
 )
 def make_dnf(
@@ -171,14 +181,15 @@ def make_dnf(
     return_truth: bool = False,
     random_state: Any = None,
 ) -> tuple:
-    """Generate bits labelled by an OR of ANDs.
+    """Generate random bits, labelled by an OR of ANDs of some of them.
 
-    No two terms share a column, so that the planted formula is the only shortest one.
+    Such a formula is said to be in disjunctive normal form (DNF), and each AND is called a term.
+    No two terms share a column, so no other formula for these labels is as short.
 
     Parameters
     ----------
     n_samples : int, default=1000
-        The number of rows, at most ``2**26``. `X` may have up to ``2**31`` cells.
+        The number of rows, at most ``2**26``. `X` may have up to ``2**31`` entries.
     n_features : int, default=50
         The number of columns, from ``n_terms * r`` to ``2**24``.
     r : int, default=3
@@ -227,6 +238,7 @@ def make_dnf(
 
 
 def _draw_columns(rng: np.random.RandomState, n_features: int, size: int) -> NDArray[np.intp]:
+    """Draw the sorted columns of a planted rule."""
     if size > n_features:
         raise ValueError(f"The planted rule needs {size} columns, but n_features={n_features}.")
     return np.sort(rng.choice(n_features, size, replace=False))
@@ -235,17 +247,18 @@ def _draw_columns(rng: np.random.RandomState, n_features: int, size: int) -> NDA
 def _draw_bits(
     rng: np.random.RandomState, n_samples: int, n_features: int, p: ArrayLike
 ) -> NDArray[np.uint8]:
-    size = int(n_samples) * int(n_features)
-    if size > _MAX_CELLS:
-        raise ValueError(f"n_samples * n_features is {size}, but the limit is 2**31 cells.")
+    """Draw independent bits that are 1 with probability `p`."""
+    size = int(n_samples) * int(n_features)  # A product of narrow numpy integers would overflow.
+    if size > _MAX_ENTRIES:
+        raise ValueError(f"n_samples * n_features is {size}, but the limit is 2**31 entries.")
     p = np.asarray(p, np.float64)
     if p.shape not in ((), (n_features,)) or not ((p >= 0) & (p <= 1)).all():
         raise ValueError(f"p must be one probability, or one for each of {n_features} columns.")
-    if (p == 0.5).all():
+    if (p == 0.5).all():  # One random byte then gives eight entries.
         octets = np.frombuffer(rng.bytes(-(-size // 8)), np.uint8)
         return np.unpackbits(octets, count=size).reshape(n_samples, n_features)
     X = np.empty((n_samples, n_features), np.uint8)
-    for rows in gen_batches(n_samples, 1 + _SLAB // int(n_features)):
+    for rows in gen_batches(n_samples, 1 + _BATCH_ENTRIES // int(n_features)):
         X[rows] = rng.random_sample(X[rows].shape) < p
     return X
 

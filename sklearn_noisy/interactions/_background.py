@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.interactions._levels import Factors
+from sklearn_noisy.interactions._levels import FactorColumns
 
 _MAX_AXES = 400  # These are enough for a few thousand closely related rows.
 _MIN_AXES = 32
@@ -14,7 +14,7 @@ _SKETCH_COLUMNS_PER_AXIS = 8
 _POWER_STEPS = 2
 
 
-def principal_axes(factors: Factors, rng: np.random.Generator) -> NDArray[np.float32]:
+def principal_axes(factors: FactorColumns, rng: np.random.Generator) -> NDArray[np.float32]:
     """Return Z of shape (n_rows, n_axes), with ``Z @ Z.T`` close to the relationship matrix.
 
     A ridge regression on Z is then a mixed model in which every column has a small additive
@@ -40,7 +40,7 @@ def _orthonormal(vectors: NDArray[np.float64]) -> NDArray[np.float64]:
     return linalg.solve_triangular(linalg.cholesky(gram), vectors.T, trans="T").T
 
 
-def _sketch(factors: Factors, n_sums: int, rng: np.random.Generator) -> NDArray[np.float32]:
+def _sketch(factors: FactorColumns, n_sums: int, rng: np.random.Generator) -> NDArray[np.float32]:
     """Add the standardised columns, with random signs, into at most `n_sums` sums (CountSketch).
 
     The result has the shape (n_sums, n_rows), and nearly the table's inner products between rows.

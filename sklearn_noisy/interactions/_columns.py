@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn_noisy._bits import pack_mask, pick_rows, unpack_columns
 from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.interactions._genotypes import Genotypes
-from sklearn_noisy.interactions._levels import MISSING, N_GENOTYPES, Factors, PackedLevels
+from sklearn_noisy.interactions._levels import MISSING, N_GENOTYPES, FactorColumns, PackedLevels
 from sklearn_noisy.interactions._spellings import FAILED_CALLS, name_genotypes, read_spellings
 
 # For its main effect, a measurement is cut into bins of about so many rows. Wide bins would leave
@@ -27,16 +27,16 @@ class Columns(ABC):
     ----------
     names : ndarray of str
         The name of each column.
-    fine : Factors
+    fine : FactorColumns
         The levels by which main effects are fitted.
-    coarse : Factors
+    coarse : FactorColumns
         The levels by which pairs and triples are tabulated. They differ from the fine ones only
         in columns of many values.
     """
 
     names: NDArray[np.object_]
-    fine: Factors
-    coarse: Factors
+    fine: FactorColumns
+    coarse: FactorColumns
 
     @abstractmethod
     def describe_levels(self, column: int) -> list[str]:
@@ -67,7 +67,7 @@ class _Snps(Columns):
 
     def __init__(self, X: Genotypes) -> None:
         self._snps, self.names = X.snps, X.feature_names
-        self.fine = self.coarse = Factors(X.calls)
+        self.fine = self.coarse = FactorColumns(X.calls)
 
     def describe_levels(self, column: int) -> list[str]:
         snp = self._snps[column]
@@ -105,7 +105,7 @@ class _EncodedColumns(Columns):
             else:
                 self._unordered[column] = categories
                 is_ordered[column] = len(categories) <= 2  # Then the order sets only the sign.
-        self.fine = Factors(table, n_levels, is_ordered)
+        self.fine = FactorColumns(table, n_levels, is_ordered)
         self.coarse = self._merge_levels(max_levels) if n_levels > N_GENOTYPES else self.fine
 
     def describe_levels(self, column: int) -> list[str]:
@@ -140,7 +140,7 @@ class _EncodedColumns(Columns):
                 plane[columns] = plane[columns] | bits if is_set else plane[columns] & ~bits
         return table
 
-    def _merge_levels(self, max_levels: int) -> Factors:
+    def _merge_levels(self, max_levels: int) -> FactorColumns:
         """Drop empty levels. Of too many, pool the rarer categories, or take thirds of an order."""
         fine = self.fine
         table = fine.table._replace(planes=fine.table.planes.copy())
@@ -152,7 +152,7 @@ class _EncodedColumns(Columns):
             elif fine.n_filled[column] > max_levels:
                 merged[np.argsort(-counts, kind="stable")[max_levels - 1 :]] = len(counts)
             _recode(table, column, np.searchsorted(np.unique(merged[counts > 0]), merged))
-        return Factors(table, min(max_levels, fine.counts.shape[1]), fine.is_ordered)
+        return FactorColumns(table, min(max_levels, fine.counts.shape[1]), fine.is_ordered)
 
 
 def _recode(table: PackedLevels, column: int, new_levels: ArrayLike) -> None:

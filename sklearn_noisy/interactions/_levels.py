@@ -85,7 +85,7 @@ class PackedLevels(NamedTuple):
         return type(self)(planes, len(rows))
 
 
-class Factors:
+class FactorColumns:
     """The columns of a table as a regression sees them: their levels, and the count of each.
 
     Attributes

@@ -9,7 +9,7 @@ from scipy import special
 
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.interactions._background import principal_axes
-from sklearn_noisy.interactions._levels import MISSING, Factors, PackedLevels
+from sklearn_noisy.interactions._levels import MISSING, FactorColumns, PackedLevels
 from sklearn_noisy.interactions._linkage import correlations
 from sklearn_noisy.interactions._ridge import RidgeFit, fit_ridge
 from sklearn_noisy.interactions._significance import NullModel, log_chi2_tail
@@ -32,13 +32,13 @@ class NullModels(NamedTuple):
     deciding: list[NullModel]  # A set must be significant under each of these.
     leads: list[int]  # the columns whose own effects are fitted in full
 
-    def test(self, factors: Factors, sets: NDArray[np.intp]) -> NDArray:
+    def test(self, factors: FactorColumns, sets: NDArray[np.intp]) -> NDArray:
         """Return each set's `RESULT` under the deciding model that gives it the least evidence."""
         results = np.array([model.test(factors, sets) for model in self.deciding])
         return results[results["log_p"].argmax(axis=0), np.arange(len(sets))]
 
 
-def fit_null_models(factors: Factors, trait: Trait, rng: np.random.Generator) -> NullModels:
+def fit_null_models(factors: FactorColumns, trait: Trait, rng: np.random.Generator) -> NullModels:
     """Fit the trait and, if it is far from normal, its normal scores.
 
     Effects that add on one scale interact on another. So the scores decide alone only if nothing
@@ -72,7 +72,7 @@ def _correlation(a: NDArray, b: NDArray) -> float:
     return np.mean((a - a.mean()) * b) / (a.std() * b.std() or 1)
 
 
-def _scale_fits(factors: Factors, fit: RidgeFit) -> bool:
+def _scale_fits(factors: FactorColumns, fit: RidgeFit) -> bool:
     """Tell whether the residuals show none of three signs of a wrong scale.
 
     Their size may depend on the prediction, their mean may curve with it, or their size may depend
@@ -89,7 +89,7 @@ def _scale_fits(factors: Factors, fit: RidgeFit) -> bool:
 
 
 def _fit_with_leads(
-    factors: Factors, trait: Trait, background: NDArray[np.float32]
+    factors: FactorColumns, trait: Trait, background: NDArray[np.float32]
 ) -> tuple[NullModel, list[int]]:
     """Add columns to the model, a few unlinked ones at a time, until no other is significant."""
     fixed = np.column_stack([np.ones(len(trait.values)), trait.covariates])
@@ -131,7 +131,7 @@ def _level_flags(levels: NDArray[np.int8]) -> NDArray[np.float64]:
     return (flags - flags[present].mean(axis=0)) * present[:, None]
 
 
-def _significant_columns(factors: Factors, model: NullModel) -> NDArray[np.intp]:
+def _significant_columns(factors: FactorColumns, model: NullModel) -> NDArray[np.intp]:
     """Return the columns that add to the model on their own, best first."""
     columns = np.argsort(_rough_log_p(factors, model.fit.residuals), kind="stable")[:_N_CANDIDATES]
     log_p = model.test(factors, columns[:, None])["log_p"]
@@ -139,7 +139,7 @@ def _significant_columns(factors: Factors, model: NullModel) -> NDArray[np.intp]
     return columns[np.argsort(log_p, kind="stable")[:n_significant]]
 
 
-def _rough_log_p(factors: Factors, values: NDArray[np.float64]) -> NDArray[np.float64]:
+def _rough_log_p(factors: FactorColumns, values: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return each column's better score test: for a trend in the values, or for any difference."""
     counts, (sizes, _, variances) = factors.counts, factors.moments()
     sums, standard = np.empty(counts.shape), (values / (values.std() + 1e-12)).astype(np.float32)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy.interactions._levels import N_GENOTYPES, Factors, PackedLevels
+from sklearn_noisy.interactions._levels import N_GENOTYPES, FactorColumns, PackedLevels
 from sklearn_noisy.interactions._pair_scores import WIDTH
 
 _PADDING = -1
@@ -29,7 +29,7 @@ class Recodings:
         Marks the first recoding of each column.
     """
 
-    def __init__(self, factors: Factors, groups: list[NDArray[np.intp]]) -> None:
+    def __init__(self, factors: FactorColumns, groups: list[NDArray[np.intp]]) -> None:
         self.table, n_levels = factors.table, factors.n_levels
         n_recodings = np.where(n_levels > N_GENOTYPES, 1 + n_levels // 2, 1)
         padded_groups = []

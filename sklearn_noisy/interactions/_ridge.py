@@ -38,7 +38,7 @@ class RidgeFit(NamedTuple):
     is_binary: bool
 
 
-class _Design(NamedTuple):
+class _DesignMatrix(NamedTuple):
     """The matrix X of the fixed columns and the background's, which is never formed whole."""
 
     fixed: NDArray[np.float64]
@@ -87,10 +87,10 @@ class _Design(NamedTuple):
 
 def fit_ridge(fixed: NDArray, background: NDArray, y: NDArray, is_binary: bool) -> RidgeFit:
     """Fit y on the `fixed` columns, the first of which is ones, and shrunk `background` columns."""
-    return (_fit_logistic if is_binary else _fit_linear)(_Design(fixed, background), y)
+    return (_fit_logistic if is_binary else _fit_linear)(_DesignMatrix(fixed, background), y)
 
 
-def _fit_linear(design: _Design, y: NDArray) -> RidgeFit:
+def _fit_linear(design: _DesignMatrix, y: NDArray) -> RidgeFit:
     y, weights, n_free = y - y.mean(), np.ones(len(y)), len(y) - design.n_fixed
     penalty, floor = np.full(design.n_terms, _LINEAR_PENALTY), _MIN_NOISE * (y @ y)
     gram, score = design.normal_equations(weights, y)
@@ -104,7 +104,7 @@ def _fit_linear(design: _Design, y: NDArray) -> RidgeFit:
     return RidgeFit(predictor, (y - predictor) / scale, weights, explained, scale, is_binary=False)
 
 
-def _fit_logistic(design: _Design, y: NDArray) -> RidgeFit:
+def _fit_logistic(design: _DesignMatrix, y: NDArray) -> RidgeFit:
     """Take Newton steps, and choose the variance on their linear models (Breslow and Clayton)."""
     coef, penalty = np.zeros(design.n_terms), np.full(design.n_terms, _LOGISTIC_PENALTY)
     coef[0] = special.logit(y.mean())

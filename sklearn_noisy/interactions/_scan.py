@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from sklearn_noisy.interactions._levels import Factors
+from sklearn_noisy.interactions._levels import FactorColumns
 from sklearn_noisy.interactions._null_model import NullModels
 from sklearn_noisy.interactions._pair_scores import WIDTH
 from sklearn_noisy.interactions._recodings import Recodings
@@ -48,7 +48,7 @@ def pass_rate(n_sets: int, alpha: float, top: int) -> float:
 
 
 def scan_sets(
-    factors: Factors,
+    factors: FactorColumns,
     models: NullModels,
     scope: Scope,
     rate: float,
@@ -89,7 +89,7 @@ class _Shared(NamedTuple):
 
     screen: Screen
     threshold: float
-    factors: Factors
+    factors: FactorColumns
     models: NullModels
 
 

@@ -14,7 +14,7 @@ from scipy import special
 from sklearn.utils import gen_batches
 
 from sklearn_noisy.interactions._cells import CellSums, cell_design, sum_by_cell
-from sklearn_noisy.interactions._levels import Factors
+from sklearn_noisy.interactions._levels import FactorColumns
 from sklearn_noisy.interactions._likelihood import BinaryLikelihood, MeasuredLikelihood
 from sklearn_noisy.interactions._ridge import RidgeFit
 
@@ -37,7 +37,7 @@ class NullModel:
         self.fit = fit
         self._likelihood = BinaryLikelihood(fit) if fit.is_binary else MeasuredLikelihood(fit)
 
-    def test(self, factors: Factors, sets: NDArray[np.intp]) -> NDArray:
+    def test(self, factors: FactorColumns, sets: NDArray[np.intp]) -> NDArray:
         """Return a `RESULT` for each row of `sets`, from the rows that miss none of its columns."""
         results = np.empty(len(sets), RESULT)
         shapes, shape_of_set = np.unique(factors.n_levels[sets], axis=0, return_inverse=True)
@@ -49,7 +49,7 @@ class NullModel:
                 results[places[batch]] = self._test_batch(factors, sets[places[batch]], shape)
         return results
 
-    def _test_batch(self, factors: Factors, sets: NDArray, shape: tuple[int, ...]) -> NDArray:
+    def _test_batch(self, factors: FactorColumns, sets: NDArray, shape: tuple[int, ...]) -> NDArray:
         """Test sets whose tables all have the same shape."""
         likelihood = self._likelihood
         sums = sum_by_cell(

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 from sklearn_noisy.interactions import _scan, find_interactions
-from sklearn_noisy.interactions._levels import Factors, PackedLevels
+from sklearn_noisy.interactions._levels import FactorColumns, PackedLevels
 from sklearn_noisy.interactions._recodings import Recodings
 from sklearn_noisy.interactions._scope import Scope
 from sklearn_noisy.interactions._screen import Screen, ScreenTile
@@ -41,7 +41,7 @@ def test_scores_are_those_of_least_squares():
     residuals = rng.permutation(np.repeat([-1.5, 0, 1.5], 111)) / 1.5**0.5
     table = PackedLevels.empty(*X.shape, 3)
     table.write(slice(None), X.T.astype(np.int8))
-    screen = Screen(Recodings(Factors(table), [np.arange(70)]), residuals, 2)
+    screen = Screen(Recodings(FactorColumns(table), [np.arange(70)]), residuals, 2)
     scores = np.zeros((80, 80))
     for left, right, block in screen.scores(ScreenTile(range(5), range(5))):
         scores[left : left + len(block), right:] = block

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 from sklearn_noisy.interactions._background import principal_axes
-from sklearn_noisy.interactions._levels import Factors, PackedLevels
+from sklearn_noisy.interactions._levels import FactorColumns, PackedLevels
 from sklearn_noisy.interactions._ridge import fit_ridge
 from sklearn_noisy.interactions._significance import NullModel, _best_of_two, log_chi2_tail
 
@@ -16,7 +16,7 @@ from sklearn_noisy.interactions._significance import NullModel, _best_of_two, lo
 def packed(X):
     table = PackedLevels.empty(*X.shape, 3)
     table.write(slice(None), X.T.astype(np.int8))
-    return Factors(table)
+    return FactorColumns(table)
 
 
 def result_for(X, y, is_binary, covariates=None):
