@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import cache
 from numbers import Integral
 from typing import Any
 
@@ -24,7 +25,7 @@ from sklearn_noisy.interactions._variables import count_rows
 from sklearn_noisy.learners import CONSTRAINTS, new_generator
 from sklearn_noisy.search import Clock
 
-_MAX_TOP = 10_000  # Ten times as many sets are tested, and clumping them takes quadratic time.
+_MAX_TOP = 10_000  # Ten times as many sets are tested, and each result is compared with them.
 _DEFAULT_ALPHA = 0.05
 _MAX_LEVELS = {2: 8, 3: 4}  # by r, so that no table has more than 64 cells
 _N_SAMPLED = 200  # sets, for the body of a QQ plot
@@ -136,7 +137,7 @@ def find_interactions(
         sampled_log_p = np.sort(models.test(factors, scope.sample(_N_SAMPLED, rng))["log_p"])
 
     found = InteractionList(_list_interactions(tested, columns, models, scope.n_sets, alpha, top))
-    found._tables = {i.support: _cell_table(columns, i.support, trait.values) for i in found}
+    found._tables = _cell_tables(columns, [item.support for item in found], trait.values)
     found._snps = X.snps if isinstance(X, Genotypes) else None
     found.search = ScanReport(
         r=r,
@@ -213,11 +214,17 @@ def _list_interactions(
     return interactions
 
 
-def _cell_table(columns: Columns, support: tuple[int, ...], y: NDArray) -> CellTable:
-    levels = [columns.describe_levels(column) for column in support]
-    shape = tuple(map(len, levels))
-    cells = cell_of_rows(columns.coarse.table, np.array([support]), shape)[0]
-    cells, y = cells[cells >= 0], y[cells >= 0]
-    counts, sums = (np.bincount(cells, weights, math.prod(shape)) for weights in (None, y))
-    means = sums / np.where(counts > 0, counts, np.nan)
-    return CellTable(levels, counts.reshape(shape), means.reshape(shape))
+def _cell_tables(
+    columns: Columns, supports: list[tuple[int, ...]], y: NDArray[np.float64]
+) -> dict[tuple[int, ...], CellTable]:
+    """Count the rows and average the trait in each cell of each set."""
+    tables, describe_levels = {}, cache(columns.describe_levels)
+    for support in supports:
+        levels = [list(describe_levels(column)) for column in support]
+        shape = tuple(map(len, levels))
+        cells = cell_of_rows(columns.coarse.table, np.array([support]), shape)[0]
+        known, n_cells = cells >= 0, math.prod(shape)
+        counts, sums = (np.bincount(cells[known], each, n_cells) for each in (None, y[known]))
+        means = sums / np.where(counts > 0, counts, np.nan)
+        tables[support] = CellTable(levels, counts.reshape(shape), means.reshape(shape))
+    return tables

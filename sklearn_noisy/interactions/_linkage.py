@@ -11,6 +11,7 @@ from sklearn_noisy.interactions._levels import MISSING, PackedLevels, column_bat
 
 _CLOSELY_LINKED = 0.2  # From this r^2 on, two columns are taken to stand for one another.
 _BEYOND_CHANCE = 20  # r^2 times the number of rows, which independent columns pass once in 100000
+_BATCH_SETS = 32  # So many share one pass over the columns, which costs more than their products.
 
 
 def correlations(table: PackedLevels, few: NDArray, many: NDArray) -> NDArray[np.float32]:
@@ -46,20 +47,27 @@ def clump(
     of the later set's signal that the links do not predict would not reach `log_alpha` alone.
     """
     z, z_needed = (-special.ndtri_exp(log - np.log(2)) for log in (log_p, log_alpha))
-    members, rest = np.arange(sets.shape[1]), np.arange(len(sets))
+    columns, places = np.unique(sets.T, return_inverse=True)
+    places, min_r2 = (
+        places.reshape(sets.T.shape),
+        min(_BEYOND_CHANCE / table.n_rows, _CLOSELY_LINKED),
+    )
+    is_free = np.ones(len(sets), bool)
     clumps: list[Clump] = []
-    while len(rest) and len(clumps) != top:
-        best, rest = rest[0], rest[1:]
-        columns, places = np.unique(sets[rest], return_inverse=True)
-        r2_by_column = correlations(table, sets[best], columns) ** 2
-        r2 = r2_by_column[:, places.reshape(-1, len(members))]  # (r, len(rest), r)
-        is_explained = np.zeros(len(rest), bool)
-        for matching in itertools.permutations(members):
-            links = r2[members, :, matching]
-            weakest, shared = links.min(axis=0), np.minimum(links.prod(axis=0), 1)
-            is_predicted = z[rest] - np.sqrt(shared) * z[best] < z_needed * np.sqrt(1 - shared)
-            is_explained |= weakest > _CLOSELY_LINKED
-            is_explained |= is_predicted & (weakest * table.n_rows > _BEYOND_CHANCE)
-        clumps.append(Clump(int(best), rest[is_explained]))
-        rest = rest[~is_explained]
+    while len(clumps) != top and len(batch := np.flatnonzero(is_free)[:_BATCH_SETS]):
+        all_r2 = correlations(table, sets[batch].ravel(), columns) ** 2
+        for best, r2 in zip(batch.tolist(), np.split(all_r2, len(batch)), strict=True):
+            if not is_free[best] or len(clumps) == top:
+                continue
+            is_free[best] = False
+            is_near = r2.max(axis=0) > min_r2
+            near = np.flatnonzero(is_free & is_near[places].all(axis=0))
+            is_explained = np.zeros(len(near), bool)
+            for order in itertools.permutations(range(len(r2))):
+                links = r2[np.array(order)[:, None], places[:, near]]
+                weakest, shared = links.min(axis=0), np.minimum(links.prod(axis=0), 1)
+                is_predicted = z[near] - np.sqrt(shared) * z[best] < z_needed * np.sqrt(1 - shared)
+                is_explained |= (weakest > _CLOSELY_LINKED) | is_predicted & (weakest > min_r2)
+            is_free[near[is_explained]] = False
+            clumps.append(Clump(best, near[is_explained]))
     return clumps
