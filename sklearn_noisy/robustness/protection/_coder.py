@@ -5,13 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_noisy._bits import LANES
 from sklearn_noisy._tables import to_dense
 from sklearn_noisy.encoding.formats import Levels
 from sklearn_noisy.loss import chunks
 from sklearn_noisy.robustness.protection.codes import Layout, to_planes, to_rows
 
-# Rows are coded in chunks that stay in the cache, but that fill a word of each plane.
-_CHUNK_BITS, _MIN_CHUNK_ROWS = 2**20, 64
+# Rows are coded in chunks that stay in the cache, but that fill the lanes of each plane. Only rows
+# so wide that those would pass _MAX_CHUNK_BITS go a word of each plane at a time.
+_CHUNK_BITS, _MAX_CHUNK_BITS, _LANE_ROWS = 2**21, 2**27, 64 * LANES
+# Cells that are converted at once. As 64-bit codes they take far more room than their bits do.
+_BATCH_CELLS = 2**16
 
 
 class RowCoder:
@@ -38,22 +42,30 @@ class RowCoder:
     def decode(self, octets: np.ndarray) -> np.ndarray:
         values: np.ndarray = np.empty((len(octets), len(self._levels.widths)), self._levels.dtype)
         for part in self._chunks(len(octets)):
-            values[part] = self._from_planes(self._layout.decode(octets[part]), len(values[part]))
+            self._write_values(self._layout.decode(octets[part]), values[part])
         return values
 
     def _chunks(self, n_rows: int) -> Iterator[slice]:
-        return chunks(n_rows, max(_CHUNK_BITS // self._layout.row_bits // 64 * 64, _MIN_CHUNK_ROWS))
+        lane_bits = _LANE_ROWS * self._layout.row_bits
+        n_lanes = max(_CHUNK_BITS // lane_bits, 1)
+        return chunks(n_rows, n_lanes * _LANE_ROWS if lane_bits <= _MAX_CHUNK_BITS else 64)
 
     def _to_planes(self, cells: Any) -> tuple[np.ndarray, int]:
         if self._is_one_bit_each:
             bits, n_outside = self._levels.to_bits(cells, self._names)
             return to_planes(np.packbits(to_dense(bits), axis=1), self._places), n_outside
-        codes, n_outside = self._levels.to_codes(to_dense(cells), self._names)
-        return to_planes(codes.astype(self._code_type), self._places), n_outside
+        codes, n_outside = np.empty(cells.shape, self._code_type), 0
+        for part in chunks(len(codes), _BATCH_CELLS // codes.shape[1]):
+            codes[part], count = self._levels.to_codes(to_dense(cells[part]), self._names)
+            n_outside += count
+        return to_planes(codes, self._places), n_outside
 
-    def _from_planes(self, planes: np.ndarray, n_rows: int) -> np.ndarray:
+    def _write_values(self, planes: np.ndarray, values: np.ndarray) -> None:
         places = self._places
-        octets = to_rows(planes, np.arange(len(places)), places, (n_rows, places[-1] // 8 + 1))
+        octets = to_rows(planes, np.arange(len(places)), places, (len(values), places[-1] // 8 + 1))
         if self._is_one_bit_each:
-            return self._levels.from_bits(np.unpackbits(octets, axis=1, count=len(places)))
-        return self._levels.from_codes(octets.view(self._code_type).astype(np.uint64))
+            values[:] = self._levels.from_bits(np.unpackbits(octets, axis=1, count=len(places)))
+            return
+        codes = octets.view(self._code_type)
+        for part in chunks(len(codes), _BATCH_CELLS // codes.shape[1]):
+            values[part] = self._levels.from_codes(codes[part].astype(np.uint64))

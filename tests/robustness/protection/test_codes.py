@@ -8,14 +8,6 @@ from sklearn_noisy.robustness.protection.codes import PRIMITIVE_POLYNOMIALS, BCH
 from sklearn_noisy.robustness.protection.codes._field import make_field
 
 
-def encode(code, data):
-    return code.unpack(code.add_checks(code.pack(data)))
-
-
-def correct(code, words):
-    return code.unpack(code.correct(code.pack(words)))
-
-
 def damage(words, n_errors, rng):
     return words ^ (rng.random(words.shape).argsort(axis=1) < n_errors[:, None])
 
@@ -39,21 +31,19 @@ def test_codewords_and_corrections_are_those_of_galois(n_data, strength):
         extension_field=galois.GF(2**code.degree, compile=plain, **options),
     )
     data = rng.integers(2, size=(10, n_data), dtype=np.uint8)
-    assert_array_equal(words := encode(code, data), other.encode(data))
+    assert_array_equal(words := code.encode(data), other.encode(data))
     noisy = damage(words, np.arange(10) % (strength + 1), rng)
-    assert_array_equal(correct(code, noisy)[:, :n_data], other.decode(noisy))
+    assert_array_equal(code.decode(noisy)[:, :n_data], other.decode(noisy))
 
 
 @pytest.mark.parametrize(("n_data", "strength"), [(1, 1), (1, 3), (4, 1), (6, 1), (5, 2), (4, 3)])
 def test_every_word_goes_to_the_codeword_in_reach_or_stays(n_data, strength):
     code = BCHCode(n_data, strength)
     words = (np.arange(2**code.length)[:, None] >> np.arange(code.length) & 1).astype(np.uint8)
-    codewords = encode(code, words[: 2**n_data, :n_data])
+    codewords = code.encode(words[: 2**n_data, :n_data])
     distances = (words[:, None] != codewords).sum(axis=2)
     is_near = distances.min(axis=1, keepdims=True) <= strength
-    assert_array_equal(
-        correct(code, words), np.where(is_near, codewords[distances.argmin(1)], words)
-    )
+    assert_array_equal(code.decode(words), np.where(is_near, codewords[distances.argmin(1)], words))
     assert code.miscorrection == is_near.mean()
 
 
@@ -63,18 +53,18 @@ def test_every_word_goes_to_the_codeword_in_reach_or_stays(n_data, strength):
 )
 def test_up_to_the_strength_is_corrected_and_nothing_else_is_invented(n_data, strength):
     code, rng = BCHCode(n_data, strength), np.random.default_rng(0)
-    words = encode(code, rng.integers(2, size=(150, n_data), dtype=np.uint8))
+    words = code.encode(rng.integers(2, size=(150, n_data), dtype=np.uint8))
     n_errors = np.arange(150) % (strength + 4)
-    found = correct(code, noisy := damage(words, n_errors, rng))
+    found = code.decode(noisy := damage(words, n_errors, rng))
     assert_array_equal((found == words).all(axis=1), n_errors <= strength)
     changed = found[(found != noisy).any(axis=1)]
-    assert_array_equal(changed, encode(code, changed[:, :n_data]))
+    assert_array_equal(changed, code.encode(changed[:, :n_data]))
 
 
 @pytest.mark.parametrize(("n_data", "strength"), [(0, 1), (5, 0), (16380, 1), (1, 10**6)])
 def test_impossible_codes_are_refused(n_data, strength):
     with pytest.raises(ValueError, match="No BCH block"):
-        encode(BCHCode(n_data, strength), np.zeros((1, n_data), np.uint8))
+        BCHCode(n_data, strength).encode(np.zeros((1, n_data), np.uint8))
 
 
 def test_the_stride_keeps_copies_apart():

@@ -209,7 +209,7 @@ def test_the_simulation_agrees_with_every_pattern_of_flips(eps):
 
     patterns = naive.all_patterns(layout.row_bits).astype(np.uint8)
     code, rates = BCHCode(4, 1), np.broadcast_to(eps, 2)
-    words = code.unpack(code.correct(code.pack(patterns[:, :7])))
+    words = code.decode(patterns[:, :7])
     outputs = model.predict(np.column_stack([words[:, :4], patterns[:, 7:].sum(axis=1) > 1]))
     stored = np.column_stack([layout.blocks[0].encode(X), X[:, [4, 4, 4]]]).astype(int)[:, None]
     chances = np.where(stored != patterns, rates[stored], 1 - rates[stored]).prod(axis=2)

@@ -1,46 +1,42 @@
 """Shortened, systematic binary BCH codes. The Hamming codes are those of strength 1.
 
-The kernels work on packed *words*: whole 64-bit words of data, padded with zeros in front, then
-whole words of check bits, padded behind. Bytes are in reading order, and each has its first bit
-highest. A word's first bit is the coefficient of its highest power.
+A *word* is a block's data bits followed by its check bits. It stands for the polynomial whose
+highest coefficient is its first bit, and is a codeword if the code's generator divides that.
+
+Words are held as planes (see `_planes`), so the division, which is most of the work, serves 1024
+words at once. Only the words that turn out to be damaged are then looked at one by one.
 """
 
-import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy._bits import count_words
-from sklearn_noisy._jit import kernel
+from sklearn_noisy._bits import (
+    LANES,
+    Words,
+    aligned,
+    as_words,
+    entry_point,
+    load,
+    pack_columns,
+    store,
+    transpose,
+    unpack_columns,
+    whole_lanes,
+    zeros,
+)
+from sklearn_noisy.robustness.protection.codes._bch_decoding import correct_words
 from sklearn_noisy.robustness.protection.codes._field import (
     PRIMITIVE_POLYNOMIALS,
-    Field,
     count_checks,
     generator_polynomial,
     make_field,
 )
 
 MAX_LENGTH = 2 ** max(PRIMITIVE_POLYNOMIALS) - 1
-# Terms of an error locator up to this power are read from tables, as whole vectors. Words with
-# more errors are rare at the rates where decoding speed matters, and each power costs a table.
-_TABLED_POWERS = 12
-
-
-class _Tables(NamedTuple):
-    """What decoding one code needs."""
-
-    field: Field
-    length: int
-    n_checks: int
-    remainders: np.ndarray
-    """As for `_divide`."""
-    byte_logs: np.ndarray
-    """``[i, byte]``: the log of the byte's polynomial at the power ``2 * i + 1`` of x."""
-    terms: np.ndarray
-    starts: np.ndarray
-    """``terms[starts[k, c] + i]`` is ``c * x**(k * i)``."""
+# The bits of the type that holds an element of a field.
+_ELEMENT_BITS = 16
 
 
 @dataclass(frozen=True)
@@ -52,6 +48,7 @@ class BCHCode:
 
     @cached_property
     def degree(self) -> int:
+        """The m of the code's field, GF(2**m)."""
         for degree in PRIMITIVE_POLYNOMIALS:
             checks = count_checks(degree)
             if (
@@ -72,15 +69,6 @@ class BCHCode:
     def length(self) -> int:
         return self.n_data + self.n_checks
 
-    @property
-    def offset(self) -> int:
-        """The zeros in front of a packed word's first data bit."""
-        return -self.n_data % 64
-
-    @property
-    def n_words(self) -> int:
-        return count_words(self.offset + self.length)
-
     @cached_property
     def miscorrection(self) -> float:
         """About the chance that a word with too many errors is taken for another codeword."""
@@ -90,200 +78,86 @@ class BCHCode:
             n_near += n_patterns
         return n_near / 2**self.n_checks
 
-    def pack(self, bits: np.ndarray) -> np.ndarray:
-        """Make words of rows of data bits, with or without their check bits."""
-        padding = self.offset, 64 * self.n_words - self.offset - bits.shape[1]
-        octets = np.packbits(np.pad(bits, ((0, 0), padding)), axis=1)
-        return np.ascontiguousarray(octets).view(np.int64)
+    def encode(self, data: np.ndarray) -> np.ndarray:
+        """Append the check bits to rows of zeros and ones."""
+        checks = self.check_planes(as_words(pack_columns(data)))
+        return np.hstack([data, unpack_columns(checks.view(np.uint64), len(data))])
 
-    def unpack(self, words: np.ndarray) -> np.ndarray:
-        return np.unpackbits(words.view(np.uint8), axis=1)[:, self.offset :][:, : self.length]
+    def decode(self, words: np.ndarray) -> np.ndarray:
+        """Replace each row of zeros and ones by the codeword within ``strength`` flips, if any."""
+        planes = self.correct_planes(as_words(pack_columns(words)))
+        return unpack_columns(planes.view(np.uint64), len(words))
 
-    def add_checks(self, words: np.ndarray) -> np.ndarray:
-        """Fill in the check bits of the words, in place."""
-        _add_checks(words, _remainder_table(self))
+    def check_planes(self, data: Words) -> Words:
+        """Return the planes of the check bits for those of the data bits."""
+        return self._remainders(data)[:, : data.shape[1]]
+
+    def correct_planes(self, words: Words) -> Words:
+        """Do what `decode` does on the planes of words, in place."""
+        remainders, field = self._remainders(words), make_field(self.degree)
+        if remainders.any():
+            planes = np.zeros((_ELEMENT_BITS * self.strength, remainders.shape[1]), np.int64)
+            _evaluate(
+                remainders, field.exp[: field.order], np.empty(self.n_checks, np.int64), planes
+            )
+            syndromes = transpose(planes, np.arange(len(planes)), 64 * words.shape[1])
+            correct_words(words, syndromes.view(np.uint16), self.strength, self.degree)
         return words
 
-    def correct(self, words: np.ndarray) -> np.ndarray:
-        """Replace each word by the codeword within ``strength`` flips, if any, in place."""
-        _correct_words(words, _decoding_tables(self))
-        return words
+    def _remainders(self, planes: Words) -> Words:
+        """Divide words by the generator. Check bits that are left out count as zeros."""
+        if missing := whole_lanes(planes.shape[1]) - planes.shape[1]:
+            planes = np.hstack([planes, np.zeros((len(planes), missing), np.int64)])
+        quotient = aligned((self.n_checks + self.length, LANES), np.int64)
+        quotient[: self.n_checks] = quotient[self.length :] = 0
+        remainders = aligned((self.n_checks, planes.shape[1]), np.int64)
+        _divide(as_words(planes), _taps(self.degree, self.strength), quotient, remainders)
+        return remainders
 
 
 @lru_cache(64)
-def _remainder_table(code: BCHCode) -> np.ndarray:
-    """``[k, byte]``: the check words of 64 data bits whose only ones are in byte k."""
-    generator, n_words = (
-        generator_polynomial(code.degree, code.strength),
-        count_words(code.n_checks),
-    )
-    table, remainder = np.zeros((8, 256, n_words), np.int64), 1 << code.n_checks
-    for power in range(64):
-        remainder = min(remainder, remainder ^ generator)
-        aligned = (remainder << -code.n_checks % 64).to_bytes(8 * n_words)
-        of_byte, bit = table[7 - power // 8], 1 << power % 8
-        of_byte[bit : 2 * bit] = of_byte[:bit] ^ np.frombuffer(aligned, np.int64)
-        remainder <<= 1
-    return table
+def _taps(degree: int, strength: int) -> np.ndarray:
+    """Return the powers in the generator but the highest, as offsets into rows of lanes."""
+    generator = generator_polynomial(degree, strength)
+    return LANES * np.flatnonzero([generator >> k & 1 for k in range(generator.bit_length() - 1)])
 
 
-@lru_cache(64)
-def _decoding_tables(code: BCHCode) -> _Tables:
-    order, exp, log = field = make_field(code.degree)
-    values = np.zeros((code.strength, 1), np.uint16)
-    for bit in range(8):
-        powers = exp[np.arange(1, 2 * code.strength, 2) * bit % order]
-        values = np.hstack([values, values ^ powers[:, None]])
+@entry_point
+def _divide(planes: Words, taps: np.ndarray, quotient: Words, remainders: Words) -> None:
+    """Long division: each bit of the result is the word's bit plus some earlier quotient bits.
 
-    terms = [np.zeros(code.length, np.uint16)]
-    starts = np.zeros((min(code.strength, _TABLED_POWERS) + 1, order + 1), np.uint32)
-    for power in range(1, len(starts)):
-        period = order // math.gcd(power, order)
-        for first in range(order // period):
-            sequence = exp[(first + power * np.arange(period + code.length)) % order]
-            starts[power, sequence[:period]] = sum(map(len, terms)) + np.arange(period)
-            terms.append(sequence)
-    sizes = code.length, code.n_checks
-    return _Tables(
-        field, *sizes, _remainder_table(code), log[values], np.concatenate(terms), starts
-    )
-
-
-@kernel
-def _divide(words: np.ndarray, row: int, table: np.ndarray, remainder: np.ndarray) -> None:
-    """The check words for a row's data, 64 bits a step. ``remainder`` has a spare word, of 0."""
-    n_words = table.shape[2]
-    remainder[:] = 0
-    for at in range(words.shape[1] - n_words):
-        top = remainder[0] ^ words[row, at]
-        for word in range(n_words):
-            total = remainder[word + 1]
-            for k in range(8):
-                total ^= table[k, top >> 8 * k & 255, word]
-            remainder[word] = total
-
-
-@kernel
-def _add_checks(words: np.ndarray, table: np.ndarray) -> None:
-    n_words = table.shape[2]
-    remainder = np.zeros(n_words + 1, np.int64)
-    for row in range(len(words)):
-        _divide(words, row, table, remainder)
-        for word in range(n_words):
-            words[row, word - n_words] = remainder[word]
-
-
-@kernel(inline="always")
-def _is_codeword(words: np.ndarray, row: int, table: np.ndarray, remainder: np.ndarray) -> bool:
-    """Leaves in ``remainder`` that of the whole word, which is that of its errors."""
-    _divide(words, row, table, remainder)
-    n_words, union = table.shape[2], 0
-    for word in range(n_words):
-        remainder[word] ^= words[row, word - n_words]
-        union |= remainder[word]
-    return union == 0
-
-
-@kernel(inline="always")
-def _syndrome(remainder: np.ndarray, step: int, tables: _Tables) -> int:
-    """The remainder's value at the power ``2 * step + 1`` of x."""
-    order, exp, _ = tables.field
-    power, stride = (2 * step + 1) * (tables.n_checks - 8) % order, 8 * (2 * step + 1) % order
-    value = 0
-    for at in range((tables.n_checks + 7) >> 3):
-        byte = remainder[at >> 3] >> 8 * (at & 7) & 255
-        value ^= exp[np.uint64(tables.byte_logs[step, byte] + power)]
-        power += order - stride if power < stride else -stride
-    return value
-
-
-@kernel
-def _find_errors(
-    locator: np.ndarray, n_errors: int, tables: _Tables, sums: np.ndarray, errors: np.ndarray
-) -> bool:
-    """Chien's search: try the locator at every place. Tell whether it has all its roots there."""
-    order, exp, log = tables.field
-    if n_errors == 1:
-        errors[0] = log[locator[1]]
-        return errors[0] < tables.length
-    sums[:] = locator[n_errors]
-    for power in range(1, n_errors + 1):
-        coefficient = locator[n_errors - power]
-        if power < len(tables.starts):
-            start = np.uint64(tables.starts[power, coefficient])
-            for at in range(np.uint64(tables.length)):
-                sums[at] ^= tables.terms[start + at]
-        elif coefficient:
-            exponent = np.int64(log[coefficient])
-            for at in range(tables.length):
-                sums[at] ^= exp[np.uint64(exponent)]
-                exponent += power - order if exponent + power >= order else power
-    sums[tables.length :] = 1
-    count = 0
-    for first in range(0, len(sums), 64):
-        has_root = False
-        for at in range(64):  # This loop vectorises, and nearly always spares the next.
-            has_root |= sums[np.uint64(first + at)] == 0
-        for at in range(first, first + 64 * has_root):
-            errors[count] = at
-            count += sums[at] == 0
-    return count == n_errors
-
-
-@kernel(inline="always")
-def _flip(words: np.ndarray, row: int, last: int, errors: np.ndarray, n_errors: int) -> None:
-    for k in range(n_errors):
-        at = last - errors[k] ^ 7
-        words[row, at >> 6] ^= 1 << (at & 63)
-
-
-@kernel
-def _correct_words(words: np.ndarray, tables: _Tables) -> None:
-    """Berlekamp's algorithm, stopped as soon as its locator mends the word.
-
-    The work therefore follows the number of errors, not the strength of the code.
+    ``quotient`` is scratch space. It has as many rows of zeros at each end as there are check bits,
+    so that the same sum gives first the quotient and then the remainder.
     """
-    _, exp, log = tables.field
-    strength, table = len(tables.byte_logs), tables.remainders
-    last = 64 * (words.shape[1] - table.shape[2]) + tables.n_checks - 1
-    remainder, left_over = (
-        np.zeros(table.shape[2] + 1, np.int64),
-        np.zeros(table.shape[2] + 1, np.int64),
-    )
-    scratch = np.zeros((5, 2 * strength + 2), np.int64)
-    syndrome_logs, locator, previous = scratch[0], scratch[1], scratch[2]
-    saved, errors = scratch[3], scratch[4]
-    sums = np.empty((tables.length + 63) // 64 * 64, np.uint16)
-    for row in range(len(words)):
-        if _is_codeword(words, row, table, remainder):
-            continue
-        locator[:] = 0
-        locator[0] = previous[0] = 1
-        n_errors, n_previous, previous_log, gap, is_new = 0, 0, 0, 1, False
-        for step in range(strength):
-            at = 2 * step + 1
-            discrepancy = _syndrome(remainder, step, tables)
-            syndrome_logs[at] = log[discrepancy]
-            syndrome_logs[at + 1] = log[exp[2 * syndrome_logs[step + 1]]]
-            for k in range(1, n_errors + 1):
-                discrepancy ^= exp[log[locator[k]] + syndrome_logs[at - k]]
-            if discrepancy:
-                scale = (log[discrepancy] - previous_log) % tables.field.order
-                for k in range(n_errors + 1):
-                    saved[k] = locator[k]
-                for k in range(n_previous + 1):
-                    locator[k + gap] ^= exp[log[previous[k]] + scale]
-                if n_errors <= step:
-                    for k in range(n_errors + 1):
-                        previous[k] = saved[k]
-                    n_previous, n_errors = n_errors, at - n_errors
-                    previous_log, gap = log[discrepancy], 0
-                is_new = True
-            gap += 2
-            if is_new and n_errors <= strength and (not discrepancy or step == strength - 1):
-                is_new = False
-                if _find_errors(locator, n_errors, tables, sums, errors):
-                    _flip(words, row, last, errors, n_errors)
-                    if _is_codeword(words, row, table, left_over):
-                        break
-                    _flip(words, row, last, errors, n_errors)
+    n_checks, width = remainders.shape
+    n_data = len(quotient) - 2 * n_checks
+    for first in range(0, width, LANES):
+        for i in range(n_data + n_checks):
+            bits = load(planes, i * width + first) if i < len(planes) else zeros()
+            for k in range(len(taps)):
+                bits = bits ^ load(quotient, i * LANES + taps[k])
+            if i < n_data:
+                store(quotient, (n_checks + i) * LANES, bits)
+            else:
+                store(remainders, (i - n_data) * width + first, bits)
+
+
+@entry_point
+def _evaluate(remainders: Words, exp: np.ndarray, powers: np.ndarray, syndromes: Words) -> None:
+    """Write the bits of each remainder's values at x, x**3, x**5 and so on, its *syndromes*.
+
+    ``powers`` is scratch space for the element by which each bit of a remainder is multiplied.
+    """
+    n_checks, width = remainders.shape
+    for step in range(len(syndromes) // _ELEMENT_BITS):
+        for i in range(n_checks):
+            powers[i] = exp[(2 * step + 1) * (n_checks - 1 - i) % len(exp)]
+        for first in range(0, width, LANES):
+            bit = 0
+            while len(exp) >> bit:
+                bits = zeros()
+                for i in range(n_checks):
+                    mask = -(powers[i] >> bit & 1)  # All ones or all zeros, which spares a branch.
+                    bits = bits ^ (load(remainders, i * width + first) & mask)
+                store(syndromes, (_ELEMENT_BITS * step + bit) * width + first, bits)
+                bit += 1

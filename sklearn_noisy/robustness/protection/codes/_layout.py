@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_noisy._bits import count_words
 from sklearn_noisy._tables import to_dense
 from sklearn_noisy.robustness.protection.codes._bch import BCHCode
 from sklearn_noisy.robustness.protection.codes._planes import to_planes, to_rows, vote
@@ -27,10 +26,8 @@ class Block(NamedTuple):
         return BCHCode(len(self.bits), self.strength)
 
     def encode(self, bits: Any) -> np.ndarray:
-        """The block's codewords, a byte a bit, for dense or sparse rows of all stored bits."""
-        code, data = self.code, bits[:, self.bits]
-        words = code.pack(to_dense(data))
-        return code.unpack(code.add_checks(words))
+        """Return the block's codewords for dense or sparse rows of all stored bits."""
+        return self.code.encode(to_dense(bits[:, self.bits]))
 
     def check_rates(self, rates: np.ndarray) -> np.ndarray:
         """The flip rates of the check bits, which are the highest among the block's own bits."""
@@ -77,24 +74,22 @@ class Layout:
         return np.hstack([rates, *checks])[:, self._sources]
 
     def encode(self, planes: np.ndarray, n_rows: int) -> np.ndarray:
-        """The planes of the stored bits to packed coded rows."""
-        parts = [planes]
-        for block in self.blocks:
-            code = block.code
-            words = code.add_checks(_gather_words(planes, block.bits, n_rows, code))
-            parts.append(to_planes(words[:, count_words(code.n_data) :], np.arange(code.n_checks)))
-        shape = n_rows, self.row_bytes
-        return to_rows(np.concatenate(parts), self._sources, np.arange(self.row_bits), shape)
+        """Turn the planes of the stored bits into packed coded rows."""
+        if self.blocks:
+            checks = [block.code.check_planes(planes[block.bits]) for block in self.blocks]
+            planes = np.concatenate([planes, *checks])
+        return to_rows(planes, self._sources, np.arange(self.row_bits), (n_rows, self.row_bytes))
 
     def decode(self, octets: np.ndarray) -> np.ndarray:
-        """Packed coded rows to the planes of the stored bits."""
-        planes = vote(to_planes(octets, self._positions), self._counts)
+        """Turn packed coded rows into the planes of the stored bits."""
+        planes = to_planes(octets, self._positions)
+        if len(planes) > len(self._counts):
+            planes = vote(planes, self._counts)
         first_check = len(self.copies)
         for block in self.blocks:
             code = block.code
-            picks = np.append(block.bits, first_check + np.arange(code.n_checks))
-            words = code.correct(_gather_words(planes, picks, len(octets), code))
-            planes[block.bits] = to_planes(words, code.offset + np.arange(code.n_data))
+            word = np.append(block.bits, first_check + np.arange(code.n_checks))
+            planes[block.bits] = code.correct_planes(planes[word])[: code.n_data]
             first_check += code.n_checks
         return planes[: len(self.copies)]
 
@@ -113,8 +108,3 @@ class Layout:
         sources = np.empty(self.row_bits, np.int64)
         sources[self._positions] = np.arange(len(self._counts)).repeat(self._counts)
         return sources
-
-
-def _gather_words(planes: np.ndarray, picks: np.ndarray, n_rows: int, code: BCHCode) -> np.ndarray:
-    places = code.offset + np.arange(len(picks))
-    return to_rows(planes, picks, places, (n_rows, 8 * code.n_words)).view(np.int64)

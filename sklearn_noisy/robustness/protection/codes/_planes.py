@@ -12,10 +12,10 @@ from sklearn_noisy._jit import kernel
 
 def to_planes(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
     """The planes of the bits at these places, in rows of bytes or of wider numbers."""
-    octets = np.ascontiguousarray(rows).view(np.uint8)
-    words = np.zeros((len(rows), count_words(8 * octets.shape[1])), np.int64)
-    words.view(np.uint8)[:, : octets.shape[1]] = octets
-    return transpose(words, np.arange(len(rows)), 64 * words.shape[1])[places ^ 7]
+    octets = np.require(rows, requirements=["C", "W"]).view(np.uint8)
+    if octets.shape[1] % 8:
+        octets = np.hstack([octets, np.zeros((len(rows), -octets.shape[1] % 8), np.uint8)])
+    return transpose(octets.view(np.int64), np.arange(len(rows)), 8 * octets.shape[1])[places ^ 7]
 
 
 def to_rows(planes: np.ndarray, picks: np.ndarray, places: np.ndarray, shape: tuple) -> np.ndarray:

@@ -176,7 +176,7 @@ def _errors_left(code: BCHCode, flips: sparse.csr_array, miscorrect: bool) -> sp
     failed = np.flatnonzero(np.diff(flips.indptr) > code.strength)
     left = flips[failed]
     if miscorrect and code.miscorrection > _NEGLIGIBLE_MISCORRECTION:
-        left = sparse.csr_array(code.unpack(code.correct(code.pack(left.toarray()))))
+        left = sparse.csr_array(code.decode(left.toarray()))
     return one_in_each_row(failed, flips.shape[0]).T.tocsr() @ left[:, : code.n_data]
 
 
