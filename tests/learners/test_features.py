@@ -105,3 +105,32 @@ def test_running_out_of_time_still_gives_every_column():
     X, y = make_sparse_parity(500, 100, random_state=0)
     with pytest.warns(ConvergenceWarning, match="max_time"):
         assert fit(X, y, max_time=1e-6).transform(X).shape == (500, 10)
+
+
+@pytest.mark.parametrize("missing_at_fit", [False, True])
+def test_an_unknown_cell_gives_the_chance_of_a_one(missing_at_fit):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.random(2000) < 0.2, "b": rng.choice(["no", "yes"], 2000)})
+    y, X = X.a ^ (X.b == "yes"), X.astype({"a": float})
+    X.loc[np.arange(2000) < 100 * missing_at_fit, "a"] = np.nan
+    weights = np.where(X.a == 1, 1, 2)
+    features = fit(X, y, weights, n_components=1)
+    a = np.average(X.a.fillna(0), weights=weights * X.a.notna())
+    b = np.average(X.b == "yes", weights=weights)
+    new = pd.DataFrame({"a": [1, np.nan, np.nan, 1, np.nan], "b": ["no", "no", "yes", "?", None]})
+    expected = [1, a, 1 - a, 1 - b, a * (1 - b) + b * (1 - a)]
+    assert_allclose(features.transform(new)[:, 0], expected, atol=1e-3)
+    assert features.transform(new[:1]).dtype == np.uint8
+
+
+def test_a_pipeline_is_unsure_where_a_cell_is_missing():
+    X, y, truth = make_sparse_parity(2000, 20, return_truth=True, random_state=0)
+    pipeline = make_pipeline(ParityFeatures(random_state=0), LogisticRegression()).fit(X, y)
+    gaps = np.where(np.arange(20) == truth.support[0], np.nan, X)
+    assert_allclose(pipeline.predict_proba(gaps), 0.5, atol=0.15)
+
+
+def test_a_feature_that_reads_missing_cells_stays_exact():
+    X = np.random.default_rng(0).choice([0, 1, np.nan], (500, 3))
+    values = fit(X, np.isnan(X[:, 1]), n_components=1).transform(X)
+    assert_array_equal(values[:, 0], np.isnan(X[:, 1]))

@@ -147,7 +147,7 @@ class BoostedParityRegressor(RegressorMixin, BoostedParities):
 
         searcher.warn_if_cut_short()
         if not self.terms_:
-            warn_nothing_found(searcher.explain_nothing("parity").replace("prior", "mean"), X)
+            warn_nothing_found(searcher.explain_nothing("parity", fallback="mean"), X)
 
     def _predict_stage(
         self, stage: Sum, bits: NDArray[np.intp], packed: Packed, n_rows: int

@@ -1,25 +1,20 @@
 """The label as the XOR of a few columns."""
 
 import math
-from collections.abc import Sequence
-from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from sklearn_noisy._sklearn_private import Interval, StrOptions
+from sklearn_noisy._sklearn_private import StrOptions
 from sklearn_noisy._structure import ColumnFunction
 from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import (
-    CONSTRAINTS,
     BitClassifier,
-    EncodedTable,
     Packed,
     Reals,
     TrainingSet,
-    join_conditions,
     known_eta,
     parity_values,
     truth_table_bits,
@@ -27,22 +22,14 @@ from sklearn_noisy.learners._core import (
     warn_out_of_time,
     warn_truth_table,
 )
-from sklearn_noisy.learners.parity._cuts import with_better_cuts
-from sklearn_noisy.search import (
-    ALGORITHMS,
-    Clock,
-    Sample,
-    Settings,
-    effort_budget,
-    search_parities,
-    training_error,
+from sklearn_noisy.learners.parity._missing import gap_bits
+from sklearn_noisy.learners.parity._ranking import (
+    PARITY_CONSTRAINTS,
+    binary_sample,  # noqa: F401
+    rank_parities,
+    signed_formula,
 )
-
-PARITY_CONSTRAINTS: dict[str, list[Any]] = {
-    **CONSTRAINTS,
-    "r": [Interval(Integral, 1, None, closed="left"), None],
-    "algorithm": [StrOptions(set(ALGORITHMS))],
-}
+from sklearn_noisy.search import Clock, Settings, training_error
 
 
 class SparseParityClassifier(BitClassifier):
@@ -156,7 +143,6 @@ class SparseParityClassifier(BitClassifier):
         self.verbose = verbose
 
     def _fit_bits(self, training: TrainingSet, clock: Clock, rng: np.random.Generator) -> None:
-        sample = binary_sample(training)
         settings = Settings(
             self.r,
             eta=known_eta(self.eta),
@@ -167,8 +153,7 @@ class SparseParityClassifier(BitClassifier):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        found, report = search_parities(sample, settings, effort_budget(self.max_time), clock, rng)
-        found, self.search_ = with_better_cuts(training, found, report, settings, clock)
+        found, self.search_ = rank_parities(training, settings, clock, rng)
         bits, log_p_value = found[0] if found else (_truth_table_parity(training, self.r), 0.0)
         self.parity_bits_ = np.array(bits, dtype=np.intp)
         self.p_value_ = math.exp(log_p_value)
@@ -184,7 +169,7 @@ class SparseParityClassifier(BitClassifier):
         if bits and not found:
             warn_truth_table(self.alpha)
         if not bits:
-            warn_nothing_found(self._explain_nothing_found(sample.n_columns), training.X)
+            warn_nothing_found(self._explain_nothing_found(len(training.X.usable)), training.X)
 
     def _explain_nothing_found(self, n_bits: int) -> str:
         if not n_bits:
@@ -215,41 +200,12 @@ class SparseParityClassifier(BitClassifier):
         return tags
 
 
-def binary_sample(training: TrainingSet) -> Sample:
-    """Prepare a two-class training set for the search."""
-    if len(training.classes) > 2:
-        raise ValueError(
-            f"Only binary classification is supported. y has {len(training.classes)} classes; "
-            "NoisyJuntaClassifier and BoostedParityClassifier take more."
-        )
-    return Sample(training.X.bit_matrix, training.labels == 1, training.X.counts)
-
-
-def undefining_bits(X: EncodedTable, bits: Sequence[int] | NDArray) -> list[int]:
-    """Return the bits for missing cells that leave a parity without a value.
-
-    A parity that includes such a bit says what it makes of missing cells, and so has one.
-    """
-    missing = X.missing_bits[X.column_of[list(bits)]].tolist()
-    return [bit for bit in missing if bit >= 0 and bit not in bits]
-
-
 def _fit_counts(training: TrainingSet, bits: NDArray[np.intp]) -> Reals:
     """Add up the weights by the parity's value and by class, on the rows where it has a value."""
     X = training.X
-    weights = X.weights * X.known(undefining_bits(X, bits))
+    weights = X.weights * X.known(gap_bits(X, bits.tolist()))
     values = parity_values(X.packed[bits], X.n_rows)
     return training.class_counts(values, 2, weights if weights.any() else X.weights)
-
-
-def signed_formula(bit_names: list[str], negated: bool) -> str:
-    """Write a parity, or its negation. The empty parity is a constant."""
-    if not bit_names:
-        return str(negated).upper()
-    formula = join_conditions("XOR", bit_names)
-    if not negated:
-        return formula
-    return f"NOT {formula}" if formula.isidentifier() else f"NOT ({formula})"
 
 
 def _truth_table_parity(training: TrainingSet, r: int | None) -> tuple[int, ...]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,19 +11,18 @@ from sklearn_noisy.learners._core import (
     Contrast,
     EncodedTable,
     Reals,
-    TrainingSet,
     fisher_log_p,
     log_likelihoods,
     parity_values,
 )
 from sklearn_noisy.learners._counting import ClassCounter
-from sklearn_noisy.search import Clock, Parity, SearchReport, Settings, size_penalties
+from sklearn_noisy.search import Clock, Parity, size_penalties
 
 _MIN_GAIN = 0.01  # nats: less may be rounding
 _MIN_GAIN_TO_ADD = 5.0  # Of many rare levels, one always improves a real parity a little.
 
 
-def penalty(X: EncodedTable, r: int | None, bits: Iterable[int], n_new: int = 0) -> float:
+def log_correction(X: EncodedTable, r: int | None, bits: Iterable[int], n_new: int = 0) -> float:
     """Return the log of the factor that corrects a p-value, but for the surcharges of `n_new` bits.
 
     Parities of first bits leave ``1 / (r + 1)`` of the significance level unspent. The others share
@@ -60,8 +58,8 @@ class CutSearch:
         alone = self._with_a_split((), self.X.level_columns)
         levels = [self._take(step) for step in alone if step.log_p_value <= math.log(min(alpha, 1))]
         # A parity at chance has no cut to find. Adding a bit takes longest, so only the best may.
-        moved = _ranked(self._climb(p) if p.log_p_value < 0 else p for p in [*found, *levels])
-        return _ranked([*moved, *(self._climb(best, may_add=True) for best in moved[:1])])
+        moved = ranked(self._climb(p) if p.log_p_value < 0 else p for p in [*found, *levels])
+        return ranked([*moved, *(self._climb(best, may_add=True) for best in moved[:1])])
 
     def _climb(self, parity: Parity, may_add: bool = False) -> Parity:
         while not self.clock.expired and (steps := list(self._steps(parity, may_add))):
@@ -80,7 +78,7 @@ class CutSearch:
                 yield from self._with_a_split(rest, X.column_of[[bit]])
             if rest and max(bits) >= X.n_first_bits:  # It may have made up for a rough cut.
                 ones: NDArray = np.bincount(self.positive, self.weights * self._values(rest), 2)
-                yield _Step(self._log_p(ones) + penalty(X, self.r, rest), rest)
+                yield _Step(self._log_p(ones) + log_correction(X, self.r, rest), rest)
         if may_add and len(bits) < (self.r or math.inf):
             columns = np.union1d(X.level_columns, self._column_of_errors(bits))
             longer = self._with_a_split(bits, np.intersect1d(columns, X.coarse_columns))
@@ -95,7 +93,7 @@ class CutSearch:
             if not self.clock.expired and len(splits := self.X.splits(column)):
                 ones = before + splits.sums(changes, self.positive, 2)
                 best = _likeliest(ones, self.totals)
-                price = penalty(self.X, self.r, kept, n_new=1) + splits.surcharge
+                price = log_correction(self.X, self.r, kept, n_new=1) + splits.surcharge
                 yield _Step(self._log_p(ones[best]) + price, kept, (column, best))
 
     def _column_of_errors(self, bits: tuple[int, ...]) -> NDArray[np.intp]:
@@ -124,26 +122,9 @@ def _likeliest(ones: Reals, totals: Reals) -> int:
     return int(np.argmax(log_likelihoods(ones.clip(0)) + log_likelihoods((totals - ones).clip(0))))
 
 
-def _ranked(parities: Iterable[Parity]) -> list[Parity]:
-    """Sort parities by p-value, and drop repeats."""
+def ranked(parities: Iterable[Parity]) -> list[Parity]:
+    """Sort parities by p-value, and keep each only once."""
     distinct: dict[tuple[int, ...], Parity] = {}
     for parity in sorted(parities, key=lambda parity: parity.log_p_value):
         distinct.setdefault(parity.bits, parity)
     return list(distinct.values())
-
-
-def with_better_cuts(
-    training: TrainingSet,
-    found: list[Parity],
-    report: SearchReport,
-    settings: Settings,
-    clock: Clock,
-) -> tuple[list[Parity], SearchReport]:
-    """Improve the result of a search of the first bits for a binary label."""
-    if not len(training.X.coarse_columns):
-        return found, report
-    search = CutSearch(training.X, next(training.contrasts()), settings.r, clock)
-    better = search.improve(found, settings.alpha)[: settings.top]
-    if better[:1] != found[:1]:
-        report = replace(report, found=True, unique=None)
-    return better, replace(report, timed_out=report.timed_out or clock.expired)

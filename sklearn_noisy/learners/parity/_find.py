@@ -1,46 +1,31 @@
 """A ranked list of parities."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from sklearn_noisy._sklearn_private import Interval, validate_params
 from sklearn_noisy.encoding import BitEncoder
 from sklearn_noisy.learners._core import (
-    Reals,
+    Contrast,
+    EncodedTable,
     TrainingSet,
     encode_training_set,
-    fisher_log_p,
     known_eta,
     new_generator,
     warn_out_of_time,
-    xor_columns,
 )
-from sklearn_noisy.learners._counting import ClassCounter
-from sklearn_noisy.learners.parity._classifier import (
-    PARITY_CONSTRAINTS,
-    binary_sample,
-    signed_formula,
-    undefining_bits,
-)
-from sklearn_noisy.learners.parity._cuts import penalty, with_better_cuts
-from sklearn_noisy.search import (
-    Clock,
-    Parity,
-    SearchReport,
-    Settings,
-    effort_budget,
-    search_parities,
-    training_error,
-)
+from sklearn_noisy.learners.parity._missing import count_where_defined
+from sklearn_noisy.learners.parity._ranking import PARITY_CONSTRAINTS, rank_parities, signed_formula
+from sklearn_noisy.search import Clock, Parity, SearchReport, Settings, training_error
 
 MAX_TOP = 10_000
-_BATCH = 256  # parities whose values are held at a time
-_SECONDS_EACH, _SECONDS_A_ROW = 1e-4, 3e-10  # to describe a parity, on a slow machine
+# The search leaves this much time to describe each parity, and this much more for each row.
+_SECONDS_EACH, _SECONDS_A_ROW = 1e-4, 3e-10
 
 
 class RankedParity(NamedTuple):
@@ -171,53 +156,44 @@ def find_parities(
     )
     clock = Clock(max_time)
     training = encode_training_set(X, y, sample_weight, encoder)
-    sample, rng = binary_sample(training), new_generator(random_state)
     clock.reserved = min(top * (_SECONDS_EACH + _SECONDS_A_ROW * training.X.n_rows), max_time / 2)
-    found, report = search_parities(sample, settings, effort_budget(max_time), clock, rng)
-    found, report = with_better_cuts(training, found, report, settings, clock)
+    found, report = rank_parities(training, settings, clock, new_generator(random_state))
     if report.timed_out:
         warn_out_of_time(max_time, str(report))
-    described = _describe(training, found, r)
-    ranking = ParityRanking(p for p in described if p.p_value <= (alpha or 1))
-    ranking.sort(key=lambda parity: parity.log10_p_value)
+    ranking = ParityRanking(_describe(training, _without_equivalents(training.X, found)))
     ranking.search = report
     return ranking
 
 
-def _describe(training: TrainingSet, found: list[Parity], r: int | None) -> Iterator[RankedParity]:
+def _without_equivalents(X: EncodedTable, found: list[Parity]) -> list[Parity]:
+    """Drop the parities that are a better one in other bits of the same columns.
+
+    For example, ``(snp>=2) XOR (snp=1)`` is ``snp>=1``.
+    """
+    supports = [_support(X, parity) for parity in found]
+    n_sharing, distinct = Counter(supports), dict[tuple, Parity]()
+    for parity, support in zip(found, supports, strict=True):
+        values = hash(X.signature(parity.bits)) if n_sharing[support] > 1 else None
+        distinct.setdefault((support, values), parity)
+    return list(distinct.values())
+
+
+def _support(X: EncodedTable, parity: Parity) -> tuple[int, ...]:
+    return tuple(sorted(set(X.column_of[list(parity.bits)].tolist())))
+
+
+def _describe(training: TrainingSet, found: list[Parity]) -> Iterator[RankedParity]:
     """Name parities and count their errors, on the rows where they have a value."""
     X, parities = training.X, [parity.bits for parity in found]
-    gaps = [undefining_bits(X, bits) for bits in parities]
     used = sorted(set().union(*parities))
     names = dict(zip(used, X.encoder.bit_names(used), strict=True))
-    tables = _tabulate(training, X.weights, parities, gaps)
-    evidence = _tabulate(training, X.counts, parities, gaps) if any(gaps) else tables
-    for (bits, log_p), gap, table, counts in zip(found, gaps, tables, evidence, strict=True):
-        if gap:  # To the search a missing cell is a 0, which must not be why the parity fits.
-            totals = counts.sum(axis=0)
-            without_gaps = fisher_log_p(totals, counts[1], 1) if totals.all() else 0.0
-            log_p = max(log_p, without_gaps + penalty(X, r, bits))
+    tables = count_where_defined(X, Contrast(training.labels == 1, X.weights), parities)
+    for parity, table in zip(found, tables, strict=True):
         error, negated = training_error(table) if table.any() else (0.5, False)
         yield RankedParity(
-            support=tuple(sorted(set(X.column_of[list(bits)].tolist()))),
-            formula=signed_formula([names[bit] for bit in bits], negated),
+            support=_support(X, parity),
+            formula=signed_formula([names[bit] for bit in parity.bits], negated),
             error=error,
-            p_value=math.exp(min(0.0, log_p)),
-            log10_p_value=float(log_p / math.log(10)),
+            p_value=math.exp(min(0.0, parity.log_p_value)),
+            log10_p_value=float(parity.log_p_value / math.log(10)),
         )
-
-
-def _tabulate(
-    training: TrainingSet, weights: Reals, parities: list[tuple[int, ...]], gaps: list[list[int]]
-) -> Reals:
-    """Add up weights by parity, by its value and by class, where none of its `gaps` holds."""
-    used = np.array(sorted(set().union(*parities, *gaps)), np.intp)
-    counter, tables = ClassCounter(training.labels == 1, weights), np.empty((len(parities), 2, 2))
-    columns = counter.lay_out(training.X.packed[used])
-    for start in range(0, len(parities), _BATCH):
-        batch = slice(start, start + _BATCH)
-        values = xor_columns(columns, [used.searchsorted(bits) for bits in parities[batch]])
-        missing = [np.bitwise_or.reduce(columns[used.searchsorted(gap)]) for gap in gaps[batch]]
-        defined = counter.every_row & ~np.array(missing)
-        tables[batch] = np.stack([counter.count(defined & v) for v in (~values, values)], axis=1)
-    return tables

@@ -32,3 +32,10 @@ def test_errors_leave_out_rows_with_a_missing_cell(weights):
     model = SparseParityClassifier(2).fit(table, y, weights)
     assert model.eta_ == pytest.approx(expected)
     np.testing.assert_allclose(model.predict_proba(table[~known]), 0.5, atol=0.06)
+
+
+def test_a_function_of_genotypes_is_listed_once():
+    genotypes = np.random.default_rng(0).binomial(2, 0.3, (1000, 5))
+    ranking = find_parities(genotypes, (genotypes[:, 0] > 0) ^ WRONG, 2, top=20)
+    assert ranking[0].formula == "x0>=1"
+    assert [parity.error for parity in ranking].count(ranking[0].error) == 1
