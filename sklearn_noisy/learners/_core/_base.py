@@ -90,8 +90,9 @@ class BitLearner(BaseEstimator, metaclass=ABCMeta):
         y : array-like of shape (n_samples,)
             The labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Whole numbers are the same as repeated rows, which are further evidence only in a table
-            so narrow that rows would repeat anyway. Other weights are scale-free, and count as
+            A whole number is the same as repeating the row. Repeats always shape the fitted
+            probabilities, but they add to significance only in a table so narrow that rows would
+            repeat anyway. Other weights act only by their ratios, and count as
             ``sum(w)**2 / sum(w**2)`` rows in significance tests.
 
         Returns
@@ -137,8 +138,8 @@ class BitPredictor(BitLearner, Structured):
     """A `BitLearner` whose output on a row is a function of a few of its bits."""
 
     support_: NDArray[np.intp]
-    # Whether a missing cell is unknown unless the model reads its column's bit for missing cells.
-    # Otherwise it is unknown only in a column that was complete at fit.
+    # Predictions are averaged over the missing cells of a column that was complete at fit. If this
+    # is set, they are also averaged in any column whose bit for missing cells is not in use.
     _averages_missing: ClassVar[bool] = False
 
     def _bits_in_use(self) -> NDArray[np.intp]:
@@ -167,6 +168,7 @@ class BitPredictor(BitLearner, Structured):
         distinct, firsts = np.unique(columns, return_index=True)
 
         def features(X: Any) -> NDArray[np.uint8]:
+            """Return the bits in use, and for each of their columns whether it is unknown."""
             encoded = self.encoder_.read_bits(X, bits)
             unknown = self._background.unknown_cells(encoded)[firsts]
             return unpack_columns(np.concatenate([encoded.packed, unknown]), encoded.n_rows)

@@ -12,21 +12,21 @@ BitSet = frozenset[int]
 Packed = NDArray[np.uint64]
 Reals = NDArray[np.float64]
 
-_MAX_KEY_BITS = 16  # With more bits, it is cheaper to transpose the table.
-_MAX_EXACT_BITS = 53  # of a whole number in a float
-_SPARE_KEYS = 8  # a row: with more possible keys, sorting is cheaper than counting
+_MAX_KEY_BITS = 16  # With more bits, it is cheaper to transpose the table than to build keys.
+_MAX_EXACT_BITS = 53  # A float holds whole numbers of so many bits.
+_KEYS_PER_ROW = 8  # With more possible keys than this, sorting is cheaper than counting.
 
 
 class Cells(NamedTuple):
-    """Groups of rows, none of them empty."""
+    """Groups of rows that agree in some values. None is empty."""
 
     of_row: NDArray[np.intp]
     n_cells: int
 
     @classmethod
     def of(cls, keys: NDArray) -> Self:
-        """Group rows by keys that are not negative, in the order of the keys."""
-        if keys.dtype.kind == "V" or keys.max() > _SPARE_KEYS * len(keys):
+        """Group rows by their keys, which are bytes or whole numbers from 0, in ascending order."""
+        if keys.dtype.kind == "V" or keys.max() > _KEYS_PER_ROW * len(keys):
             distinct, of_row = np.unique(keys, return_inverse=True)
             return cls(of_row, len(distinct))
         keys = keys.astype(np.intp, copy=False)
@@ -34,7 +34,7 @@ class Cells(NamedTuple):
         return cls(ranks.take(keys), int(ranks[-1]) + 1)
 
     def split(self, codes: NDArray[np.intp]) -> Self:
-        """Part each cell by a further number for each row, from 0 on."""
+        """Part the cells further by a code for each row, which is a whole number from 0."""
         return self.of(self.of_row * (codes.max() + 1) + codes)
 
     def representatives(self) -> NDArray[np.intp]:
@@ -84,7 +84,7 @@ def group_values(values: NDArray[np.uint8]) -> Cells:
 
 
 def surely_distinct(packed: Packed, n_rows: int) -> bool:
-    """Tell quickly whether one word's worth of columns tells all rows apart."""
+    """Tell whether 64 of the columns already tell all rows apart, which is quick to see."""
     picks = np.linspace(0, len(packed) - 1, min(len(packed), 64)).astype(np.intp)
     keys = np.sort(transpose(packed.view(np.int64), picks, n_rows)[:, 0])
     return bool((keys[1:] != keys[:-1]).all())

@@ -17,7 +17,7 @@ def encode_labels(y: Any) -> tuple[NDArray, NDArray[np.intp]]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     y = _check_labels(y)
-    if y.dtype.kind in "biu" and len(y) and int(y.max()) - int(y.min()) == 1:  # No need to search.
+    if y.dtype.kind in "biu" and len(y) and int(y.max()) - int(y.min()) == 1:  # two whole numbers
         return np.array([y.min(), y.max()]), (y == y.max()).astype(np.intp)
     classes = np.unique(y)
     if len(classes) > MAX_CLASSES:
@@ -25,15 +25,18 @@ def encode_labels(y: Any) -> tuple[NDArray, NDArray[np.intp]]:
             f"y has {len(classes)} classes, but the limit is {MAX_CLASSES}, as each needs its own "
             "search. Is it an identifier, or a measurement that should be binned?"
         )
-    spellings: dict[str, str] = {}
-    for label in classes.tolist():
-        if isinstance(label, str) and spellings.setdefault(plain_spelling(label), label) != label:
-            raise ValueError(
-                f"y has the labels {spellings[plain_spelling(label)]!r} and {label!r}, which "
-                "differ only in case or spaces. Spell them alike or, if they are two classes, "
-                "rename one."
-            )
+    _refuse_misspellings([label for label in classes.tolist() if isinstance(label, str)])
     return classes, np.searchsorted(classes, y)
+
+
+def _refuse_misspellings(labels: list[str]) -> None:
+    spellings: dict[str, str] = {}
+    for label in labels:
+        if (first := spellings.setdefault(plain_spelling(label), label)) != label:
+            raise ValueError(
+                f"y has the labels {first!r} and {label!r}, which differ only in case or spaces. "
+                "Spell them alike or, if they are two classes, rename one."
+            )
 
 
 def _check_labels(y: Any) -> NDArray:

@@ -24,9 +24,9 @@ from sklearn_noisy.search import (
     search_parities,
 )
 
-# Fractions of the budget for one round of a booster's searches.
+# Fractions of the budget for one round of a learner that searches many times.
 QUICK, THOROUGH, LAST_RESORT = 0.005, 0.04, 0.2
-_MIN_EFFORT = 5e6  # nominal nanoseconds: any search may take about what it costs to set up
+_MIN_EFFORT = 5e6  # Any search may take about what it costs to set up.
 
 
 class Contrast(NamedTuple):
@@ -45,16 +45,21 @@ class Coverage(NamedTuple):
 
 
 class Searcher:
-    """Runs searches, and keeps track of the effort and time left and of what was ruled out."""
+    """Runs searches, and keeps track of the effort and time left and of what was ruled out.
+
+    Effort is in the cost model's nominal nanoseconds, so results do not depend on the machine. The
+    clock only ends a fit that runs much slower than that model expects.
+    """
 
     def __init__(self, settings: Settings, clock: Clock, rng: np.random.Generator) -> None:
         self.settings, self.clock, self.rng = settings, clock, rng
         self.budget = self.left = effort_budget(clock.max_time)
         self.timed_out = False
         self._costs: Counter[str] = Counter()
+        # Of the latest search: each contrast's report, the bits, and a sufficient max_time.
         self._latest: list[SearchReport] = []
         self._n_bits = 0
-        self._time_needed: float | None = None  # by the latest search
+        self._time_needed: float | None = None
 
     def out_of_time(self) -> bool:
         """Tell whether the clock has run out, in which case the caller must stop."""
@@ -111,7 +116,7 @@ class Searcher:
                 continue
             has_first = settings.stop == "first" and any(report.found for report in self._latest)
             if self._latest and (self.exhausted or has_first):
-                self._latest.append(SearchReport(False, {}, self.timed_out, None, {}, 0.0, 0.0))
+                self._latest.append(self.report(complete=False, ruled_out={}))
                 break
             if not isinstance(bits, BitMatrix):
                 bits = BitMatrix(packed, len(members), weights > 0)
@@ -130,7 +135,8 @@ class Searcher:
         self._costs.update({name: part * report.effort for name, part in report.methods.items()})
         self.left -= report.effort
         self.timed_out |= bool(report.timed_out)
-        if report.max_time_needed is not None:  # That is for a search that has the whole budget.
+        if report.max_time_needed is not None:
+            # The report supposes that the search has the whole budget, but it gets only a part.
             needed = report.max_time_needed * max(1, self.budget / max(allowed, 1))
             self._time_needed = max(self._time_needed or 0, max_time_for(needed * effort_budget(1)))
 
@@ -155,8 +161,17 @@ class Searcher:
         """Report a `coverage` of some `rows`, together with the effort of all searches."""
         effort = sum(self._costs.values())
         methods = {name: cost / max(1, effort) for name, cost in self._costs.most_common()}
-        outcome = complete, ruled_out, self.timed_out, None, methods, effort, self.clock.elapsed
-        return SearchReport(*outcome, max_time_needed, rows)
+        return SearchReport(
+            complete=complete,
+            ruled_out=ruled_out,
+            timed_out=self.timed_out,
+            unique=None,
+            methods=methods,
+            effort=effort,
+            seconds=self.clock.elapsed,
+            max_time_needed=max_time_needed,
+            rows=rows,
+        )
 
     def explain_nothing(self, sought: str, fallback: str = "prior") -> str:
         """Say that the fit found nothing, what the latest search showed, and what might help."""

@@ -25,27 +25,30 @@ from sklearn_noisy.learners._core._distinct_rows import DistinctRows
 from sklearn_noisy.learners._core._duplicates import discount_duplicates
 from sklearn_noisy.search import BitMatrix
 
-_MAX_LEVEL_COLUMNS = 100  # of numbers; in a wider table, the others are refined only once in use
-_MAX_FINE_COLUMNS = 32  # Rows with equal bits that agree in so many coarse columns are equal.
+_MAX_LEVEL_COLUMNS = 100  # Further numeric columns are refined only once a model uses them.
+_MAX_FINE_COLUMNS = 32  # Rows that agree in all bits and in so many coarse columns count as equal.
 
 
 class EncodedTable:
     """The packed bits of a table, to which more can be added, and how much each row counts.
 
+    The encoder chooses the *first bits* without the target. They lose some values of the *coarse*
+    columns, so a learner may add any of those columns' `splits` as further bits.
+
     Attributes
     ----------
     packed : ndarray of shape (n_bits, n_words)
-        The bits of `encoder`. The first `n_first_bits` were chosen without the target.
+        The bits of `encoder`, beginning with the `n_first_bits`.
     surcharges : ndarray of shape (n_bits,)
         The evidence, in nats, that pays for having chosen each bit by the target.
     sample_weight : ndarray of shape (n_rows,)
         The weights as the user gave them.
     counts : ndarray of shape (n_rows,)
-        How many rows each row counts as in a search or a test. Copies count for nothing.
+        How many rows each row counts as in a search or a test. Duplicates count for nothing.
     weights : ndarray of shape (n_rows,)
         The user's weights, scaled to the sum of `counts`. Probabilities are fitted to these.
     starts : ndarray
-        After `merged`, the first of each run of rows that differ only in their target.
+        In a `merged` table, the first of each run of rows that differ only in their target.
     """
 
     starts: NDArray[np.intp]
@@ -61,7 +64,7 @@ class EncodedTable:
             )
         self.counts = self.weights = row_counts(self.sample_weight)
         self.refiner = Refiner(encoder, X, self.counts)
-        self._source: tuple[Self, NDArray[np.intp]] | None = None  # of a merged table
+        self._source: tuple[Self, NDArray[np.intp]] | None = None  # the table and rows it merges
 
     @property
     def column_of(self) -> NDArray[np.intp]:
@@ -99,7 +102,7 @@ class EncodedTable:
         return ~as_mask(np.bitwise_or.reduce(self.packed[missing[missing >= 0]]), self.n_rows)
 
     def signature(self, parity: Collection[int]) -> bytes:
-        """Return what is the same for parities that are equal or opposite on the weighted rows."""
+        """Return a key that parities share if they are equal or opposite on all weighted rows."""
         values = parity_values(self.packed[list(parity)], self.n_rows)[self.sample_weight > 0]
         return np.packbits(values ^ values[0]).tobytes()
 
@@ -110,7 +113,7 @@ class EncodedTable:
 
     @cached_property
     def level_columns(self) -> NDArray[np.intp]:
-        """The coarse columns to look through even when not in use: a level may show in no bit."""
+        """The coarse columns whose levels repeat. One level may matter although no bit shows it."""
         texts = np.intersect1d(self.coarse_columns, self.encoder.text_columns_)
         numbers, n_values = np.setdiff1d(self.coarse_columns, texts), self.refiner.n_values
         numbers = numbers[n_values[numbers] * MIN_LEVEL_ROWS <= self.counts.sum()]
@@ -124,11 +127,11 @@ class EncodedTable:
         return self._source[0].splits(column).on_rows(self._source[1])
 
     def add_split(self, splits: Splits, index: int) -> int:
-        """Return the bit for one of `splits`, which is appended unless it is there."""
+        """Return the bit for one of `splits`, which is appended if it is new."""
         return int(self.add_splits(splits, [index])[0])
 
     def add_splits(self, splits: Splits, indices: Collection[int]) -> NDArray[np.intp]:
-        """Do so for several."""
+        """Return the bits for some of `splits`, of which the new ones are appended."""
         if self._source is None:
             bits = np.array([self.refiner.bit_for(splits, index) for index in indices], np.intp)
         else:
@@ -143,8 +146,8 @@ class EncodedTable:
     def merged(self, target: NDArray) -> tuple[Self, NDArray[np.intp]]:
         """Merge equal rows with equal targets, drop those without weight, and sort the rest.
 
-        The result is the same for a weight as for repeats, in any order. With it comes one old row
-        for each new one. From then on, bits are added to the merged table only.
+        The result is the same for a weight as for repeats, in any order. Return the new table, and
+        an old row for each of its rows. From then on, bits must be added to the new table only.
         """
         used, inputs = np.flatnonzero(self.sample_weight), self._equal_rows(in_order=True).of_row
         pairs = Cells(inputs[used], self.n_rows).split(_codes(target[used]))
@@ -224,7 +227,7 @@ def encode_table(
     encoder: BitEncoder | None = None,
     target: NDArray | None = None,
 ) -> EncodedTable:
-    """Check a table and its weights, fit a copy of `encoder` to it, and discount copied rows.
+    """Check a table and its weights, fit a clone of `encoder` to it, and discount duplicate rows.
 
     `target` holds a number for each row: a class's position, or a measurement.
     """

@@ -13,7 +13,7 @@ from sklearn_noisy.learners._core._labels import encode_labels
 from sklearn_noisy.learners._core._searcher import Contrast
 from sklearn_noisy.learners._core._table import EncodedTable, encode_table
 
-_HASH_BITS = 24  # Rows that share a hash are merely thinned in their given order.
+_HASH_BITS = 24  # Rows whose hashes collide are thinned in their given order, which does no harm.
 
 
 class TrainingSet:
@@ -23,7 +23,7 @@ class TrainingSet:
         self.X, self.classes, self.labels, self.n_classes = X, classes, labels, len(classes)
         self.totals: NDArray = np.bincount(labels, X.counts, len(classes))
         present = np.flatnonzero(self.totals)
-        # The classes to set against the rest. Of two, the second says it all.
+        # The classes to set against the rest. Of two classes, one is enough.
         self.scored_classes = present[1:] if len(present) == 2 else present
 
     def merged(self) -> Self:
@@ -45,16 +45,18 @@ class TrainingSet:
     def unexplained(
         self, cell: NDArray[np.intp], chances: Reals, portion: float = 1.0
     ) -> Iterator[Contrast]:
-        """Do so on rows thinned out until a model with these `chances` by cell knows nothing.
+        """Set each class against the rest, on rows thinned until a model explains nothing.
 
-        The `portion` of the less likely side's rows stays, and as many of the other. Unlike
-        residuals as weights, whole counts keep Fisher's test meaningful, and make a scan cheaper.
+        `chances` holds the model's class probabilities in each `cell`. Each cell keeps a `portion`
+        of the rows of its less likely side, and as many of the other side. Unlike residuals as
+        weights, these whole counts keep Fisher's test meaningful, and make a scan cheaper.
         """
         for label in self.scored_classes:
             members, chance = self.labels == label, chances[cell, label]
             kept = portion * self.X.counts * abs(members - chance) / np.maximum(chance, 1 - chance)
             order = np.argsort((2 * cell + members) << _HASH_BITS | self._row_hashes)
             # Rounding a running total keeps the right number of rows from each cell and side.
+            # The odd constant keeps totals that are whole from being rounded either way.
             thinned = np.empty(len(order))
             thinned[order] = np.diff(np.floor(np.cumsum(kept[order]) + np.euler_gamma), prepend=0)
             yield Contrast(members, thinned)

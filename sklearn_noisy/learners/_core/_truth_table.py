@@ -10,7 +10,7 @@ from sklearn_noisy.learners._core._cells import group_rows
 from sklearn_noisy.learners._core._searcher import Searcher
 from sklearn_noisy.learners._core._training import TrainingSet
 
-_REPEATS = 32  # Even a table of four rows is then significant at any usual level.
+_REPEATS = 32  # Even a table of four rows is then significant at any usual alpha.
 _SMALL_TABLE = 32  # rows; in a larger truth table, a short rule is significant anyway
 
 
@@ -30,7 +30,7 @@ class TruthTableWarning(UserWarning):
 
 
 def warn_truth_table(alpha: float) -> None:
-    """Say that a truth table was taken at its word."""
+    """Say that the model follows a truth table that is not significant."""
     warnings.warn(
         "The rows are a complete truth table, so the model follows their labels although no "
         f"pattern in them is significant at alpha={alpha:g}. Random labels would be followed just "
@@ -46,14 +46,20 @@ def at_face_value(counts: NDArray) -> NDArray[np.float64]:
 
 
 def take_at_face_value(merged: TrainingSet, searcher: Searcher, alpha: float) -> TrainingSet:
-    """Let every row of a small truth table count, with a warning unless a parity is significant."""
+    """Make the rows of a small truth table significant, with a warning unless a parity is."""
     X = merged.X
     if X.n_rows > _SMALL_TABLE or not len(truth_table_bits(merged)):
         return merged
-    count, effort = len(merged.scored_classes), searcher.allowance(0)
-    if not searcher.search(
-        X.bit_matrix, merged.contrasts(), effort, n_contrasts=count, r=None, alpha=alpha / count
-    ):
+    n_scored = len(merged.scored_classes)
+    found = searcher.search(
+        X.bit_matrix,
+        merged.contrasts(),
+        searcher.allowance(0),
+        n_contrasts=n_scored,
+        r=None,
+        alpha=alpha / n_scored,
+    )
+    if not found:
         warn_truth_table(alpha)
     X.counts = X.weights = at_face_value(X.counts)
     return TrainingSet(X, merged.classes, merged.labels)
@@ -66,6 +72,7 @@ def truth_table_bits(training: TrainingSet) -> NDArray[np.intp]:
         return inputs[:0]
     cells = group_rows(X.packed[inputs], X.n_rows)
     seen = training.class_counts(*cells) > 0
+    # Every pattern must occur, each with one label.
     if not np.count_nonzero(seen.any(axis=1)) == seen.sum() == 2 ** len(inputs):
         return inputs[:0]
     cube = np.empty((2,) * len(inputs), np.intp)

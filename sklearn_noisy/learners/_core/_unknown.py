@@ -16,17 +16,17 @@ _MAX_PATTERNS = 256  # A row with an unknown cell is predicted at most this ofte
 
 
 class Background(NamedTuple):
-    """The values that a model's bits had in training, and which missing cells it cannot read."""
+    """The values that a model's bits had in training, to stand in for unknown cells."""
 
     patterns: NDArray[np.uint8]  # (n_patterns, n_bits)
     frequencies: Reals
-    missing_is_unknown: NDArray[np.bool_]  # by bit
+    missing_is_unknown: NDArray[np.bool_]  # for each bit: whether a missing cell is averaged over
 
     @classmethod
     def of(
         cls, X: EncodedTable, bits: NDArray[np.intp], missing_is_unknown: NDArray[np.bool_]
     ) -> Self:
-        """Tally, or if they are many, sample the patterns of some bits."""
+        """Count the patterns of some bits, or if they are many, sample them."""
         packed, weights = X.packed[bits], X.weights * X.known(bits[missing_is_unknown])
         weights = weights if weights.any() else X.weights
         if len(weights) > _MAX_ROWS:
@@ -50,6 +50,7 @@ class Background(NamedTuple):
             return outputs
         rows = np.flatnonzero(as_mask(np.bitwise_or.reduce(unknown), encoded.n_rows))
         known, unknown = pick_rows(encoded.packed & ~unknown, rows), pick_rows(unknown, rows)
+        # Patterns that agree in all bits that are ever unknown give the same outputs.
         fillings = pack_columns(self.patterns[:, unknown.any(axis=1)])
         cells = group_rows(fillings, len(self.patterns))
         patterns = self.patterns[cells.representatives(), :, None]
