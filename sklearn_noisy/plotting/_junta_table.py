@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import textwrap
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -11,11 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_noisy._sklearn_private import check_feature_names_in
 from sklearn_noisy.learners.junta import NoisyJuntaClassifier
-from sklearn_noisy.plotting._drawing import axes_for, literal, shorten
+from sklearn_noisy.plotting._drawing import axes_for, label_size, literal, shorten, text_color, wrap
 
 # The most rows and columns of the grid that get a label, and numbers in their cells.
 _MAX_ROWS, _MAX_COLUMNS = 16, 9
-_LUMA = 0.3, 0.59, 0.11  # How bright red, green and blue look.
 
 
 class JuntaTableDisplay:
@@ -39,7 +37,8 @@ class JuntaTableDisplay:
     Attributes
     ----------
     im_ : matplotlib AxesImage
-        The cells. Those without training rows are grey.
+        The cells. The class shown is likelier than overall in red ones, and less likely in blue
+        ones. Those without training rows are grey.
     text_ : list of matplotlib Text
         What is written in the other cells, row by row. Empty past 16 rows or 9 columns.
     ax_ : matplotlib Axes
@@ -120,12 +119,7 @@ class JuntaTableDisplay:
             pos_label = classes[1]
         if pos_label is not None and pos_label not in classes:
             raise ValueError(f"pos_label={pos_label!r} is not one of the classes {classes}.")
-        fold = min(
-            reversed(range(len(sizes) + 1)),
-            key=lambda k: max(
-                math.prod(sizes[:k]) / _MAX_ROWS, math.prod(sizes[k:]) / _MAX_COLUMNS
-            ),
-        )
+        fold = _count_row_features(sizes)
         n_rows, n_columns = math.prod(sizes[:fold]), math.prod(sizes[fold:])
         table = self.table.reshape(n_rows, n_columns, -1)
         counts = self.counts.sum(axis=-1).reshape(n_rows, n_columns)
@@ -137,9 +131,9 @@ class JuntaTableDisplay:
         is_small = n_rows <= _MAX_ROWS and n_columns <= _MAX_COLUMNS
         self.text_ = []
         for row, column in np.argwhere(counts) if is_small else ():
-            is_dark = np.dot(self.im_.to_rgba(self.im_.get_array()[row, column])[:3], _LUMA) < 0.5
+            color = text_color(self.im_.to_rgba(self.im_.get_array()[row, column]))
             text = f"{chances[row, column]:.2f}\nn={counts[row, column]:.6g}"
-            style = {"ha": "center", "va": "center", "color": "white" if is_dark else "black"}
+            style = {"ha": "center", "va": "center", "color": color}
             self.text_.append(ax.text(column, row, text, fontsize="small", **style))
         _label_axis(ax.yaxis, n_rows, rows, self.feature_names[:fold])
         _label_axis(ax.xaxis, n_columns, columns, self.feature_names[fold:])
@@ -157,14 +151,21 @@ class JuntaTableDisplay:
     ) -> np.ndarray:
         """Colour the cells and draw the key. Return the probability of the class shown in each."""
         from matplotlib import colormaps
+        from matplotlib.colors import TwoSlopeNorm
 
         if pos_label is None:
             values, chances = table.argmax(axis=-1), table.max(axis=-1)
             cmap = colormaps["viridis"].resampled(len(classes))
             style = {"cmap": cmap, "vmin": -0.5, "vmax": len(classes) - 0.5}
         else:
-            values = chances = table[..., classes.index(pos_label)]
-            style = {"cmap": "RdBu_r", "vmin": 0, "vmax": 1}
+            label = classes.index(pos_label)
+            values = chances = table[..., label]
+            # White is the class's overall rate, so that the cells of a rare class differ too.
+            rate = np.clip(self.counts[..., label].sum() / self.counts.sum(), 1e-6, 1 - 1e-6)
+            reach = max(np.abs(chances - rate).max(), rate * (1 - rate))
+            norm = TwoSlopeNorm(rate, max(rate - reach, 0), min(rate + reach, 1))
+            has_scale = image_kw.keys() & {"vmin", "vmax"}
+            style = {"cmap": "RdBu_r", "norm": None if has_scale else norm}
         style = {"aspect": "auto", "interpolation": "nearest", **style, **image_kw}
         self.im_ = ax.imshow(np.ma.array(values, mask=is_empty), **style)
         ax.set_facecolor("0.7")
@@ -173,8 +174,18 @@ class JuntaTableDisplay:
             key.set_ticks(range(len(classes)), labels=[literal(shorten(c, 20)) for c in classes])
             key.set_label("Likeliest class")
         else:
+            key.ax.set_yscale("linear")
             key.set_label(literal(f"Probability of {shorten(pos_label, 20)}"))
         return chances
+
+
+def _count_row_features(sizes: Sequence[int]) -> int:
+    """Return how many leading features choose the row, so that the grid is least crowded."""
+
+    def crowding(k: int) -> float:
+        return max(math.prod(sizes[:k]) / _MAX_ROWS, math.prod(sizes[k:]) / _MAX_COLUMNS)
+
+    return min(reversed(range(len(sizes) + 1)), key=crowding)
 
 
 def _label_blocks(levels: Sequence[Sequence[str]], most: int, width: int) -> list[str]:
@@ -184,19 +195,13 @@ def _label_blocks(levels: Sequence[Sequence[str]], most: int, width: int) -> lis
     for conditions in itertools.product(*levels[: max(n_outer, 1)]):
         parts = [shorten(condition, 32) for condition in conditions]
         line = ", ".join(parts)
-        wrapped = (textwrap.fill(part, width) for part in parts)
+        wrapped = (wrap(part, width) for part in parts)
         labels.append(line if len(line) <= width - 6 else "\n".join(wrapped))
     return labels
 
 
 def _figure_size(rows: list[str], columns: list[str]) -> tuple[float, float]:
-    def extent(labels: list[str]) -> tuple[float, float]:
-        lines = [label.split("\n") for label in labels]
-        return 0.075 * max(len(line) for each in lines for line in each), 0.15 * max(
-            map(len, lines)
-        )
-
-    (row_width, row_height), (column_width, column_height) = extent(rows), extent(columns)
+    (row_width, row_height), (column_width, column_height) = label_size(rows), label_size(columns)
     grid_width = max(3.0, len(columns) * max(0.8, column_width + 0.2))
     grid_height = max(2.4, len(rows) * max(0.4, row_height + 0.1))
     return grid_width + row_width + 2.0, grid_height + column_height + 0.8
@@ -211,4 +216,4 @@ def _label_axis(axis: Any, n_cells: int, labels: list[str], names: Sequence[str]
     axis.grid(which="minor", color="white", linewidth=1.5)
     if len(labels) < n_cells:
         order = ", ".join(shorten(name, 20) for name in names)
-        axis.set_label_text(literal(textwrap.fill(f"In order of {order}", 60)))
+        axis.set_label_text(literal(wrap(f"In order of {order}", 60, n_lines=4)))
