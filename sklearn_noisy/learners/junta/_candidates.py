@@ -7,22 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
-from sklearn_noisy._bits import (
-    Segments,
-    Words,
-    count_overlaps,
-    pack_columns,
-    segment_by_weight,
-    transpose,
-)
+from sklearn_noisy._bits import Words, as_words, pack_columns, transpose
 from sklearn_noisy.encoding import Splits
 from sklearn_noisy.learners._core import BitSet, Reals, log_likelihoods
+from sklearn_noisy.learners._counting import ClassCounter
 from sklearn_noisy.learners.junta._evidence import Evidence
 
 _N_ADDITIONS = 3  # The quick score ranks bits only roughly, so a few go on to the full test.
-_STEPS = 16  # for the mean of weights that are not whole
 _MAX_CELLS = 256  # Only the most mixed cells of a larger table are looked into.
-_BATCH = 2**18  # counts at a time
+_BATCH = 2**18  # counts at a time, which stay in the cache
 _GRID = 48  # thresholds tried at a time, before zooming in on the best
 
 
@@ -36,26 +29,29 @@ class Candidates:
     def additions(self, bits: BitSet) -> list[int]:
         """Return the few first bits with the highest chi-square, less its degrees of freedom."""
         if bits not in self._additions:
-            (cell, counts), (segments, words) = self._mixed_cells(bits), self._layout
-            cell = np.append(cell, -1)[segments.rows]
-            masks = pack_columns((np.arange(len(counts))[:, None] == cell).T)
-            counts = count_overlaps(masks, np.full_like(words[:1], -1), segments)
-            gains = np.zeros(len(words))
-            for part in gen_batches(len(words), 1 + _BATCH // counts.size):
-                gains[part] = _chi_square(count_overlaps(masks, words[part], segments), counts)
+            (cell, counts), counter = self._mixed_cells(bits), self._counter
+            # Row k of the identity is the bit that marks cell k.
+            identity = as_words(pack_columns(np.eye(len(counts), dtype=bool)))
+            masks = transpose(identity, np.append(cell, -1)[counter.rows], len(counts))
+            counts, gains = counter.count(masks.view(np.uint64)), np.zeros(len(self._usable))
+            for part in gen_batches(len(gains), 1 + _BATCH // counts.size):
+                gains[part] = _gains_in_cells(counter.overlaps(masks, self._usable[part]), counts)
             best = np.argsort(-gains, kind="stable")[:_N_ADDITIONS]
             self._additions[bits] = self.X.usable[best[gains[best] > 0]].tolist()
         return self._additions[bits]
 
-    def splits(self, bits: BitSet, columns: Iterable[int]) -> list[int]:
-        """Return as bits the best splits of these columns, where they may be worth their price."""
+    def splits(self, bits: BitSet, columns: Iterable[int], tolerance: float = 0.0) -> list[int]:
+        """Return as bits the best splits of these columns, where they gain their surcharge.
+
+        A threshold may fall short of the best by about `tolerance` nats.
+        """
         (cell, counts), X = self._mixed_cells(bits), self.X
         places = np.maximum(cell, 0) * counts.shape[1] + self.training.labels
         weights = X.counts * (cell >= 0)
         options = []
         for splits in map(X.splits, columns):
             if len(splits):
-                gain, index = _best_split(splits, places, weights, counts)
+                gain, index = _best_split(splits, places, weights, counts, tolerance)
                 options.append((gain - splits.surcharge, splits.column, index))
         best = sorted(options, key=lambda option: -option[0])[:_N_ADDITIONS]
         return [X.add_split(X.splits(column), index) for gain, column, index in best if gain > 0]
@@ -69,33 +65,37 @@ class Candidates:
         return numbers[cells.of_row], counts[mixed]
 
     @cached_property
-    def _layout(self) -> tuple[Segments, Words]:
-        """The usable bits, on rows that are sorted by class and weight."""
-        counts = self.X.counts
-        if (counts != np.rint(counts)).any():
-            counts = np.ceil(counts * (_STEPS / counts[counts > 0].mean()))
-        segments = segment_by_weight(
-            counts.astype(np.int64), self.training.labels, self.training.n_classes
-        )
-        segments = segments._replace(weights=segments.weights * self.X.counts.sum() / counts.sum())
-        return segments, transpose(self.X.bit_matrix.by_row, segments.rows, len(self.X.usable))
+    def _counter(self) -> ClassCounter:
+        return ClassCounter(self.training.labels, self.X.counts, self.training.n_classes)
+
+    @cached_property
+    def _usable(self) -> Words:
+        """The usable bits, or their negations, on the counter's rows."""
+        return transpose(self.X.bit_matrix.by_row, self._counter.rows, len(self.X.usable))
 
 
-def _chi_square(ones: Reals, counts: Reals) -> Reals:
-    """Score bits by their `ones`, of shape (classes, cells, bits), among `counts` for one bit."""
-    sizes, n_ones = counts.sum(axis=0), ones.sum(axis=0)
+def _gains_in_cells(ones: Reals, counts: Reals) -> Reals:
+    """Return each bit's chi-square against the classes, less its degrees of freedom, over cells.
+
+    `counts` has the shape (n_cells, n_classes), and `ones` (n_cells, n_bits, n_classes).
+    """
+    ones, counts = ones.transpose(2, 0, 1), counts.T  # Sums over classes then run along memory.
+    n_ones = ones.sum(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        spread = np.einsum("kcb,kcb,kc->cb", ones, ones, np.where(counts, 1 / counts, 0)[..., 0])
-        rate = n_ones / sizes
+        spread = np.einsum("kcb,kcb,kc->cb", ones, ones, np.where(counts, 1 / counts, 0))
+        rate = n_ones / counts.sum(axis=0)[:, None]
         statistic = (spread - n_ones * rate) / (rate * (1 - rate))
-    freedom = np.count_nonzero(counts, axis=0) - 1
-    return np.where((rate > 1e-9) & (rate < 1 - 1e-9), statistic - freedom, 0).sum(axis=0)
+    freedom = np.count_nonzero(counts, axis=0)[:, None] - 1
+    return np.where((rate > 0) & (rate < 1), statistic - freedom, 0).sum(axis=0)
 
 
 def _best_split(
-    splits: Splits, places: NDArray[np.intp], weights: Reals, counts: Reals
+    splits: Splits, places: NDArray[np.intp], weights: Reals, counts: Reals, tolerance: float
 ) -> tuple[float, int]:
-    """Return the most log likelihood that one split gains within the cells, and its index."""
+    """Return the most log likelihood that one split gains within the cells, and its index.
+
+    `places` holds each row's flat position in `counts`, whose shape is (n_cells, n_classes).
+    """
     before, low, high = log_likelihoods(counts).sum(), 0, splits.n_cuts - 1
     levels = np.arange(splits.n_cuts, len(splits))
     while True:
@@ -104,6 +104,8 @@ def _best_split(
         after = log_likelihoods(ones) + log_likelihoods(np.maximum(counts - ones, 0))
         gains = after.sum(axis=1) - before
         best = int(gains.argmax())
-        if best >= len(cuts) or len(cuts) > high - low:
+        around = [max(best - 1, 0), min(best + 1, len(cuts) - 1)]
+        is_exact = best >= len(cuts) or len(cuts) > high - low  # a level, or no cut was skipped
+        if is_exact or gains[best] - gains[around].min() < tolerance:
             return float(gains[best]), int(np.append(cuts, levels)[best])
-        low, high = cuts[max(best - 1, 0)], cuts[min(best + 1, len(cuts) - 1)]
+        low, high = cuts[around]

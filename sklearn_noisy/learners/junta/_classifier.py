@@ -39,10 +39,10 @@ from sklearn_noisy.search import Clock, Settings
 class NoisyJuntaClassifier(BitClassifier):
     """Find the few columns that decide a noisy label, by any rule, and tabulate that rule.
 
-    The columns need tell nothing alone. Sets of columns are ranked by a p-value against "the label
-    is independent of the features", corrected for all sets of each size, and a column is kept only
-    if it clearly adds to the others. If no set is significant, the model predicts the prior and
-    warns.
+    The classifier finds the columns even if none of them tells anything alone, as in an XOR. It
+    ranks sets of columns by a p-value against "the label is independent of the features", which is
+    corrected for all the sets that it could have chosen. If no set is significant, the model
+    predicts the class frequencies, with a `NothingFoundWarning`.
 
     Parameters
     ----------
@@ -50,20 +50,20 @@ class NoisyJuntaClassifier(BitClassifier):
         The most input columns in the table. ``2**r`` times the number of classes may not exceed
         ``2**22``, unless `X` has so few columns that no table could.
     eta : float or "auto", default="auto"
-        The highest rate of wrong labels to search for, below 0.5. It bounds effort only. "auto"
-        goes as high as anything could be significant.
+        The highest rate of wrong labels to search for, below 0.5. A lower value only saves time.
+        "auto" goes as high as anything could be significant.
     delta : float, default=0.01
-        The chance that one search misses a parity among those that it lists as ruled out.
+        The chance that a search misses a parity that `search_` reports as ruled out.
     alpha : float, default=0.01
         The significance level: the greatest chance of reporting a column for random labels. Each
-        further column must lower the p-value by this factor.
+        further column must also lower the p-value by this factor.
     encoder : BitEncoder, default=None
-        How the columns become bits. A copy of it is fitted. By default, ``BitEncoder()``.
+        How the columns become bits. A clone of it is fitted. By default, ``BitEncoder()``.
     max_time : float, default=60.0
-        Seconds for the whole fit. The searches plan on at most a third of this on one core of a
-        recent machine, so that a seed gives the same result everywhere; after a clear first find,
-        each takes a few percent of that. It may be infinite. If the clock runs out first, the model
-        is the best so far, with a ``ConvergenceWarning``.
+        Seconds for the whole fit, which may be infinite. The searches plan on a third of this on
+        one core of a recent machine, so that a seed gives the same result everywhere. Most of that
+        goes to finding the first columns, if they are hard to find. If the clock runs out all the
+        same, the model is the best so far, with a ``ConvergenceWarning``.
     n_jobs : int, default=None
         The number of joblib workers. The result does not depend on it.
     random_state : int, RandomState instance or None, default=None
@@ -84,10 +84,10 @@ class NoisyJuntaClassifier(BitClassifier):
     counts_ : ndarray of shape (*n_levels, n_classes)
         The training rows, or their weight, in each cell and class.
     formula_ : str
-        Where the table predicts ``classes_[1]`` or, with more classes, a line ``label IF ...`` for
-        each that it predicts. A part too long to read is written ``TABLE(...)``. If one class is
-        likeliest everywhere, it says where another is likelier than elsewhere, as in
-        ``P(1) > 0.2 IF a AND b``. Missing cells are mentioned only if they tell something.
+        The condition under which the table predicts ``classes_[1]``. With more classes, it has a
+        line ``label IF ...`` for each. If one class is the likeliest everywhere, it says where
+        another is likelier than elsewhere, as in ``P(1) > 0.2 IF a AND b``. A part that is too long
+        to read is written ``TABLE(...)``.
     eta_ : float
         The fraction of training labels that disagree with the prediction.
     p_value_ : float
@@ -95,8 +95,9 @@ class NoisyJuntaClassifier(BitClassifier):
     feature_importances_ : ndarray of shape (n_features_in_,)
         The log likelihood that the table would lose without each column, scaled to add up to 1.
     search_ : SearchReport
-        Which parities were ruled out in what the table leaves unexplained, whether that is all of
-        them (``search_.complete``), and the effort of the whole fit.
+        Which further XORs were ruled out, and whether that is all of them (``search_.complete``).
+        Printing it says so in words. ``search_.left_out`` is an XOR that is significant but has no
+        place in the table, or None.
     encoder_ : BitEncoder
         How the columns became bits, with the cuts and levels that the labels called for.
     classes_ : ndarray of shape (n_classes,)
@@ -162,17 +163,18 @@ class NoisyJuntaClassifier(BitClassifier):
         else:
             bits = frozenset(truth_table_bits(training).tolist())
             bits = bits if search.climber.fits(bits) else frozenset()
-        is_exact = bool(bits) and not search.significant
-        self._tabulate(training, bits, evidence.verdict(bits).parity, is_exact)
+        is_truth_table = bool(bits) and not search.significant
+        self._tabulate(training, bits, evidence.verdict(bits).parity, is_truth_table)
         searcher.warn_if_cut_short(str(self.search_))
-        if is_exact:
+        if is_truth_table:
             warn_truth_table(self.alpha)
         elif not bits:
             warn_nothing_found(self._explain_nothing_found(), training.X)
 
     def _tabulate(
-        self, training: TrainingSet, bits: BitSet, parity: BitSet, is_exact: bool
+        self, training: TrainingSet, bits: BitSet, parity: BitSet, is_truth_table: bool
     ) -> None:
+        """Set the attributes that describe the table of `bits`, of which `parity` act as one."""
         X, encoder = training.X, self.encoder_
         columns = np.unique(X.column_of[list(bits)])
         self._axes = axes = [Axis.of(X, column, bits) for column in columns.tolist()]
@@ -183,11 +185,12 @@ class NoisyJuntaClassifier(BitClassifier):
         if are_counts(X.sample_weight):
             self.counts_ = self.counts_.astype(np.int64)
         counts = training.class_counts(cells, n_cells, X.weights).reshape(shape)
-        evident = at_face_value(counts) if is_exact else counts
-        self.table_ = smooth(evident, axes, parity)
-        averaged = average_over_missing(self.table_, evident, axes, self.alpha)
+        trusted = at_face_value(counts) if is_truth_table else counts
+        self.table_ = smooth(trusted, axes, parity)
+        averaged = average_over_missing(self.table_, trusted, axes, self.alpha)
 
         self.levels_ = [[axis.describe(encoder, p) for p in axis.patterns] for axis in axes]
+        # The formula leaves out the missing cells that tell nothing.
         worded = [a.without_missing() if i in averaged else a for i, a in enumerate(axes)]
         part = tuple(slice(len(axis.patterns)) for axis in worded)
         self.formula_ = write_formula(

@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from sklearn_noisy.learners._core import BitSet
+from sklearn_noisy.learners._core import BitSet, log_likelihoods
 from sklearn_noisy.learners.junta._candidates import Candidates
 from sklearn_noisy.learners.junta._evidence import Evidence
 
 MAX_TABLE_SIZE = 2**22  # cells times classes
 _LOOKAHEAD = 4  # columns added in a row before a gain must show
 _N_PRUNED_SWAPS = 2  # Pruning costs a test a bit, and seldom saves a poor swap.
-_CLEAR_GAIN = 2.0  # nats; for less, the cuts of smooth effects would go on shifting each other
+# Without these two, the cuts of smooth effects would go on shifting each other to no visible end.
+_CLEAR_GAIN = 2.0  # nats that moving a cut must gain
+_NEGLIGIBLE_LOSS = 0.002  # the fraction of a table's log loss that other cuts must save
 
 
 class Climber:
@@ -30,15 +32,25 @@ class Climber:
         return min(map(self._prune, sets), key=self.evidence.log_p, default=frozenset())
 
     def climb(self, bits: BitSet) -> BitSet:
-        """Move on while the p-value falls."""
-        log_p, previous = self.evidence.log_p, None
-        while bits != previous and not self.out_of_time():
-            previous = bits
-            for moves in self._moves(previous):
-                if log_p(better := self.best_of(moves)) < log_p(previous):
-                    bits = better
-                    break
+        """Move to a better neighbour for as long as there is one."""
+        while not self.out_of_time() and (better := self._better_neighbour(bits)):
+            bits = better
         return bits
+
+    def _better_neighbour(self, bits: BitSet) -> BitSet | None:
+        """Return the first neighbour with a lower p-value. Other cuts must be clearly better."""
+        log_p, columns = self.evidence.log_p, self.evidence.columns
+        coarse = [column for column in columns(bits) if column in self.X.coarse_columns]
+        log_loss = -log_likelihoods(self.evidence.cells_of(bits)[1]).sum() if coarse else 0.0
+        tolerance = _NEGLIGIBLE_LOSS * log_loss
+        for group in self._moves(bits, coarse, tolerance):
+            for move in map(
+                self._prune, sorted((move for move in group if move != bits), key=log_p)
+            ):
+                is_recut = columns(move).keys() == columns(bits).keys() and not move < bits
+                if log_p(move) < log_p(bits) - tolerance * is_recut:
+                    return move
+        return None
 
     def whole_columns(self, bits: BitSet) -> BitSet:
         """Return all usable first bits of a set's columns."""
@@ -56,7 +68,7 @@ class Climber:
         """Tell whether a set has at most `r` columns, and a table that is not too large."""
         columns = self.evidence.columns(bits)
         missing = self.X.missing_bits
-        # k bits part k + 1 levels, and missing cells always get one.
+        # k bits part a column into k + 1 levels, and missing cells always get one.
         n_cells = math.prod(
             used + 1 + (missing[column] >= 0 and missing[column] not in bits)
             for column, used in columns.items()
@@ -64,30 +76,41 @@ class Climber:
         n_entries = n_cells * self.evidence.training.n_classes
         return len(columns) <= self.r and n_entries <= MAX_TABLE_SIZE
 
-    def _moves(self, bits: BitSet) -> Iterator[list[BitSet]]:
+    def _moves(self, bits: BitSet, coarse: list[int], tolerance: float) -> Iterator[list[BitSet]]:
         """Yield groups of neighbouring sets, the likeliest to be better first."""
         yield (longer := self._extensions([bits]))
         swaps = sorted(self._extensions(self.without_a_column(bits)), key=self.evidence.log_p)
         yield [self.whole_columns(bits), *swaps[:_N_PRUNED_SWAPS]]
-        columns = self.evidence.columns(bits)
-        if coarse := [column for column in columns if column in self.X.coarse_columns]:
-            yield [self._move_cuts(bits, coarse)]
-            yield [bits | {bit} for bit in self.candidates.splits(bits, coarse)]
+        if coarse:
+            yield [self._move_cuts(bits, coarse, tolerance)]
+            yield [self._add_cuts(bits, coarse, tolerance)]
         # The columns of a rare AND are worth their place only together.
-        for _ in range(min(_LOOKAHEAD, self.r - len(columns)) - 1):
+        for _ in range(min(_LOOKAHEAD, self.r - len(self.evidence.columns(bits))) - 1):
             yield (longer := self._extensions(longer[:1]))
 
     def _extensions(self, sets: list[BitSet]) -> list[BitSet]:
+        """Return each set with each of the few first bits that add most to it."""
         return [bits | {bit} for bits in sets for bit in self.candidates.additions(bits)]
 
-    def _move_cuts(self, bits: BitSet, columns: list[int]) -> BitSet:
+    def _move_cuts(self, bits: BitSet, columns: list[int], tolerance: float) -> BitSet:
         """Replace each bit of these columns in turn by the best split, where that clearly helps."""
         log_p = self.evidence.log_p
         for old in sorted(bits):
             if (column := int(self.X.column_of[old])) in columns and not self.out_of_time():
-                for new in self.candidates.splits(bits - {old}, [column]):
+                for new in self.candidates.splits(bits - {old}, [column], tolerance):
                     if log_p(moved := bits - {old} | {new}) < log_p(bits) - _CLEAR_GAIN:
                         bits = moved
+        return bits
+
+    def _add_cuts(self, bits: BitSet, columns: list[int], tolerance: float) -> BitSet:
+        """Add the best split of these columns for as long as that clearly helps."""
+        log_p = self.evidence.log_p
+        while not self.out_of_time():
+            options = (bits | {bit} for bit in self.candidates.splits(bits, columns, tolerance))
+            finer = min(filter(self.fits, options), key=log_p, default=bits)
+            if log_p(finer) >= log_p(bits) - tolerance:
+                break
+            bits = finer
         return bits
 
     def _prune(self, bits: BitSet) -> BitSet:
@@ -98,13 +121,13 @@ class Climber:
         """
         evidence = self.evidence
         while len(bits) > 1:
-            own_score = evidence.log_p(bits)  # First, as its subsets are tallied from it.
-            scores = {bits - {bit}: evidence.log_p(bits - {bit}) for bit in sorted(bits)}
+            subsets = [bits - {bit} for bit in sorted(bits)]
+            scores = dict(zip(subsets, evidence.judge_subsets(bits, subsets), strict=True))
             for rest in self.without_a_column(bits):
                 log_p = evidence.log_p(rest)
                 scores[rest] = log_p + self.log_alpha * (log_p <= self.log_alpha)
             smaller = min(scores, key=scores.__getitem__)
-            if scores[smaller] > own_score and self.fits(bits):
+            if scores[smaller] > evidence.log_p(bits) and self.fits(bits):
                 break
             bits = smaller
         return bits

@@ -1,9 +1,11 @@
 """How well a set of bits explains the labels.
 
-The bits split the rows into cells. A set has two tests against "the label is independent of the
-features": one of its whole table, and Fisher's test of its XOR. Each gets half of the significance
-level, and divides it among all sets. So the p-value holds however the set was found. The table may
-also be read as a smaller table and a parity beside it, which has far fewer unknowns.
+The bits part the rows into cells. A set has two tests against "the label is independent of the
+features": one of its whole table, and Fisher's test of its XOR. Each test gets half of alpha, and
+divides that among all sets, so the p-value holds however the set was found.
+
+A table may also be read as a smaller table with a parity beside it, which shifts the odds alike in
+all cells. That reading has far fewer unknowns, and so finds a weak parity beside strong effects.
 """
 
 import math
@@ -29,8 +31,8 @@ from sklearn_noisy.learners.junta._likelihoods import (
 )
 from sklearn_noisy.search import size_penalties
 
-_MAX_PARITY_ROWS = 2**20  # Its test takes time for each row, and so many can afford the table.
-_MIN_LOG_RATIO = 2.0  # Columns that tell less alone never earn a place beside a parity.
+_MAX_PARITY_ROWS = 2**20  # That reading takes time for each row, and more rows do not need it.
+_MIN_LOG_RATIO = 2.0  # A smaller table that tells less alone earns no place beside a parity.
 
 
 class Verdict(NamedTuple):
@@ -69,16 +71,18 @@ class Evidence:
 
     def __init__(self, training: TrainingSet) -> None:
         self.training, X = training, training.X
+        # the number of usable first bits in each column
         self._widths = np.bincount(X.column_of[X.usable], minlength=X.encoder.n_features_in_)
         self._coarse = set(X.coarse_columns.tolist())
-        self._n_columns = len(np.union1d(np.flatnonzero(self._widths), X.coarse_columns))
-        self._penalties = size_penalties(self._n_columns, self._n_columns) + math.log(2)
+        n_columns = len(np.union1d(np.flatnonzero(self._widths), X.coarse_columns))
+        self._penalties = size_penalties(n_columns, n_columns) + math.log(2)  # for the two tests
         self._prior = training.totals / training.totals.sum()
         self._log_orders = float(log_orders(training.totals))
         self._columns: dict[BitSet, Counter[int]] = {}
         self._parities: list[BitSet] = []
         self._verdicts: dict[BitSet, Verdict] = {}
         self._latest = _Tally(BitSet(), np.empty((1, 0), np.uint8), training.totals[None])
+        self._latest_cells: dict[BitSet, tuple[Cells, Reals]] = {}
 
     def consider(self, parity: BitSet) -> None:
         """From now on, also read the sets that hold this parity as a table beside it."""
@@ -94,9 +98,11 @@ class Evidence:
 
     def cells_of(self, bits: BitSet) -> tuple[Cells, Reals]:
         """Group the rows by a set's bits, and count each cell's classes."""
-        X = self.training.X
-        cells = group_rows(X.packed[sorted(bits)], X.n_rows)
-        return cells, self.training.class_counts(*cells)
+        if bits not in self._latest_cells:
+            X = self.training.X
+            cells = group_rows(X.packed[sorted(bits)], X.n_rows)
+            self._latest_cells = {bits: (cells, self.training.class_counts(*cells))}
+        return self._latest_cells[bits]
 
     def log_p(self, bits: BitSet) -> float:
         """Return the corrected log p-value."""
@@ -107,24 +113,31 @@ class Evidence:
         if not bits:
             return Verdict(math.inf, bits)
         if bits not in self._verdicts:
-            tally, training = self._tally(bits), self.training
+            tally, totals = self._tally(bits), self.training.totals
+            ones, scored = tally.odd_counts(bits).sum(axis=0), self.training.scored_classes
+            as_xor = min(fisher_log_p(totals, ones, label) for label in scored)
+            as_xor += math.log(len(scored))
             log_ratio, parity = self._log_ratio(tally)
-            ones, scored = tally.odd_counts(bits).sum(axis=0), training.scored_classes
-            xor = min(fisher_log_p(training.totals, ones, label) for label in scored)
-            xor, penalty = xor + math.log(len(scored)), self._penalty(bits)
-            is_xor = xor < -log_ratio
-            self._verdicts[bits] = Verdict(
-                min(xor, -log_ratio) + penalty, bits if is_xor else parity
-            )
+            log_p, parity = (as_xor, bits) if as_xor < -log_ratio else (-log_ratio, parity)
+            self._verdicts[bits] = Verdict(log_p + self._penalty(bits), parity)
         return self._verdicts[bits]
 
+    def judge_subsets(self, bits: BitSet, subsets: list[BitSet]) -> list[float]:
+        """Return the log p-values of some subsets, with at most one pass over the rows."""
+        if any(subset not in self._verdicts for subset in subsets):
+            self._count(bits)
+        return list(map(self.log_p, subsets))
+
     def _tally(self, bits: BitSet) -> _Tally:
-        """Count a set's cells. Pruning asks for many subsets of the set that was counted last."""
-        if bits <= self._latest.bits:
-            return self._latest.marginal(bits)
-        cells, counts = self.cells_of(bits)
-        self._latest = _Tally(bits, cells.patterns(self.training.X.packed[sorted(bits)]), counts)
-        return self._latest
+        self._count(bits)
+        return self._latest if bits == self._latest.bits else self._latest.marginal(bits)
+
+    def _count(self, bits: BitSet) -> None:
+        """Count a set's cells on the rows, unless they follow from those that were counted last."""
+        if not bits <= self._latest.bits:
+            cells, counts = self.cells_of(bits)
+            patterns = cells.patterns(self.training.X.packed[sorted(bits)])
+            self._latest = _Tally(bits, patterns, counts)
 
     def _log_ratio(self, tally: _Tally) -> tuple[float, BitSet]:
         """Return a table's best likelihood ratio, and the parity that it sets apart, if any."""
@@ -142,26 +155,29 @@ class Evidence:
                 continue
             ones = tally.cells(rest.bits).add_up(tally.odd_counts(parity))
             log_ratio += parity_log_ratio(rest.counts, ones, self.training.scored_classes)
+            # Pay for the choice of the parity's size, and of its columns among the set's.
             log_ratio -= math.log(math.comb(len(columns), size) * size * (size - 1))
             if log_ratio > best[0]:
                 best = log_ratio, parity
-        return best[0] - math.log(2), best[1]  # The two readings halve the level.
+        return best[0] - math.log(2), best[1]  # Each of the two readings gets half of alpha.
 
     def _penalty(self, bits: BitSet) -> float:
-        """Divide the level among sets of columns, and then likewise among the bits of each.
+        """Return the log of the factor that corrects a set's p-value.
 
-        A column to which bits can be added gives half of its part to the sets that have some.
+        Alpha is divided among sets of columns, and then among the choices of bits in each column.
+        All choices of k bits together get a part in proportion to 1 / (k (k + 1)), which adds up to
+        1. A coarse column gives half of its part to the choices that have an added split.
         """
         X, columns = self.training.X, self.columns(bits)
         added = X.column_of[[bit for bit in bits if bit >= X.n_first_bits]].tolist()
         penalty = float(self._penalties[len(columns)])
         for column, used in columns.items():
             width, n_added = int(self._widths[column]), added.count(column)
-            choices = math.comb(width, used - n_added) * (1 + (column in self._coarse))
-            if n_added:
-                n_first = used - n_added
+            n_first = used - n_added
+            choices = math.comb(width, n_first) * (2 if column in self._coarse else 1)
+            if n_added:  # There may then be no first bit, so those count from 0.
                 choices *= math.comb(len(X.splits(column)), n_added) * n_added * (n_added + 1)
                 penalty += math.log(choices * (n_first + 1) * (n_first + 2))
-            else:
+            else:  # The parts up to k = width add up to only width / (width + 1).
                 penalty += math.log(choices * used * (used + 1) * width / (width + 1))
         return penalty

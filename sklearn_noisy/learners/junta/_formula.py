@@ -9,7 +9,7 @@ from sklearn_noisy.learners.junta._table import Axis
 
 _MAX_WORDED_CELLS = 1 << 14  # Covering a larger table with terms would slow the fit.
 _MAX_TERMS = 32  # A longer formula is harder to read than the table.
-_NOTABLE = 0.25  # of the clearest step in any class's probability
+_NOTABLE = 0.25  # A class is mentioned if its step gains this fraction of the clearest class's.
 
 
 def write_formula(
@@ -38,7 +38,10 @@ def write_formula(
 
 
 def _clearest_step(chances: Reals, counts: Reals) -> tuple[float, float]:
-    """Return the log likelihood gained by parting the cells at a short probability, and that."""
+    """Find the probability that best parts the cells into likelier and less likely ones.
+
+    Return the log likelihood that this gains, and the probability, in as few digits as will do.
+    """
     values, rank = np.unique(chances, return_inverse=True)
     if len(values) == 1:
         return 0.0, 0.0
@@ -69,7 +72,7 @@ def _condition(encoder: BitEncoder, axes: list[Axis], truth: NDArray[np.bool_]) 
         return str(bool(truth)).upper()
     if not others and truth:  # The constant goes into the last factor.
         factors[-1] = factors[-1][0], ~factors[-1][1]
-    parts = [_literal(encoder, *factor) for factor in factors]
+    parts = [_word_levels(encoder, *factor) for factor in factors]
     return join_conditions(
         "XOR", [*parts, _or_of_ands(encoder, others, truth)] if others else parts
     )
@@ -81,7 +84,7 @@ def _or_of_ands(encoder: BitEncoder, axes: list[Axis], truth: NDArray[np.bool_])
         names = encoder.bit_names(np.concatenate([axis.bits for axis in axes]))
         return f"TABLE({', '.join(names)})"
     terms = [
-        [_literal(encoder, *side) for side in zip(axes, box, strict=True) if not side[1].all()]
+        [_word_levels(encoder, *side) for side in zip(axes, box, strict=True) if not side[1].all()]
         for box in boxes
     ]
     return join_conditions("OR", [join_conditions("AND", term) for term in sorted(terms, key=len)])
@@ -100,7 +103,7 @@ def _cover(truth: NDArray[np.bool_]) -> list[list[NDArray[np.bool_]]] | None:
             box[axis] = np.moveaxis(truth[np.ix_(*box)], axis, 0).reshape(size, -1).all(axis=1)
         covers[np.ix_(*box)] += 1
         boxes.append(box)
-    needed = []
+    needed = []  # Later boxes may have covered all of an earlier one.
     for box in boxes:
         if (covers[np.ix_(*box)] == 1).any():
             needed.append(box)
@@ -109,7 +112,7 @@ def _cover(truth: NDArray[np.bool_]) -> list[list[NDArray[np.bool_]]] | None:
     return needed
 
 
-def _literal(encoder: BitEncoder, axis: Axis, chosen: NDArray[np.bool_]) -> str:
+def _word_levels(encoder: BitEncoder, axis: Axis, chosen: NDArray[np.bool_]) -> str:
     """Word some levels of one column, as one condition where their bits allow it."""
     for bit, values in zip(axis.bits, axis.patterns.T, strict=True):
         name = encoder.bit_names([bit])[0]

@@ -30,20 +30,20 @@ class Axis(NamedTuple):
     column: int
     bits: NDArray[np.intp]
     patterns: NDArray[np.uint8]  # (n_levels, n_bits)
-    has_missing: bool  # whether the last level is that of missing cells, beside several others
+    has_missing: bool  # whether the last of more than two levels is that of missing cells
 
     @classmethod
     def of(cls, X: EncodedTable, column: int, chosen: BitSet) -> Self:
         """Make the levels that occur: no bit set first, then by value, and missing cells last."""
         missing = int(X.missing_bits[column])
         own = {bit for bit in chosen if X.column_of[bit] == column} - {missing}
-        bits = np.array(sorted(own | {missing} - {-1}))
+        bits = np.array(sorted(own | {missing} if missing >= 0 else own))
         if len(bits) == 1:
             return cls(column, bits, np.array([[0], [1]], np.uint8), False)
         cells = group_rows(X.packed[bits], X.n_rows)
-        patterns, ranks = cells.patterns(X.packed[bits]), np.full(cells.n_cells, -1)
-        np.maximum.at(ranks, cells.of_row, X.splits(column).codes)
-        ranks = np.select([ranks < 0, patterns.any(axis=1)], [X.n_rows, ranks], -1)
+        patterns, highest = cells.patterns(X.packed[bits]), np.full(cells.n_cells, -1)
+        np.maximum.at(highest, cells.of_row, X.splits(column).codes)  # Missing cells stay at -1.
+        ranks = np.select([highest < 0, patterns.any(axis=1)], [X.n_rows, highest], -1)
         seen = np.flatnonzero(np.bincount(cells.of_row, X.sample_weight))
         return cls(column, bits, patterns[seen[np.argsort(ranks[seen])]], missing >= 0)
 
@@ -116,6 +116,7 @@ def average_over_missing(table: Reals, counts: Reals, axes: list[Axis], alpha: f
     for place in (place for place, axis in enumerate(axes) if axis.has_missing):
         chances, seen = np.moveaxis(table, place, 0), np.moveaxis(counts, place, 0)
         sizes = seen[:-1].sum(axis=-1, keepdims=True)
+        # One more row, shared out as the levels are overall, gives empty cells an average too.
         sizes += sizes.sum(axis=tuple(range(1, sizes.ndim)), keepdims=True) / sizes.sum()
         average = (sizes * chances[:-1]).sum(axis=0) / sizes.sum(axis=0)
         missing, centres = (each.reshape(-1, table.shape[-1]) for each in (seen[-1], average))
