@@ -42,10 +42,10 @@ def read_trait(X: Any, y: Any, covariates: Any) -> tuple[Trait, list[str]]:
     traits, doubts = read_variables(y, "y", X)
     if len(traits) != 1:
         raise ValueError(f"y must be one trait, but has {len(traits)} columns.")
-    others, more_doubts = (
-        ([], []) if covariates is None else read_variables(covariates, "covariates", X)
-    )
-    doubts += more_doubts
+    others: list[Variable] = []
+    if covariates is not None:
+        others, more_doubts = read_variables(covariates, "covariates", X)
+        doubts += more_doubts
 
     rows = _complete_rows([*traits, *others])
     trait, others = traits[0].take(rows), [covariate.take(rows) for covariate in others]
@@ -62,8 +62,8 @@ def read_trait(X: Any, y: Any, covariates: Any) -> tuple[Trait, list[str]]:
             design, names = np.hstack([design, flags]), (*names, "sex in the .fam file")
         if not others and not np.isin(sex, ["1", "2"]).any():
             doubts.append(
-                "X has SNPs on a sex chromosome, but the .fam file gives nobody's sex. Pass it as "
-                "a covariate, or such SNPs will seem to interact if the trait differs by sex."
+                "Some SNPs lie on chromosome X or Y (23 or 24), but the .fam file gives nobody's "
+                "sex. Pass it as a covariate, or they may seem to interact."
             )
     return Trait(rows, values, is_binary, case_label, design, names), doubts
 

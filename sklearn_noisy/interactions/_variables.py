@@ -22,7 +22,7 @@ from sklearn_noisy.interactions._plink import MISSING_VALUE
 
 _MISSING_WORDS = str(MISSING_VALUE), "NA"  # in PLINK's files
 _CODE_GAP = 3  # A -9 is no measurement if it lies so many standard deviations below all else.
-_MANY_VALUES = 10
+_MANY_VALUES = 10  # Among so many, no real value is twice as common as each of the others.
 
 
 class Variable(NamedTuple):
@@ -40,40 +40,31 @@ class Variable(NamedTuple):
 def read_variables(table: Any, name: str, X: Any) -> tuple[list[Variable], list[str]]:
     """Return the columns of the argument called `name`, and what the user should be warned of."""
     index, table = index_arrays(table), _as_table(table, name)
-    n_columns = table.shape[1]
+    n_rows, n_columns = table.shape
     if not n_columns:
         return [], []
-    labels = column_names(table) or (
-        [f"{name}[:, {j}]" for j in range(n_columns)] if n_columns > 1 else [name]
-    )
-    columns, is_plink = (
-        dict(zip(labels, read_columns(table), strict=True)),
-        isinstance(X, Genotypes),
-    )
+    default_labels = [name] if n_columns == 1 else [f"{name}[:, {j}]" for j in range(n_columns)]
+    columns = dict(zip(column_names(table) or default_labels, read_columns(table), strict=True))
+    is_plink = isinstance(X, Genotypes)
     ids = find_ids(columns, index) if is_plink else {}
-    if not ids and table.shape[0] != count_rows(X):
-        raise ValueError(f"X has {count_rows(X)} rows, but {name} has {table.shape[0]}.")
+    if not ids and any(map(id_name, columns)):
+        raise ValueError(
+            f"{name} has a column of IDs, but matching people takes an IID column and an X from "
+            "read_plink. Otherwise put the rows in the order of X, and drop the IDs."
+        )
+    if not ids and n_rows != count_rows(X):
+        raise ValueError(f"X has {count_rows(X)} rows, but {name} has {n_rows}.")
 
     variables, declared, orders = [], declared_categories(table), ordered_categories(table)
     for place, (label, entries) in enumerate(columns.items()):
-        if not (ids and id_name(label)):
+        if not id_name(label):
             where = name if n_columns == 1 else f"Column {label!r} of {name}"
             parsed = _parse(entries, where, place in declared, orders.get(place, []))
             variables.append(_check_missing(Variable(str(label), *parsed), where, is_plink))
-    if ids:
-        rows = match_people(X.people, ids, name)
-        return [variable.take(rows) for variable in variables], []
-    if is_plink and is_frame(table):
-        return variables, [
-            f"{name} has no column or index called IID, so its rows are taken to be in the order "
-            "of the .fam file. Add the IDs to have them matched, or pass an array if that is so."
-        ]
-    if _is_reordered(index, index_arrays(X)):
-        return variables, [
-            f"{name} has the index of X in another order, but rows are matched by position. Use "
-            f"{name}.loc[X.index] to match them by label, or pass an array if the order is right."
-        ]
-    return variables, []
+    if not ids:
+        return variables, _doubts_about_order(table, index, name, X)
+    rows = match_people(X.people, ids, name)
+    return [variable.take(rows) for variable in variables], []
 
 
 def count_rows(X: Any) -> int:
@@ -134,9 +125,18 @@ def _stands_out(values: NDArray[np.float64]) -> bool:
     return is_commonest or others.min() >= min(0, MISSING_VALUE + _CODE_GAP * others.std())
 
 
-def _is_reordered(index: dict[Any, NDArray], other: dict[Any, NDArray]) -> bool:
-    """Tell whether two pandas indices have the same labels, in different orders."""
-    if not index or not other:
-        return False
-    labels, other_labels = (list(zip(*levels.values(), strict=True)) for levels in (index, other))
-    return labels != other_labels and set(labels) == set(other_labels)
+def _doubts_about_order(table: Any, index: dict[Any, NDArray], name: str, X: Any) -> list[str]:
+    """Return a warning if a table that is matched by position may well be in another order."""
+    if isinstance(X, Genotypes) and is_frame(table):
+        return [
+            f"{name} has no column or index called IID, so its rows are taken to be in the order "
+            "of the .fam file. Add the IDs to have them matched, or pass an array if that is so."
+        ]
+    if index and (index_of_x := index_arrays(X)):
+        own, wanted = (list(zip(*each.values(), strict=True)) for each in (index, index_of_x))
+        if own != wanted and set(own) == set(wanted):
+            return [
+                f"{name} has the index of X in another order, but rows are matched by position. "
+                f"Use {name}.loc[X.index] to match by label, or an array if the order is right."
+            ]
+    return []

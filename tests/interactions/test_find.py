@@ -407,6 +407,7 @@ def test_one_wild_value_hides_nothing(study):
         ({"among": np.zeros(12, bool)}, "selects no columns"),
         ({"y": np.where(np.arange(N) % 50, np.linspace(-20, 20, N), -9)}, "PLINK's code"),
         ({"y": np.arange(N), "covariates": 2 * np.arange(N)}, "the trait itself"),
+        ({"covariates": pd.DataFrame({"IID": range(N), "a": 1})}, "column of IDs"),
         ({"among": [3]}, "nothing to scan"),
         ({"among": ([1], [2], [3])}, "r=2 lists"),
         ({"alpha": None}, "give top"),
