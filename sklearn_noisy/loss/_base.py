@@ -5,16 +5,20 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+# Kernels are given a loss as its place in this list, which is the power of the distance.
 LOSSES = CHANGE, ABSOLUTE, SQUARED = ("change", "absolute", "squared")
 
-# The accuracy contract: relative errors of a row and of the mean, for values above SMALLEST.
-ROW_TOLERANCE = 1e-2
-MEAN_TOLERANCE = 1e-3
-SMALLEST = 1e-12
-# Relative error that a sum of positive terms is allowed to have gathered by rounding.
+# The relative error that a sum of positive terms may have gathered by rounding.
 ROUNDING = 1e-12
 # A flip in a float's exponent can do anything. Losses are cut off here, so that sums stay finite.
 LARGEST_LOSS = 1e300
+
+# Is told of each finished part of a job. The parts add up to 1.
+Progress = Callable[[float], object]
+
+
+def no_progress(part: float) -> None:
+    """Ignore a report of progress."""
 
 
 class Query(NamedTuple):
@@ -28,13 +32,13 @@ class Query(NamedTuple):
     rough: bool = False
     """Only the mean matters, to about 1%. This is enough to steer a search."""
     mean_only: bool = False
-    """Only the mean matters, at full accuracy. Rows far below it may be less precise."""
-    progress: Callable[[float], object] = float
-    """Hears the total weight of each batch of rows that is finished."""
+    """Only the mean matters, at full accuracy. Single rows may be far less precise."""
+    progress: Progress = no_progress
+    """Is told the total weight of each batch of rows that is finished."""
 
     def quietly(self, **changes: Any) -> "Query":
         """The query of a side calculation, which reports no progress."""
-        return self._replace(progress=float, **changes)
+        return self._replace(progress=no_progress, **changes)
 
 
 class Estimate(NamedTuple):
@@ -45,9 +49,9 @@ class Estimate(NamedTuple):
     error: np.ndarray
     """Each row's absolute error."""
     mean_error: float
-    """That of ``row_weights @ samples``, in which independent errors partly cancel."""
+    """The error of ``row_weights @ samples``, in which independent errors partly cancel."""
     gradient: np.ndarray
-    """Derivative of ``row_weights @ samples`` in each of ``rates``, if it was asked for."""
+    """The derivative of ``row_weights @ samples`` in each of ``rates``, if it was asked for."""
     method: str
 
 
@@ -56,21 +60,15 @@ class Loss(Protocol):
 
     @property
     def cost(self) -> float:
-        """Roughly the nanoseconds that a rough query takes, for a search to plan its effort."""
+        """About the nanoseconds of a rough query, by a formula that was fitted to timings."""
 
     def __call__(self, query: Query) -> Estimate: ...
 
 
-def bounded(
-    samples: np.ndarray, error: np.ndarray, gradient: np.ndarray, query: Query, method: str
-) -> Estimate:
-    """Wrap a result whose errors may all have the same sign."""
-    return Estimate(samples, error, float(query.row_weights @ error), gradient, method)
-
-
-def exact(samples: np.ndarray, gradient: np.ndarray, query: Query) -> Estimate:
+def exact_estimate(samples: np.ndarray, gradient: np.ndarray, query: Query) -> Estimate:
     """Wrap a result whose only error is rounding."""
-    return bounded(samples, ROUNDING * samples, gradient, query, "exact")
+    error = ROUNDING * samples
+    return Estimate(samples, error, float(query.row_weights @ error), gradient, "exact")
 
 
 def least_exact(estimates: list[Estimate]) -> str:
@@ -96,21 +94,3 @@ def distance(loss: str, outputs: np.ndarray, references: np.ndarray) -> np.ndarr
 def loss_without_output(loss: str, clean: np.ndarray) -> float:
     """A regressor that refuses a row is off by the range that holds its clean outputs and 0."""
     return float(distance(loss, clean.max(initial=0), clean.min(initial=0)))
-
-
-def common_unit(weights: np.ndarray, max_total: float) -> float:
-    """The largest number of which all weights are whole multiples, or 0 if there is none.
-
-    A unit so small that the absolute weights add up to over ``max_total`` units does not count.
-    """
-    sizes = np.abs(weights)
-    unit, smallest = sizes.max(initial=0.0), sizes.sum() / max_total
-    while unit > smallest:
-        # Euclid's algorithm on all weights at once, blind to remainders that are rounding.
-        multiples = np.rint(sizes / unit)
-        remainders = np.abs(sizes - multiples * unit)
-        remainders = remainders[remainders > 1e-10 * sizes.max()]
-        if not len(remainders):
-            return float(sizes.sum() / multiples.sum())
-        unit = remainders.min()
-    return 0.0

@@ -13,12 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.loss._base import Estimate, Query, chunks, distance, exact
+from sklearn_noisy.loss._base import Estimate, Query, chunks, distance, exact_estimate
 from sklearn_noisy.loss._rows import BitRows
 
+# The node that holds the constant 1.
 _ONE = 0
+# Rows are evaluated in chunks whose values stay in the cache, but which fill the vector loops.
+_CHUNK_VALUES, _MIN_CHUNK_ROWS = 2**16, 32
 # The first and the last of some consecutive codes of a column.
-Span = tuple[int, int]
+CodeRange = tuple[int, int]
 
 
 class Circuit(NamedTuple):
@@ -31,7 +34,7 @@ class Circuit(NamedTuple):
 
 
 class _Builder:
-    """Column c is the next ``widths[c]`` bits, the highest first."""
+    """Collects gates. Column c is the next ``widths[c]`` bits, the highest first."""
 
     def __init__(self, widths: np.ndarray) -> None:
         self._widths, self._ends = widths.tolist(), widths.cumsum().tolist()
@@ -48,46 +51,50 @@ class _Builder:
             self._gates += [(node, left, right) for left, right in products]
         return self._nodes[products]
 
-    def within(self, column: int, span: Span, width: int | None = None) -> int:
-        """The chance that a column, or its last ``width`` bits, is read as a code in the span."""
+    def within(self, column: int, codes: CodeRange, width: int | None = None) -> int:
+        """The chance that a column, or its last ``width`` bits, is read as one of the codes."""
         width = self._widths[column] if width is None else width
-        if span == (0, 2**width - 1):
+        if codes == (0, 2**width - 1):
             return _ONE
         half, terms = 2 ** (width - 1), []
         for value in (0, 1):
-            rest = max(span[0] - value * half, 0), min(span[1] - value * half, half - 1)
+            rest = max(codes[0] - value * half, 0), min(codes[1] - value * half, half - 1)
             if rest[0] <= rest[1]:
                 top = 1 + 2 * (self._ends[column] - width) + value
                 terms.append((top, self.within(column, rest, width - 1)))
         return self.add(*terms)
 
-    def among(self, column: int, spans: Iterable[Span]) -> int:
-        """The chance that a column is read as a code in any of some disjoint spans."""
-        return self.add(*((self.within(column, span), _ONE) for span in spans))
+    def among(self, column: int, ranges: Iterable[CodeRange]) -> int:
+        """The chance that a column is read as a code in any of some disjoint ranges."""
+        return self.add(*((self.within(column, codes), _ONE) for codes in ranges))
 
     def finish(self, outcomes: list[int]) -> Circuit:
         gates = np.array(self._gates, np.uint32).reshape(-1, 3)
         return Circuit(gates, self._n_inputs + len(self._nodes), np.array(outcomes))
 
 
-def parity_circuit(widths: np.ndarray, sides: Iterable[tuple[list[Span], list[Span]]]) -> Circuit:
-    """The outcomes are an even and an odd number of columns that are in their second side."""
+def parity_circuit(
+    widths: np.ndarray, sides: Iterable[tuple[list[CodeRange], list[CodeRange]]]
+) -> Circuit:
+    """Each column's codes form two sides. The outcomes: an even or an odd number on the second."""
     builder = _Builder(widths)
     even, odd = _ONE, builder.add()
-    for column, spans in enumerate(sides):
-        zero, one = (builder.among(column, side) for side in spans)
+    for column, ranges in enumerate(sides):
+        zero, one = (builder.among(column, side) for side in ranges)
         even, odd = builder.add((even, zero), (odd, one)), builder.add((odd, zero), (even, one))
     return builder.finish([even, odd])
 
 
-def box_circuit(widths: np.ndarray, boxes: Iterable[Mapping[int, tuple[Span, ...]]]) -> Circuit:
-    """The outcomes are boxes, each a few spans of codes for some of the columns."""
+def box_circuit(
+    widths: np.ndarray, boxes: Iterable[Mapping[int, tuple[CodeRange, ...]]]
+) -> Circuit:
+    """The outcomes are boxes, each a few ranges of codes for some of the columns."""
     builder, outcomes = _Builder(widths), []
     among = cache(builder.among)
     for box in boxes:
         node = _ONE
-        for column, spans in box.items():
-            node = builder.add((node, among(column, spans)))
+        for column, ranges in box.items():
+            node = builder.add((node, among(column, ranges)))
         outcomes.append(node)
     return builder.finish(outcomes)
 
@@ -110,7 +117,7 @@ class CircuitLoss:
         gates, n_nodes, outcomes = self.circuit
         samples, gradient = np.empty(self.rows.n_rows), np.zeros_like(query.rates)
         reads = slice(1, 1 + 2 * self.rows.n_bits)
-        for part in chunks(self.rows.n_rows, max(2**16 // n_nodes, 32)):
+        for part in chunks(self.rows.n_rows, max(_CHUNK_VALUES // n_nodes, _MIN_CHUNK_ROWS)):
             ones = self.rows.take(part).dense().T == 1
             flip = np.where(ones, query.rates[1, :, None], query.rates[0, :, None])
             values = np.zeros((n_nodes, ones.shape[1]))
@@ -127,7 +134,7 @@ class CircuitLoss:
                 to_one = slopes[reads][1::2] - slopes[reads][0::2]
                 gradient += [to_one.sum(axis=1, where=~ones), -to_one.sum(axis=1, where=ones)]
             query.progress(query.row_weights[part].sum())
-        return exact(samples, gradient, query)
+        return exact_estimate(samples, gradient, query)
 
 
 @kernel(fastmath=True)

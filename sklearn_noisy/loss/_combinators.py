@@ -7,40 +7,13 @@ import numpy as np
 
 from sklearn_noisy.loss._base import Estimate, Loss, Query, least_exact
 
-N_BUCKETS = 50
-
-
-def bucket_weights(weights: np.ndarray) -> np.ndarray:
-    """Round the weights to the levels of the paper's Algorithm 1.
-
-    That algorithm expands a product of polynomials over the rounded weights. Its result is the
-    exact loss of the rounded model, which the methods for whole weights give faster.
-    """
-    unit = 2 * np.abs(weights).max() / (N_BUCKETS - 1)
-    return np.rint(weights / unit) * unit if unit else weights
-
-
-@dataclass
-class Bucketed:
-    """The loss of the rounded model, with its distance from the true model's as the error."""
-
-    rounded: Loss
-    true: Loss
-
-    @property
-    def cost(self) -> float:
-        return self.rounded.cost + self.true.cost
-
-    def __call__(self, query: Query) -> Estimate:
-        rounded, true = self.rounded(query), self.true(query.quietly(gradient=False))
-        error = np.abs(rounded.samples - true.samples) + true.error
-        mean_error = abs(query.row_weights @ (rounded.samples - true.samples)) + true.mean_error
-        return rounded._replace(error=error, mean_error=mean_error, method="buckets")
+# The nanoseconds of handing a duplicate row its result.
+_COST_A_ROW = 10.0
 
 
 @dataclass
 class Complemented:
-    """One minus a chance on the rows in ``where``. It has no gradient."""
+    """One minus a chance on the rows in ``where``, and that chance on the others. No gradient."""
 
     chance: Loss
     where: np.ndarray
@@ -85,7 +58,7 @@ class Restricted:
 
     @property
     def cost(self) -> float:
-        return self.inner.cost + 10.0 * len(self.distinct)
+        return self.inner.cost + _COST_A_ROW * len(self.distinct)
 
     def __call__(self, query: Query) -> Estimate:
         row_weights = np.bincount(self.distinct, query.row_weights)

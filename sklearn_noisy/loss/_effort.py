@@ -9,13 +9,13 @@ import numpy as np
 
 from sklearn_noisy.loss._rows import BitRows
 
-# Sampling one noisy row of a linear model: the call, and each of its ones. Dense rows cost more,
-# but a result must not depend on the container.
-_A_DRAW, _A_ONE = 300.0, 10.0
-# How many times the cost of sampling a more accurate method may take.
-_PREMIUM = 1.5
-# Nobody would trade accuracy for less time than this.
-_IMPERCEPTIBLE = 2e7
+# The cost of sampling one noisy row of a linear model, and what each of its ones adds. The
+# container is left out, as a result must not depend on it.
+_COST_A_DRAW, _COST_A_ONE = 300.0, 10.0
+# A more accurate method may take this many times the cost of sampling.
+_ACCURACY_FACTOR = 1.5
+# Any method may take this long, as nobody would trade accuracy for less.
+_SMALLEST_BUDGET = 2e7
 
 
 class Effort(NamedTuple):
@@ -27,8 +27,9 @@ class Effort(NamedTuple):
 
     @classmethod
     def like_sampling(cls, rows: BitRows, n_draws: int, seed: int) -> Self:
-        sampling = n_draws * (_A_DRAW * rows.n_rows + _A_ONE * rows.n_ones)
-        return cls(n_draws, seed, max(_PREMIUM * sampling, _IMPERCEPTIBLE))
+        sampling = n_draws * (_COST_A_DRAW * rows.n_rows + _COST_A_ONE * rows.n_ones)
+        return cls(n_draws, seed, max(_ACCURACY_FACTOR * sampling, _SMALLEST_BUDGET))
 
     def part(self, fraction: float) -> Self:
+        """The same draws, and a part of the budget."""
         return self._replace(budget=self.budget * fraction)

@@ -15,20 +15,26 @@ _FLIPS_A_DRAW = 2.0
 
 
 class FlipSource(NamedTuple):
-    """Candidates come at each bit's higher rate, and are thinned out by the state it holds."""
+    """Draws the flips of a row.
+
+    A bit becomes a *candidate* at the higher of its two rates, and a part of the candidates is
+    kept, by the state that the bit holds. Each bit takes up a length of ``-log(1 - rate)`` on a
+    line, so that the distance to the next candidate is one exponential draw.
+    """
 
     hazards: np.ndarray
-    """Running sum of ``-log(1 - higher rate)``."""
+    """Where each bit ends on the line."""
     kept: np.ndarray
     """The fraction of candidates that flip, by [state, bit]."""
     guide: np.ndarray
-    """For each of ``n_bits + 1`` even steps of the hazard, a bit from which to look for it."""
+    """For each of ``n_bits + 1`` evenly spaced points of the line, the bit that covers it."""
 
     @classmethod
     def from_rates(cls, rates: np.ndarray) -> Self:
         higher = rates.max(axis=0)
         hazards = np.cumsum(-np.log1p(-np.minimum(higher, 1 - 1e-16)))
-        steps = np.linspace(0, hazards[-1] * (1 - 1e-9), len(hazards) + 1)  # low, for rounding
+        # The points lie a little low, so that rounding never makes a search start too late.
+        steps = np.linspace(0, hazards[-1] * (1 - 1e-9), len(hazards) + 1)
         return cls(hazards, rates / np.maximum(higher, 1e-300), np.searchsorted(hazards, steps))
 
     @property
@@ -68,7 +74,7 @@ class RaisedRates(NamedTuple):
 def draw_flips(
     source: FlipSource, states: np.ndarray, active: bool, rng: np.random.Generator, out: np.ndarray
 ) -> int:
-    """Write the bits that flip to ``out`` and count them. ``active`` assumes a first candidate."""
+    """Write the bits that flip to ``out`` and count them. If ``active``, there is a candidate."""
     hazards, count = source.hazards, 0
     at = -np.log1p(rng.random() * np.expm1(-hazards[-1])) if active else rng.standard_exponential()
     while at < hazards[-1]:
@@ -83,9 +89,9 @@ def draw_flips(
     return count
 
 
-def check_noisy_size(rows: BitRows, rates: np.ndarray, n_copies: int, remedy: str) -> None:
-    """Refuse noisy copies that would not fit in memory. Flips make sparse rows dense."""
-    n_ones = n_copies * rows.sum_by_state(np.stack([rates[0], 1 - rates[1]])).sum()
+def check_noisy_size(rows: BitRows, rates: np.ndarray, n_replicates: int, remedy: str) -> None:
+    """Refuse so many noisy replicates of each row as would not fit in memory."""
+    n_ones = n_replicates * rows.sum_by_state(np.stack([rates[0], 1 - rates[1]])).sum()
     if n_ones > MAX_NOISY_ONES:
         raise ValueError(
             f"The noisy rows would hold about {n_ones:.2g} ones, and the limit is "
@@ -93,18 +99,13 @@ def check_noisy_size(rows: BitRows, rates: np.ndarray, n_copies: int, remedy: st
         )
 
 
-def noisy_copies(
-    rows: BitRows, rates: np.ndarray, n_copies: int, rng: np.random.Generator
-) -> sparse.csr_array:
-    """``n_copies`` noisy readings of the first row, then as many of the second, and so on."""
-    masks = draw_masks(FlipSource.from_rates(rates), rows, n_copies, False, rng)
-    return (rows.take(np.arange(rows.n_rows).repeat(n_copies)).tocsr() != masks).astype(np.uint8)
-
-
 def draw_masks(
     source: FlipSource, rows: BitRows, n_draws: int, active: bool, rng: np.random.Generator
 ) -> sparse.csr_array:
-    """``n_draws`` masks of flips for the first row, then as many for the second, and so on."""
+    """``n_draws`` masks of flips for the first row, then as many for the second, and so on.
+
+    If ``active``, each is drawn on the condition that it has a candidate.
+    """
     bounds, states = np.zeros(rows.n_rows * n_draws + 1, np.int64), np.zeros(rows.n_bits, np.uint8)
     bits, done = np.empty(len(bounds) + rows.n_bits, np.int32), 0
     while done < len(bounds) - 1:

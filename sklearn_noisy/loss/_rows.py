@@ -13,11 +13,12 @@ from sklearn_noisy._jit import kernel
 
 # Tables with fewer columns are summed one column at a time: their rows are too short to vectorise.
 _NARROW = 6
-# From this density and this size of table on, a dense matrix product is quicker, up to a number of
-# cells that keeps the dense copy small.
-_DENSE, _LARGE_TABLE, _MAX_DENSE_CELLS = 0.3, 2**16, 2**21
-# A one in a sparse matrix takes about as long to handle as this many bits of an array.
+# From this density and this many entries of a table on, a dense matrix product is quicker, as long
+# as the rows have few enough bits to write them out.
+_DENSE, _LARGE_TABLE, _MAX_DENSE_BITS = 0.3, 2**16, 2**21
+# Below this density, a sparse matrix is quicker to handle than an array.
 _SPARSE = 1 / 32
+# Odd numbers that mix three sums into one hash.
 _MIXERS = np.array([1, 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], np.uint64)
 
 
@@ -35,10 +36,10 @@ class BitRows(NamedTuple):
         if sparse.issparse(bits):
             bounds, ones = bits.indptr.astype(np.int64), bits.indices.astype(np.uint32)
         else:
-            cells = np.require(bits, np.uint8, ["C", "W"])
-            bounds = np.zeros(len(cells) + 1, np.int64)
-            ones = np.empty(np.count_nonzero(cells) + 1, np.uint32)  # One spare, to write past.
-            _find_ones(cells, bounds, ones)
+            array = np.require(bits, np.uint8, ["C", "W"])
+            bounds = np.zeros(len(array) + 1, np.int64)
+            ones = np.empty(np.count_nonzero(array) + 1, np.uint32)  # One spare, to write past.
+            _find_ones(array, bounds, ones)
         return cls(bounds[:-1], bounds[1:], ones, bits.shape[1])
 
     @property
@@ -91,7 +92,7 @@ class BitRows(NamedTuple):
         return bits
 
     def distinct(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Pick one row for each pair of bits and label; also give each row's number among those."""
+        """Merge duplicates that have the same label: the rows to keep, and each row's number."""
         # Two different rows share both sums of random keys with a chance of about 2**-64. The sums
         # are whole numbers that a float holds exactly.
         keys = np.random.default_rng(0).integers(2**52 // self.n_bits, size=(self.n_bits, 2))
@@ -105,30 +106,30 @@ class BitRows(NamedTuple):
         """``bits @ table``."""
         if self._is_better_dense(table.shape[1]):
             return self.dense().astype(float) @ table
-        return sum_over_ones(self, np.ascontiguousarray(table))
+        return _sum_over_ones(self, np.ascontiguousarray(table))
 
     def transposed_dot(self, values: np.ndarray) -> np.ndarray:
         """``bits.T @ values``."""
         if self._is_better_dense(values.shape[1]):
             return self.dense().astype(float).T @ values
-        return gather_at_ones(self, np.ascontiguousarray(values))
+        return _gather_at_ones(self, np.ascontiguousarray(values))
 
     def _is_better_dense(self, n_columns: int) -> bool:
-        n_cells = self.n_rows * self.n_bits
-        is_large = self.n_bits * n_columns >= _LARGE_TABLE and n_cells <= _MAX_DENSE_CELLS
-        return is_large and self.n_ones >= _DENSE * n_cells
+        n_entries = self.n_rows * self.n_bits
+        is_large = self.n_bits * n_columns >= _LARGE_TABLE and n_entries <= _MAX_DENSE_BITS
+        return is_large and self.n_ones >= _DENSE * n_entries
 
     def sum_by_state(self, terms: np.ndarray) -> np.ndarray:
         """Add up ``terms[state of bit, bit, ...]`` over the bits of each row."""
         corrections = np.ascontiguousarray(terms[1] - terms[0]).reshape(self.n_bits, -1)
-        sums = sum_over_ones(self, corrections).reshape(self.n_rows, *terms.shape[2:])
+        sums = _sum_over_ones(self, corrections).reshape(self.n_rows, *terms.shape[2:])
         sums += terms[0].sum(axis=0)
         return sums
 
     def gather_by_state(self, values: np.ndarray) -> np.ndarray:
         """Add up ``values[row, ...]`` over the rows that hold each ``[state, bit]``."""
         flat = np.ascontiguousarray(values).reshape(self.n_rows, -1)
-        at_one = gather_at_ones(self, flat)
+        at_one = _gather_at_ones(self, flat)
         sums = np.stack([flat.sum(axis=0) - at_one, at_one])
         return sums.reshape(2, self.n_bits, *values.shape[1:])
 
@@ -164,7 +165,7 @@ def _write_ones(rows: BitRows, bits: np.ndarray) -> None:
 
 
 @kernel(fastmath=True)
-def sum_over_ones(rows: BitRows, table: np.ndarray) -> np.ndarray:
+def _sum_over_ones(rows: BitRows, table: np.ndarray) -> np.ndarray:
     """``bits @ table``."""
     sums = np.zeros((len(rows.start), table.shape[1]))
     for row in range(len(sums)):
@@ -188,7 +189,7 @@ def sum_over_ones(rows: BitRows, table: np.ndarray) -> np.ndarray:
 
 
 @kernel(fastmath=True)
-def gather_at_ones(rows: BitRows, values: np.ndarray) -> np.ndarray:
+def _gather_at_ones(rows: BitRows, values: np.ndarray) -> np.ndarray:
     """``bits.T @ values``."""
     sums = np.zeros((rows.n_bits, values.shape[1]))
     for row in range(len(values)):

@@ -12,11 +12,10 @@ from sklearn_noisy.loss import (
     Query,
     SignChange,
 )
-from sklearn_noisy.loss._enumeration import EnumeratedLinear
-from sklearn_noisy.loss.linear._bracket import bracket
-from sklearn_noisy.loss.linear._outcomes import outcomes_near_margin
-from sklearn_noisy.loss.linear._shared_threshold import SharedThreshold
+from sklearn_noisy.loss.linear._few_bits import EnumeratedLinear, SharedThreshold
 from sklearn_noisy.loss.linear._shift import Shift
+from sklearn_noisy.loss.linear.tail._bracket import bracket
+from sklearn_noisy.loss.linear.tail._outcomes import outcomes_near_margin
 
 WEIGHTS = {
     "normal": lambda rng, n: rng.normal(size=n),

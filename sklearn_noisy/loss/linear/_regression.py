@@ -2,17 +2,34 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy.loss._base import ROUNDING, Estimate, Query, bounded, chunks, common_unit, exact
-from sklearn_noisy.loss._enumeration import MAX_LINEAR_BITS, EnumeratedLinear
+from sklearn_noisy.loss._base import ROUNDING, Estimate, Query, chunks, exact_estimate
 from sklearn_noisy.loss._rows import BitRows
+from sklearn_noisy.loss.linear._few_bits import MAX_ENUMERATED_BITS, EnumeratedLinear
+from sklearn_noisy.loss.linear._weights import common_unit
 
-# The growth of the nodes' spacing from one to the next, and the relative error of |u| with it.
-_FINE, _ROUGH = (0.015, 4.5e-4), (0.12, 8e-3)
-_FINE_COST = 4  # times that of the rough nodes
-_MAX_LATTICE_NODES = 2**12
+
+class _Nodes(NamedTuple):
+    """A rule of integration, whose nodes are the sinh of evenly spaced numbers."""
+
+    growth: float
+    """The distance between those numbers."""
+    error: float
+    """The relative error of ``|u|`` by this rule, for any u."""
+
+
+_FINE, _ROUGH = _Nodes(0.015, 4.5e-4), _Nodes(0.12, 8e-3)
+# The fine rule takes this many times as long as the rough one.
+_FINE_COST = 4
+# The nodes end after exp(this) times the lowest frequency, should they never meet their error.
+_LOG_RANGE = 80
+# Whole weights get the exact rule if that has at most this many nodes.
+_MAX_EXACT_NODES = 2**12
+# Nodes that are summed at once: at most this many, and this many pairs of a bit and a node.
+_BLOCK_NODES, _BLOCK_ENTRIES = 32, 2**19
 
 
 @dataclass
@@ -36,7 +53,7 @@ class SquaredShift:
             np.column_stack([query.row_weights * bias, query.row_weights])
         )
         gradient = 2 * pushes * held[..., 0] + (1 - 2 * rates) * pushes**2 * held[..., 1]
-        return exact(bias**2 + np.maximum(variance, 0), gradient, query)
+        return exact_estimate(bias**2 + np.maximum(variance, 0), gradient, query)
 
 
 @dataclass
@@ -55,7 +72,7 @@ class AbsoluteShift:
 
     @property
     def cost(self) -> float:
-        if np.count_nonzero(self.weights) <= MAX_LINEAR_BITS:
+        if np.count_nonzero(self.weights) <= MAX_ENUMERATED_BITS:
             return self._enumerated.cost
         return 5e5 + 5e3 * (self.rows.n_bits + self.rows.n_rows) + 50.0 * self.rows.n_ones
 
@@ -64,10 +81,10 @@ class AbsoluteShift:
         return EnumeratedLinear(self.weights, self.rows, np.flatnonzero(self.weights))
 
     def __call__(self, query: Query) -> Estimate:
-        if np.count_nonzero(self.weights) <= MAX_LINEAR_BITS:
+        if np.count_nonzero(self.weights) <= MAX_ENUMERATED_BITS:
             return self._enumerated(query)
         noisy = np.flatnonzero((self.weights != 0) & query.rates.any(axis=0))
-        if len(noisy) > MAX_LINEAR_BITS:
+        if len(noisy) > MAX_ENUMERATED_BITS:
             return self._integrate(query)
         estimate = EnumeratedLinear(self.weights, self.rows, noisy)(query)
         if query.gradient:  # The bits that never flip have slopes too.
@@ -76,46 +93,47 @@ class AbsoluteShift:
 
     def _integrate(self, query: Query) -> Estimate:
         sizes, rates = np.abs(self.weights), query.rates.max(axis=0)
-        # By Bernstein's inequality, a shift beyond this has a chance below exp(-36).
+        # By Bernstein's inequality, a shift beyond `reach` has a chance below exp(-36).
         drift = np.abs(self.rows.sum_by_state(query.rates * [self.weights, -self.weights])).max()
         reach = min(sizes.sum(), drift + np.sqrt(72 * rates @ sizes**2) + 25 * sizes.max())
-        unit = common_unit(self.weights, max_total=1e6)
-        is_rough = query.rough or _FINE_COST * self.cost > self.budget
-        if unit and not is_rough and reach / unit / 2 < _MAX_LATTICE_NODES:
-            count = int(reach / unit / 2) + 1
-            nodes = np.pi / unit * (np.arange(count) + 0.5) / count
-            coefficients = unit / count / 2 / np.sin(nodes * unit / 2) ** 2
-            return exact(*self._sum(nodes, coefficients, query), query)
+        if query.rough or _FINE_COST * self.cost > self.budget:
+            return self._integrate_outwards(_ROUGH, reach, query)
+        unit = common_unit(self.weights)
+        if not unit or reach / unit / 2 >= _MAX_EXACT_NODES:
+            return self._integrate_outwards(_FINE, reach, query)
+        # The shift is a multiple of the unit, so the integrand is periodic and a finite sum exact.
+        count = int(reach / unit / 2) + 1
+        nodes = np.pi / unit * (np.arange(count) + 0.5) / count
+        coefficients = unit / count / 2 / np.sin(nodes * unit / 2) ** 2
+        return exact_estimate(*self._sum(nodes, coefficients, query), query)
 
-        growth, tolerance = _ROUGH if is_rough else _FINE
-        log_stay = np.log1p(-query.rates) * (sizes > 0)
-        moved = np.abs(np.expm1(self.rows.sum_by_state(log_stay)))
-        scale = np.pi / reach / growth
+    def _integrate_outwards(self, rule: _Nodes, reach: float, query: Query) -> Estimate:
+        """Add ever higher frequencies, until the rest of the integral is known well enough."""
+        sizes, scale = np.abs(self.weights), np.pi / reach / rule.growth
+        any_flip = np.abs(np.expm1(self.rows.sum_by_state(np.log1p(-query.rates) * (sizes > 0))))
         samples, gradient = np.zeros(self.rows.n_rows), np.zeros_like(query.rates)
         # Without noise every value is 0 at once, but the gradient still needs high frequencies.
-        coarsest = tolerance * sizes.mean() * 4 if query.gradient and not moved.any() else np.inf
-        for block in chunks(int(80 / growth), 32):
-            steps = growth * (np.arange(block.start, block.stop) + 0.5)
-            nodes, spacings = scale * np.sinh(steps), scale * growth * np.cosh(steps)
+        is_still = query.gradient and not any_flip.any()
+        largest_rest = 4 * rule.error * sizes.mean() if is_still else np.inf
+        for count, block in enumerate(chunks(int(_LOG_RANGE / rule.growth), _BLOCK_NODES)):
+            steps = rule.growth * (np.arange(block.start, block.stop) + 0.5)
+            nodes, spacings = scale * np.sinh(steps), scale * rule.growth * np.cosh(steps)
             values, slopes = self._sum(nodes, 2 / np.pi * spacings / nodes**2, query)
             samples += values
             gradient += slopes
             # The number of blocks is not known beforehand, but it is about ten.
-            query.progress(query.row_weights.sum() * 0.15 * 0.85 ** (block.start / 32))
+            query.progress(query.row_weights.sum() * 0.15 * 0.85**count)
             # Beyond the last node, 1 - cos(w u) averages 1 for every u but 0, give or take 1.
-            remainder = 2 / np.pi / (scale * np.sinh(growth * block.stop))
-            room = tolerance * samples + 1e-300 - remainder * moved
-            if query.mean_only:
-                room = query.row_weights @ room
-            if np.all(room >= 0) and remainder <= coarsest:
+            rest = 2 / np.pi / (scale * np.sinh(rule.growth * block.stop))
+            room = rule.error * samples + 1e-300 - rest * any_flip
+            room = query.row_weights @ room if query.mean_only else room
+            if np.all(room >= 0) and rest <= largest_rest:
                 break
-        no_flip_slopes = self.rows.gather_by_state(query.row_weights * (1 - moved)) / (
-            1 - query.rates
-        )
-        gradient += remainder * no_flip_slopes * (sizes > 0)
-        samples += remainder * moved
-        error = (tolerance + ROUNDING) * samples + remainder * moved
-        return bounded(samples, error, gradient, query, "fourier")
+        no_flip = self.rows.gather_by_state(query.row_weights * (1 - any_flip))
+        gradient += rest * no_flip / (1 - query.rates) * (sizes > 0)
+        samples += rest * any_flip
+        error = (rule.error + ROUNDING) * samples + rest * any_flip
+        return Estimate(samples, error, float(query.row_weights @ error), gradient, "fourier")
 
     def _sum(
         self, nodes: np.ndarray, coefficients: np.ndarray, query: Query
@@ -123,7 +141,7 @@ class AbsoluteShift:
         """``E[(1 - cos(nodes * shift)) @ coefficients]`` and its gradient, without cancellation."""
         samples, gradient = np.zeros(self.rows.n_rows), np.zeros_like(query.rates)
         rates, signs = query.rates[..., None], np.array([1, -1])[:, None, None]
-        for block in chunks(len(nodes), min(32, 2**19 // self.rows.n_bits)):
+        for block in chunks(len(nodes), min(_BLOCK_NODES, _BLOCK_ENTRIES // self.rows.n_bits)):
             versines, sines = _versines_and_sines(np.outer(self.weights, nodes[block] / 2))
             sines = signs * sines
             # The log of each bit's factor of the characteristic function, by [state, bit, part].

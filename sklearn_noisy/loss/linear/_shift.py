@@ -1,4 +1,8 @@
-"""The shift that flips cause in a linear score: its tilts, bounds and first terms."""
+"""The shift that flips cause in a linear score: its tilts, its bounds and its single flips.
+
+A *tilt* reweights every outcome by ``exp(theta * shift)``. Bits stay independent under it, and a
+large shift, however rare it was, becomes typical.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,7 +47,7 @@ class Shift:
 
     @cached_property
     def thetas(self) -> np.ndarray:
-        """Tilts from one that is hardly felt to one that forces all but the smallest flips."""
+        """A grid of tilts, from one that is hardly felt to one that forces the median push."""
         rates, sizes = self.rates.max(axis=0), np.abs(self.weights)
         lowest = 0.5 / (np.sqrt(rates @ sizes**2) + sizes.max())
         highest = 30 / np.quantile(sizes[sizes > 0], 0.5, method="lower")
@@ -81,10 +85,20 @@ class Shift:
         return order, -self.weights[order]
 
 
-def choose_tilts(log_bounds: np.ndarray, slack: float) -> np.ndarray:
-    """For each row, the strongest tilt whose log bound is within ``slack`` of the best."""
+def tilt_ranges(log_bounds: np.ndarray, slack: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's weakest and strongest tilt whose log bound is within ``slack`` of the best."""
     close = log_bounds <= log_bounds.min(axis=1, keepdims=True) + slack
-    return close.shape[1] - 1 - close[:, ::-1].argmax(axis=1)
+    return close.argmax(axis=1), close.shape[1] - 1 - close[:, ::-1].argmax(axis=1)
+
+
+def fewest_tilts(log_bounds: np.ndarray, slack: float) -> np.ndarray:
+    """A tilt within each row's range, such that as many rows as possible share one."""
+    weakest, strongest = tilt_ranges(log_bounds, slack)
+    tilts = np.full(len(weakest), -1)
+    while (is_left := tilts < 0).any():
+        tilt = strongest[is_left].min()
+        tilts[is_left & (weakest <= tilt)] = tilt
+    return tilts
 
 
 def softplus(values: np.ndarray) -> np.ndarray:
@@ -96,6 +110,7 @@ def softplus(values: np.ndarray) -> np.ndarray:
 def _sum_beyond(
     rows: BitRows, margins: np.ndarray, weights: np.ndarray, order: tuple, odds: np.ndarray
 ) -> np.ndarray:
+    """Start from a row of zeros, whose crossing bits come first in the order, and correct it."""
     bits, negated = order
     totals = np.zeros(len(bits) + 1)
     for rank, bit in enumerate(bits):
@@ -118,6 +133,7 @@ def _sum_beyond(
 def _gather_beyond(
     rows: BitRows, margins: np.ndarray, weights: np.ndarray, order: tuple, values: np.ndarray
 ) -> np.ndarray:
+    """The transpose of `_sum_beyond`."""
     bits, negated = order
     sums, by_count = np.zeros((2, len(bits))), np.zeros(len(bits) + 1)
     for row, margin in enumerate(margins):

@@ -10,11 +10,11 @@ from itertools import chain, compress, product
 import numpy as np
 
 from sklearn_noisy._structure import ColumnFunction
-from sklearn_noisy.loss import MAX_TABLE_BITS, Span, box_circuit, parity_circuit
+from sklearn_noisy.loss import MAX_TABLE_BITS, CodeRange, box_circuit, parity_circuit
 from sklearn_noisy.robustness.readers._base import Request
 from sklearn_noisy.robustness.readers._circuits import MAX_SWEPT_WIDTH, CircuitReading, max_boxes
 
-Group = tuple[Span, ...]
+Group = tuple[CodeRange, ...]
 
 
 def read_declared(request: Request) -> CircuitReading | None:
@@ -90,7 +90,7 @@ class _Reader:
 def _to_groups(features: np.ndarray) -> list[Group]:
     """Group a column's codes by their rows of features."""
     lasts = np.flatnonzero((features[1:] != features[:-1]).any(axis=1)).tolist()
-    spans = defaultdict(list)
+    code_ranges = defaultdict(list)
     for span in zip([0, *(last + 1 for last in lasts)], [*lasts, len(features) - 1], strict=True):
-        spans[tuple(features[span[0]].tolist())].append(span)
-    return list(map(tuple, spans.values()))
+        code_ranges[tuple(features[span[0]].tolist())].append(span)
+    return list(map(tuple, code_ranges.values()))

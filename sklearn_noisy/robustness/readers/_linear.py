@@ -41,7 +41,7 @@ class LinearReading(Reading):
     def _with_buckets(self, make: Callable[[np.ndarray], Loss], weights: np.ndarray) -> Loss:
         if self.request.method != "buckets":
             return make(weights)
-        return engine.Bucketed(make(engine.bucket_weights(weights)), make(weights))
+        return engine.with_buckets(make, weights)
 
     def _probe_scores(self, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scores of some rows, and how far the model's own may be from them."""

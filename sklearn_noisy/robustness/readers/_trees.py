@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.tree import BaseDecisionTree
 
 from sklearn_noisy.encoding.formats import Levels
-from sklearn_noisy.loss import Span, box_circuit
+from sklearn_noisy.loss import CodeRange, box_circuit
 from sklearn_noisy.robustness.readers._base import Request
 from sklearn_noisy.robustness.readers._circuits import MAX_SWEPT_WIDTH, CircuitReading, max_boxes
 from sklearn_noisy.robustness.readers._kinds import only_scales
@@ -35,11 +35,11 @@ def read_tree(request: Request) -> CircuitReading | None:
         return None
 
     ranks, places = _Ranks(levels, columns), {column: at for at, column in enumerate(columns)}
-    spans = cache(ranks.spans)
+    code_ranges = cache(ranks.code_ranges)
     leaves, boxes = zip(*_leaf_boxes(tree, _count_left(model, ranks), levels.tops), strict=True)
     circuit = box_circuit(
         levels.widths[columns],
-        ({places[column]: spans(column, *ends) for column, ends in box.items()} for box in boxes),
+        ({places[column]: code_ranges(column, *ends) for column, ends in box.items()} for box in boxes),
     )
     values = tree.value[list(leaves)]
     outputs = values.argmax(axis=2).astype(float) if model.is_classifier else values[:, :, 0]
@@ -65,7 +65,7 @@ class _Ranks:
             codes[columns == column] = order[ranks[columns == column]]
         return codes
 
-    def spans(self, column: int, first: int, last: int) -> tuple[Span, ...]:
+    def code_ranges(self, column: int, first: int, last: int) -> tuple[CodeRange, ...]:
         """The codes of a range of ranks."""
         if column in self._orders:
             codes = np.sort(self._orders[column][first : last + 1])
@@ -99,10 +99,10 @@ def _count_left(model: StoredModel, ranks: _Ranks) -> list[int]:
 
 def _leaf_boxes(
     tree: Any, n_left: list[int], tops: np.ndarray
-) -> Iterator[tuple[int, dict[int, Span]]]:
+) -> Iterator[tuple[int, dict[int, CodeRange]]]:
     """Each leaf that some stored row can reach, with the ranges of ranks that lead to it."""
     lefts, rights, columns = tree.children_left, tree.children_right, tree.feature
-    stack: list[tuple[int, dict[int, Span]]] = [(0, {})]
+    stack: list[tuple[int, dict[int, CodeRange]]] = [(0, {})]
     while stack:
         node, box = stack.pop()
         if lefts[node] < 0:

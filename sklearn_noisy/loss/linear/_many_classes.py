@@ -4,7 +4,9 @@ The chance that one rival beats the class is a two-class problem. Their sum coun
 for every rival that wins in it, so each rival's chance is scaled by the mean of 1 / (winners) over
 the outcomes that it wins (Karp and Luby's estimator). Only that mean, which is between
 1 / (n_classes - 1) and 1, is sampled, and under a tilt: rare changes lose no precision.
-Where so many two-class problems would be slow, the scores are sampled instead.
+
+Sampling the scores is quicker, and more precise for all but rare changes. So it is used where there
+would be too many two-class problems, and for a mean whenever it is precise enough.
 """
 
 from dataclasses import dataclass
@@ -20,11 +22,18 @@ from sklearn_noisy.loss._flips import FlipSource, draw_flips
 from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss.linear._score_sampling import sample_scores, score_sampling_cost
 from sklearn_noisy.loss.linear._shift import Shift
-from sklearn_noisy.loss.linear._sign import SignChange, sign_change_cost
+from sklearn_noisy.loss.linear._two_classes import SignChange, sign_change_cost
 
+# A mean from sampled scores is kept if its error is at most this part of it. Pairs do no better.
+_SAMPLED_TOLERANCE = 0.01
+# The error of the sampled overlap is this many standard errors.
 _STANDARD_ERRORS = 4.0
-# With no overlap in n effective draws, its fraction is taken to be below this / n.
+# If no overlap is seen in n effective draws, its fraction is taken to be below this / n.
 _UNSEEN = 7.0
+# A row whose rivals' chances add up to less than this times the largest has no overlap to sample.
+_NO_OVERLAP = 1.001
+# Short calls of the kernel keep Ctrl-C working.
+_ROWS_A_CALL = 256
 # Rows with more flips than this get fewer draws in proportion.
 _FLIPS_AT_FULL_DRAWS = 32
 # A rough query takes this part of the draws, and goes by pairs only up to these nanoseconds.
@@ -90,38 +99,32 @@ class ArgmaxChange:
         return pairs
 
     def __call__(self, query: Query) -> Estimate:
-        if self._pairwise_cost <= min(self.effort.budget, _ROUGH_BUDGET if query.rough else np.inf):
-            return self._by_pairs(query)
-        cases = self.rows, self.leads, self.references
-        return sample_scores(self.weights, *cases, query, self.effort)
+        cases = self.weights, self.rows, self.leads, self.references
+        if self._pairwise_cost > min(self.effort.budget, _ROUGH_BUDGET if query.rough else np.inf):
+            return sample_scores(*cases, query, self.effort)
+        if query.mean_only:
+            drawn = sample_scores(*cases, query.quietly(), self.effort)
+            if drawn.mean_error <= _SAMPLED_TOLERANCE * (query.row_weights @ drawn.samples):
+                return drawn
+        return self._by_pairs(query)
 
     def _by_pairs(self, query: Query) -> Estimate:
-        wins, win_errors = np.zeros((2, *self.leads.shape))
-        for members, _, rival, change in self._pairs:
-            estimate = change(query.quietly(row_weights=query.row_weights[members], gradient=False))
-            is_ahead = self.leads[members, rival] > 0
-            wins[members, rival] = np.where(is_ahead, 1 - estimate.samples, estimate.samples)
-            win_errors[members, rival] = estimate.error
-            query.progress(query.row_weights[members].sum() / (self.leads.shape[1] - 1))
+        wins, win_errors = self._wins(query)
         lower, total = wins.max(axis=1), wins.sum(axis=1)
         upper = np.minimum(total, 1)
 
-        rng = np.random.default_rng(self.effort.seed)
-        n_draws = (
-            self.effort.n_draws * (_ROUGH_DRAWS if query.rough else 1) * (upper > 1.001 * lower)
-        )
+        # A row's draws are divided among its rivals by their chances.
+        rng, has_overlap = np.random.default_rng(self.effort.seed), upper > _NO_OVERLAP * lower
+        n_draws = self.effort.n_draws * (_ROUGH_DRAWS if query.rough else 1) * has_overlap
         draws = wins * (n_draws / np.maximum(total, 1e-300))[:, None]
         scales, noise, unseen = np.zeros((3, *wins.shape))
         for pair in self._pairs:
-            cells = pair.members, pair.rival
-            scales[cells], noise[cells], unseen[cells] = self._scales(
-                pair, query, wins[cells], draws[cells], rng
-            )
+            at = pair.members, pair.rival
+            scales[at], noise[at], unseen[at] = self._scales(pair, query, wins[at], draws[at], rng)
 
         samples = np.clip((wins * scales).sum(axis=1), lower, upper)
-        error = _STANDARD_ERRORS * np.linalg.norm(wins * noise, axis=1) + np.linalg.norm(
-            wins * unseen, axis=1
-        )
+        error = _STANDARD_ERRORS * np.linalg.norm(wins * noise, axis=1)
+        error += np.linalg.norm(wins * unseen, axis=1)
         error = np.minimum(error, np.maximum(samples - lower, upper - samples))
         gradient = np.zeros_like(query.rates)
         for members, _, rival, change in self._pairs if query.gradient else ():
@@ -133,6 +136,17 @@ class ArgmaxChange:
         mean_error = float(np.linalg.norm(query.row_weights * error) + query.row_weights @ bias)
         return Estimate(samples, error + bias, mean_error, gradient, "pairwise")
 
+    def _wins(self, query: Query) -> tuple[np.ndarray, np.ndarray]:
+        """The chance that each rival beats each row's class, and its error."""
+        wins, errors = np.zeros((2, *self.leads.shape))
+        for members, _, rival, change in self._pairs:
+            estimate = change(query.quietly(row_weights=query.row_weights[members], gradient=False))
+            is_ahead = self.leads[members, rival] > 0
+            wins[members, rival] = np.where(is_ahead, 1 - estimate.samples, estimate.samples)
+            errors[members, rival] = estimate.error
+            query.progress(query.row_weights[members].sum() / (self.leads.shape[1] - 1))
+        return wins, errors
+
     def _scales(
         self,
         pair: _Pair,
@@ -141,7 +155,7 @@ class ArgmaxChange:
         draws: np.ndarray,
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The mean of 1 / winners where the rival wins, its standard error, and what may hide."""
+        """The mean of 1 / winners where the rival wins, its standard error, and its unseen part."""
         mass, scaled, squared_mass, first, second = self._sample(pair, query, wins, draws, rng).T
         has_hits = squared_mass > 1e-200
         missed = np.maximum(1 - mass, 0)  # The draws should account for the rival's whole chance.
@@ -170,7 +184,7 @@ class ArgmaxChange:
             thetas = shift.thetas[bounds.argmin(axis=1)] * (bounds.min(axis=1) < 0)
         for theta in np.unique(thetas):
             alike = wanted[thetas == theta]
-            for part in chunks(len(alike), 256):  # Short calls keep Ctrl-C working.
+            for part in chunks(len(alike), _ROWS_A_CALL):
                 places = alike[part]
                 rows, leads = self.rows.take(pair.members[places]), self.leads[pair.members[places]]
                 proposals = _proposals(shift, theta, rows)
@@ -182,7 +196,7 @@ class ArgmaxChange:
 
 
 def _proposals(shift: Shift, theta: float, rows: BitRows) -> tuple[_Proposal, _Proposal]:
-    """The tilt, which favours the heaviest bits, and a flatter law with as many flips."""
+    """The tilt, which favours the heaviest bits, and a weaker one that has as many flips."""
     tilts = [shift.tilt(theta)]
     n_flips = [tilt.flip.sum() for tilt in (tilts[0], shift.tilt(theta / 4))]
     log_boost = np.log(max(n_flips[0], 1) / max(n_flips[1], 1e-300)).clip(0)

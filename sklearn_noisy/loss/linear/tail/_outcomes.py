@@ -41,7 +41,7 @@ def outcomes_near_margin(
     """Go through the outcomes with two flips or more that lie within ``window`` of the margin.
 
     Returns the sum of ``chance * exp(-theta * excess)`` over those that cross it, and a histogram
-    of all their chances on ``N_POINTS`` points.
+    of all their chances on ``N_POINTS`` points. The excess is the shift less the margin.
     """
     flips_first = tilt.flip > tilt.stay
     likelier, signs = np.maximum(tilt.flip, tilt.stay), np.where(flips_first, -1, 1)
@@ -69,6 +69,7 @@ def _walk(
     window: float,
     theta: float,
 ) -> tuple[np.ndarray, np.ndarray]:
+    """``likeliest`` holds each row's first outcome: its chance, its excess and its flips."""
     crossed, histogram = np.zeros(len(thresholds)), np.zeros((len(thresholds), N_POINTS))
     states, size = np.zeros(rows.n_bits, np.uint8), len(deviations.bits) + 1
     ratios, pushes, flips = np.empty(size), np.empty(size), np.empty(size, np.int64)
@@ -79,7 +80,7 @@ def _walk(
         ones, n_own = rows.ones[rows.start[row] : rows.stop[row]], 0
         for bit in ones:
             states[bit] = 1
-        for each in range(size - 1):
+        for each in range(size - 1):  # Keep the deviations from the states that this row holds.
             ratios[n_own], pushes[n_own] = deviations.ratios[each], deviations.pushes[each]
             flips[n_own] = deviations.flips[each]
             n_own += states[deviations.bits[each]] == deviations.states[each]
@@ -96,6 +97,7 @@ def _walk(
                 point = int(place)
                 histogram[row, point] += chance * (point + 1 - place)
                 histogram[row, point + 1] += chance * (place - point)
+            # Go back until the next deviation is likely enough, and then add it.
             while depth and chance * ratios[at] <= threshold:
                 depth -= 1
                 chance, excess, count = chances[depth], excesses[depth], counts[depth]

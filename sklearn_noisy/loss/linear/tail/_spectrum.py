@@ -16,7 +16,10 @@ from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss._base import chunks
 from sklearn_noisy.loss._rows import BitRows
 
+# Long products are kept between this and its inverse.
 _HUGE = 1e100
+# Pairs of a bit and a frequency that fit in the cache, and the bits from which few frequencies do.
+_BLOCK_ENTRIES, _VERY_WIDE = 2**15, 2**13
 # So many rows take so many of their ones in turn, while those lines of the table are in the cache.
 _TILE_ROWS, _TILE_ONES = 32, 32
 
@@ -32,9 +35,9 @@ class Factors(NamedTuple):
 
 def _blocks(n_bits: int, n_frequencies: int) -> list[slice]:
     """Split the frequencies so that the table of all bits stays in the cache."""
-    return list(
-        chunks(n_frequencies, max(2**15 // n_bits // 32 * 32, 128 if n_bits < 2**13 else 32))
-    )
+    # Blocks are multiples of 32, for the vector loops. Very wide tables never fit in any case.
+    size = max(_BLOCK_ENTRIES // n_bits // 32 * 32, 128 if n_bits < _VERY_WIDE else 32)
+    return list(chunks(n_frequencies, size))
 
 
 def _to_complex(planes: np.ndarray) -> np.ndarray:
@@ -46,24 +49,23 @@ def _to_complex(planes: np.ndarray) -> np.ndarray:
 def _gather(rows: BitRows, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sum complex values over all rows, and over the rows that have each bit set."""
     planes = np.concatenate([values.real, values.imag], axis=1)
-    return planes.sum(axis=0).reshape(2, -1), rows.transposed_dot(planes).reshape(
-        rows.n_bits, 2, -1
-    )
+    at_one = rows.transposed_dot(planes).reshape(rows.n_bits, 2, -1)
+    return planes.sum(axis=0).reshape(2, -1), at_one
 
 
-def waves(angles: np.ndarray, n_frequencies: int) -> np.ndarray:
+def phases(angles: np.ndarray, n_frequencies: int) -> np.ndarray:
     """``exp(1j * angle * (k + 1/2))`` for each angle and frequency."""
-    return _to_complex(_waves(angles, 0, n_frequencies))
+    return _to_complex(_phase_planes(angles, 0, n_frequencies))
 
 
 def spectra(
     factors: Factors, rows: BitRows, n_frequencies: int, single: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's product of factors, and its sum of ``single[state, bit] * wave`` if given."""
+    """Each row's product of factors, and its sum of ``single[state, bit] * phase`` if given."""
     products = np.empty((rows.n_rows, n_frequencies), complex)
     sums = np.zeros_like(products)
     for block in _blocks(rows.n_bits, n_frequencies):
-        table = _waves(factors.angles, block.start, block.stop)
+        table = _phase_planes(factors.angles, block.start, block.stop)
         if single is not None:
             base, corrections = _single_terms(table, single)
             planes = rows.dot(corrections.reshape(rows.n_bits, -1))
@@ -73,7 +75,7 @@ def spectra(
     return products, sums
 
 
-def slopes(
+def spectrum_slopes(
     factors: Factors, rows: BitRows, on_products: np.ndarray, on_sums: np.ndarray | None
 ) -> np.ndarray:
     """Derivatives of a real linear function of the spectra in ``stay``, ``flip`` and ``single``.
@@ -83,7 +85,7 @@ def slopes(
     """
     result = np.zeros((3, 2, rows.n_bits))
     for block in _blocks(rows.n_bits, on_products.shape[1]):
-        table = _waves(factors.angles, block.start, block.stop)
+        table = _phase_planes(factors.angles, block.start, block.stop)
         _add_product_slopes(table, factors, *_gather(rows, on_products[:, block]), result)
         if on_sums is not None:
             _add_sum_slopes(table, *_gather(rows, on_sums[:, block]), result[2])
@@ -91,7 +93,8 @@ def slopes(
 
 
 @kernel(fastmath=True)
-def _waves(angles: np.ndarray, first: int, last: int) -> np.ndarray:
+def _phase_planes(angles: np.ndarray, first: int, last: int) -> np.ndarray:
+    """`phases` for the frequencies from ``first`` up to ``last``, with two sines an angle."""
     count = np.uint64(last - first)
     table = np.empty((len(angles), 2, count))
     for i, angle in enumerate(angles):
@@ -111,6 +114,7 @@ def _waves(angles: np.ndarray, first: int, last: int) -> np.ndarray:
 
 @kernel(fastmath=True)
 def _single_terms(table: np.ndarray, single: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The single flips' sum in the row of zeros, and what each one changes in it."""
     base, corrections = np.zeros(table.shape[1:]), np.empty_like(table)
     for i in range(len(table)):
         zero, one = single[0, i], single[1, i]
@@ -146,7 +150,7 @@ def _rescale(product: np.ndarray, exponents: np.ndarray) -> None:
 
 @kernel(fastmath=True)
 def _to_ratios(table: np.ndarray, factors: Factors) -> tuple[np.ndarray, np.ndarray]:
-    """Replace waves by (factor of a one) / (factor of a zero); return the zero row's product."""
+    """Replace phases by (factor of a one) / (factor of a zero); return the zero row's product."""
     base, exponents = np.zeros(table.shape[1:]), np.zeros(table.shape[2])
     base[0] = 1.0
     for i in range(len(table)):
@@ -170,6 +174,7 @@ def _to_ratios(table: np.ndarray, factors: Factors) -> tuple[np.ndarray, np.ndar
 def _multiply_over_ones(
     rows: BitRows, ratios: np.ndarray, base: np.ndarray, base_exponents: np.ndarray, out: np.ndarray
 ) -> None:
+    """Write each row's product: that of the zero row, times the ratio of each of its ones."""
     size = len(base_exponents)
     products, exponents = np.empty((_TILE_ROWS, 2, size)), np.empty((_TILE_ROWS, size))
     for first in range(0, len(out), _TILE_ROWS):

@@ -28,7 +28,7 @@ from sklearn_noisy.loss._effort import Effort
 from sklearn_noisy.loss._flips import FlipSource, RaisedRates, draw_flips
 from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss._sampling import normal_errors, standard_deviations
-from sklearn_noisy.loss.linear._column_terms import ColumnTerms, find_piece, find_term
+from sklearn_noisy.loss.additive._terms import ColumnTerms, find_piece, find_term
 
 # A trial on this many rows, with this part of the draws, tells how many draws match plain sampling.
 _TRIAL_ROWS, _TRIAL_DRAWS = 128, 1 / 4

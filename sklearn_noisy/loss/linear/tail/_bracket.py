@@ -12,15 +12,16 @@ from scipy import special
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss.linear._shift import softplus
 
-# Refinement stops at this many cells, or this many cell updates (about a second).
-_MAX_CELLS = 2**22
+# Refinement stops at this many points of the lattice, or updates of them (about a second).
+_MAX_POINTS = 2**22
 _MAX_WORK = 2**32
-_FIRST_CELLS = 2**11
+# The lattice starts with this many points.
+_FIRST_POINTS = 2**11
 
 
-def bracket_cost(n_bits: int, n_cells: int = _FIRST_CELLS) -> float:
+def bracket_cost(n_bits: int, n_points: int = _FIRST_POINTS) -> float:
     """The nanoseconds of one round: the windows, and two convolutions."""
-    return 2e5 + n_bits * (1e3 + 0.7 * n_cells)
+    return 2e5 + n_bits * (1e3 + 0.7 * n_points)
 
 
 def bracket(
@@ -46,24 +47,24 @@ def bracket(
     # The lattice is sized by the window, which therefore must not widen later on.
     lowest, highest = np.minimum.accumulate(lowest[::-1]), np.maximum.accumulate(highest[::-1])
     lowest, highest = lowest[::-1].copy(), highest[::-1].copy()
-    n_cells, cost = _FIRST_CELLS, 0.0
+    n_points, cost = _FIRST_POINTS, 0.0
     while True:
-        done, sums, masses, crossed = _list_sums(pushes, rates, lowest, highest, n_cells // 8)
+        done, sums, masses, crossed = _list_sums(pushes, rates, lowest, highest, n_points // 8)
         rest = pushes[done:], rates[done:], lowest[done:], highest[done:]
         lower, upper = (
-            crossed + _convolve(sums, masses, *rest, n_cells, up) for up in (False, True)
+            crossed + _convolve(sums, masses, *rest, n_points, up) for up in (False, True)
         )
         excess = (upper - lower) / 2 / max(tolerance - risk, risk)
-        cost += bracket_cost(len(pushes), n_cells)
-        limit = min(_MAX_CELLS, _MAX_WORK // max(len(pushes), 1))
-        finer = min(limit, int(n_cells * np.clip(1.5 * excess, 2, 16)))
-        if excess <= 1 or n_cells >= limit or cost + bracket_cost(len(pushes), finer) > budget:
+        cost += bracket_cost(len(pushes), n_points)
+        limit = min(_MAX_POINTS, _MAX_WORK // max(len(pushes), 1))
+        finer = min(limit, int(n_points * np.clip(1.5 * excess, 2, 16)))
+        if excess <= 1 or n_points >= limit or cost + bracket_cost(len(pushes), finer) > budget:
             return lower * (1 - relative_risk), min(upper + risk, 1.0), cost
-        n_cells = finer
+        n_points = finer
 
 
 def _reach(pushes: np.ndarray, rates: np.ndarray, risk: float) -> np.ndarray:
-    """For each i, a level that the bits from i on exceed with a chance of at most ``risk``."""
+    """For each i, a shift that the bits from i on exceed with a chance of at most ``risk``."""
 
     def from_each(values: np.ndarray) -> np.ndarray:
         return np.cumsum(values[..., ::-1], axis=-1)[..., ::-1]
@@ -106,7 +107,7 @@ def _list_sums(
 
 
 @kernel(inline="always")
-def _to_cell(value: float, unit: float, up: bool) -> int:
+def _to_point(value: float, unit: float, up: bool) -> int:
     return int(np.ceil(value / unit) if up else np.floor(value / unit))
 
 
@@ -118,39 +119,41 @@ def _convolve(
     rates: np.ndarray,
     lowest: np.ndarray,
     highest: np.ndarray,
-    n_cells: int,
+    n_points: int,
     up: bool,
 ) -> float:
-    """Add the remaining bits on a lattice. ``cells[j]`` is the mass at ``(first + j) * unit``."""
+    """Add the remaining bits on a lattice. ``lattice[j]`` is the mass at ``(first + j) * unit``."""
     if not len(sums) or not len(pushes):
         return 0.0
     # A power of two, so that whole weights and halved units stay exact.
     finest = 2.0**-50 * max(abs(lowest[0]), abs(highest[0]))
-    unit = 2.0 ** np.ceil(np.log2(max((highest[0] - lowest[0]) / n_cells, finest)))
-    cells, new = np.zeros(n_cells + 4), np.zeros(n_cells + 4)
-    first = _to_cell(sums[0], unit, up)
-    count = _to_cell(sums[-1], unit, up) - first + 1
+    unit = 2.0 ** np.ceil(np.log2(max((highest[0] - lowest[0]) / n_points, finest)))
+    lattice, new = np.zeros(n_points + 4), np.zeros(n_points + 4)
+    first = _to_point(sums[0], unit, up)
+    count = _to_point(sums[-1], unit, up) - first + 1
     for at in range(len(sums)):
-        cells[_to_cell(sums[at], unit, up) - first] += masses[at]
+        lattice[_to_point(sums[at], unit, up) - first] += masses[at]
     crossed = 0.0
     for bit in range(len(pushes)):
-        while 2 * max(highest[bit] - lowest[bit], count * unit) <= n_cells * unit and unit > finest:
+        while (
+            2 * max(highest[bit] - lowest[bit], count * unit) <= n_points * unit and unit > finest
+        ):
             for j in range(count):
-                new[2 * j], new[2 * j + 1] = cells[j], 0.0
-            cells, new, first, count, unit = new, cells, 2 * first, 2 * count - 1, unit / 2
-        step = _to_cell(pushes[bit], unit, up)
-        start = max(first + min(step, 0), _to_cell(lowest[bit + 1], unit, False) + 1)
-        beyond = _to_cell(highest[bit + 1], unit, False) + 1
+                new[2 * j], new[2 * j + 1] = lattice[j], 0.0
+            lattice, new, first, count, unit = new, lattice, 2 * first, 2 * count - 1, unit / 2
+        step = _to_point(pushes[bit], unit, up)
+        start = max(first + min(step, 0), _to_point(lowest[bit + 1], unit, False) + 1)
+        beyond = _to_point(highest[bit + 1], unit, False) + 1
         size = max(min(first + count + max(step, 0), beyond) - start, 0)
         new[:size] = 0.0
         for origin, chance in ((first, 1 - rates[bit]), (first + step, rates[bit])):
             left = min(max(start - origin, 0), count)
             right = min(max(beyond - origin, 0), count)
-            crossed += chance * cells[right:count].sum()
-            source, target = cells[left:right], new[max(origin + left - start, 0) :]
+            crossed += chance * lattice[right:count].sum()
+            source, target = lattice[left:right], new[max(origin + left - start, 0) :]
             for j in range(len(source)):
                 target[j] += chance * source[j]
-        cells, new, first, count = new, cells, start, size
+        lattice, new, first, count = new, lattice, start, size
         if not count:
             break
     return crossed
