@@ -4,6 +4,7 @@ Anything that is a sum over a row's bits is its value on the all-zero row plus a
 each one. Sparse rows therefore cost what they hold, however wide they are.
 """
 
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,8 +19,8 @@ _NARROW = 6
 _DENSE, _LARGE_TABLE, _MAX_DENSE_BITS = 0.3, 2**16, 2**21
 # Below this density, a sparse matrix is quicker to handle than an array.
 _SPARSE = 1 / 32
-# Odd numbers that mix three sums into one hash.
-_MIXERS = np.array([1, 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], np.uint64)
+# Odd numbers that mix two sums into one hash.
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9], np.uint64)
 
 
 class BitRows(NamedTuple):
@@ -93,12 +94,9 @@ class BitRows(NamedTuple):
 
     def distinct(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Merge duplicates that have the same label: the rows to keep, and each row's number."""
-        # Two different rows share both sums of random keys with a chance of about 2**-64. The sums
-        # are whole numbers that a float holds exactly.
-        keys = np.random.default_rng(0).integers(2**52 // self.n_bits, size=(self.n_bits, 2))
-        codes = np.unique(labels, return_inverse=True)[1]
-        sums = np.column_stack([self.dot(keys.astype(float)), codes]).astype(np.uint64)
-        hashes = sums @ _MIXERS
+        # Two different rows get the same hash with a chance of about 2**-64.
+        sums = self.dot(_random_keys(self.n_bits)).astype(np.uint64)
+        hashes = sums @ _MIXERS + labels.astype(float).view(np.uint64)
         _, first, numbers = np.unique(hashes, return_index=True, return_inverse=True)
         return first, numbers
 
@@ -132,6 +130,12 @@ class BitRows(NamedTuple):
         at_one = _gather_at_ones(self, flat)
         sums = np.stack([flat.sum(axis=0) - at_one, at_one])
         return sums.reshape(2, self.n_bits, *values.shape[1:])
+
+
+@lru_cache(2)
+def _random_keys(n_bits: int) -> np.ndarray:
+    """Two whole numbers for each bit, whose sums a float holds exactly."""
+    return np.random.default_rng(0).integers(2**52 // n_bits, size=(n_bits, 2)).astype(float)
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Models whose stored features may flip: adapting them, and protecting the bits that matter."""
 
-from sklearn_noisy.robustness._problem import N_DRAWS, Problem, check_model
+from sklearn_noisy.robustness._arguments import N_DRAWS, resolve_loss
+from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness._rates import (
     FlipRates,
     check_rate_values,

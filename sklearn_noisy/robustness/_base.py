@@ -16,7 +16,8 @@ from sklearn_noisy._sklearn_private import HasMethods, StrOptions
 from sklearn_noisy._tables import is_frame
 from sklearn_noisy.encoding.formats import N_BITS_CONSTRAINT, read_cells
 from sklearn_noisy.loss import LOSSES
-from sklearn_noisy.robustness._problem import Problem, check_model
+from sklearn_noisy.robustness._arguments import resolve_loss
+from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness._rates import check_rate_values
 from sklearn_noisy.robustness._rounding import rounding_loss
 from sklearn_noisy.robustness._storage import STORAGE_CONSTRAINT, check_coding, fit_storage
@@ -78,7 +79,7 @@ class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
             )
         # X is read again afterwards, and a model with copy=False would have overwritten it.
         self.estimator_ = _fit_weighted(clone(self._template()), deepcopy(X), y, sample_weight)
-        check_model(self.estimator_, self.loss)
+        resolve_loss(self.estimator_, self.loss)
 
     def _fit_storage(self, X: Any) -> None:
         """Set ``storage_`` to suit ``estimator_``."""
@@ -90,7 +91,7 @@ class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
             check_coding(self.estimator, X, self.storage_)
 
     def _set_rounding_loss(self, X: Any, weights: Any = None) -> None:
-        loss = check_model(self.estimator_, self.loss)
+        loss = resolve_loss(self.estimator_, self.loss)
         self.rounding_loss_ = rounding_loss(
             self.estimator_, X, self.storage_.levels_, loss, weights
         )

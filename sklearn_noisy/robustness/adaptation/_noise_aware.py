@@ -16,8 +16,8 @@ from sklearn_noisy._sklearn_private import Interval, fit_context
 from sklearn_noisy._structure import Delegation, Structured
 from sklearn_noisy._tables import as_frame_like, declared_categories, take_rows
 from sklearn_noisy.encoding.formats import FixedPointEncoder, read_cells
+from sklearn_noisy.robustness._arguments import N_DRAWS, check_weights, draw_seed
 from sklearn_noisy.robustness._base import StoredInputEstimator
-from sklearn_noisy.robustness._problem import N_DRAWS, check_weights, draw_seed
 from sklearn_noisy.robustness._rates import storage_rates
 from sklearn_noisy.robustness._scores import noisy_score
 from sklearn_noisy.robustness.adaptation._refit import refit_for_noise

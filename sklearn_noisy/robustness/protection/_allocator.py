@@ -15,8 +15,9 @@ from tqdm.auto import tqdm
 from sklearn_noisy._sklearn_private import Interval, StrOptions, check_feature_names_in, fit_context
 from sklearn_noisy._tables import as_frame_like, check_column_order, is_frame, sparse_like
 from sklearn_noisy.encoding.formats import check_bits, read_cells
+from sklearn_noisy.robustness._arguments import draw_seed
 from sklearn_noisy.robustness._base import StoredInputEstimator
-from sklearn_noisy.robustness._problem import Problem, draw_seed
+from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness.protection._columns import from_columns, name_columns, to_columns
 from sklearn_noisy.robustness.protection._comparison import Comparison
 from sklearn_noisy.robustness.protection._plan import MAX_ROW_BITS, RepetitionPlan

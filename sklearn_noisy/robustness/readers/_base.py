@@ -1,9 +1,8 @@
 """What every reader is given, and what it returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy import sparse
 
 from sklearn_noisy._structure import ColumnFunction
 from sklearn_noisy.encoding.formats import FLOAT_KINDS
-from sklearn_noisy.loss import BitRows, Effort, Loss
+from sklearn_noisy.loss import BitRows, Effort, Loss, Progress, no_progress
 from sklearn_noisy.robustness.readers._kinds import only_scales
 from sklearn_noisy.robustness.readers._stored_model import StoredModel
 from sklearn_noisy.robustness.readers._wrappers import declared_structure, is_unmodified
@@ -20,6 +19,8 @@ from sklearn_noisy.robustness.readers._wrappers import declared_structure, is_un
 MAX_PROBED_WIDTH = 12
 # A reading may always take this many predictions, even if sampling would need fewer.
 _FEW_PREDICTIONS = 2**13
+# The random rows on which a reading is checked hold this many bits, but number between these.
+_PROBE_BITS, _MIN_PROBES, _MAX_PROBES = 2**19, 8, 128
 
 
 @dataclass
@@ -28,13 +29,15 @@ class Request:
 
     model: StoredModel
     bits: Any
+    """The rows, as an array or a sparse matrix."""
     loss: str
     method: str
     n_draws: int
     seed: int
     n_queries: int
-    progress: Callable[[float], object] = float
-    """Hears each finished part of a reading that takes long. The parts add up to 1."""
+    """About how often the loss will be evaluated."""
+    progress: Progress = no_progress
+    """For a reading that takes long to make."""
 
     @cached_property
     def rows(self) -> BitRows:
@@ -42,7 +45,7 @@ class Request:
 
     @cached_property
     def n_predictions(self) -> int:
-        """What sampling would take. A reading that needs many more is not worth making."""
+        """The predictions that sampling would take."""
         return self.rows.n_rows * self.n_draws * self.n_queries
 
     def can_afford(self, n_predictions: int) -> bool:
@@ -50,17 +53,14 @@ class Request:
         return n_predictions <= max(2 * self.n_predictions, _FEW_PREDICTIONS)
 
     def effort(self, rows: BitRows) -> Effort:
-        """What the loss of these rows is worth."""
+        """The work that the loss of these rows is worth."""
         return Effort.like_sampling(rows, self.n_draws, self.seed)
 
     @cached_property
     def probes(self) -> np.ndarray:
         """Rows of the data, and random rows of several densities."""
-        rng, n_bits = np.random.default_rng(0), self.rows.n_bits
-        count = min(max(2**19 // n_bits, 8), 128)
-        densities = np.resize([0.5, 0.1, 0.5, 0.9], (count, 1))
-        random = rng.random((count, n_bits), np.float32) < densities
-        return np.concatenate([self.rows.take(slice(count)).dense(), random], dtype=np.uint8)
+        random = _random_rows(self.rows.n_bits)
+        return np.concatenate([self.rows.take(slice(len(random))).dense(), random])
 
     @cached_property
     def declared(self) -> ColumnFunction | None:
@@ -74,7 +74,7 @@ class Request:
 
     @cached_property
     def quick_model(self) -> StoredModel:
-        """The model to ask about many rows. A declaration allows sparse ones for wide arrays."""
+        """The model to ask about many rows. A wide learner of this library gets sparse ones."""
         if self.declared is None or self.method == "sampled" or self.model.may_refuse:
             return self.model
         probing = self.model.for_probing()
@@ -97,15 +97,23 @@ class Request:
         return used if is_confirmed else bits
 
     def predict_patterns(self, bits: np.ndarray, patterns: Any) -> np.ndarray:
-        """Predict rows that hold ``patterns`` in ``bits`` and 0 in all other bits."""
+        """Predict the rows that :meth:`widen` makes."""
         return self.quick_model.predict(self.widen(bits, patterns))
 
     def widen(self, bits: np.ndarray, patterns: Any) -> Any:
+        """Rows that hold ``patterns`` in ``bits`` and 0 in all other bits."""
         if len(bits) == self.rows.n_bits:
             return patterns
         narrow = sparse.csr_array(patterns)
         layout = narrow.data, bits[narrow.indices], narrow.indptr
         return sparse.csr_array(layout, shape=(narrow.shape[0], self.rows.n_bits))
+
+
+@lru_cache(2)
+def _random_rows(n_bits: int) -> np.ndarray:
+    count = min(max(_PROBE_BITS // n_bits, _MIN_PROBES), _MAX_PROBES)
+    densities = np.resize([0.5, 0.1, 0.5, 0.9], (count, 1))
+    return (np.random.default_rng(0).random((count, n_bits), np.float32) < densities).view(np.uint8)
 
 
 class Cases(NamedTuple):

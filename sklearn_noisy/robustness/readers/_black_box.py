@@ -7,9 +7,12 @@ import numpy as np
 from sklearn_noisy.loss import MAX_TABLE_BITS, Loss, SampledLoss, TruthTable, chunks
 from sklearn_noisy.robustness.readers._base import Cases, Reading, Request
 
+# Lines of a truth table that are predicted between two reports of progress.
+_BATCH_ROWS = 2**15
+
 
 @dataclass
-class Sampled(Reading):
+class SampledReading(Reading):
     """Nothing is known but ``predict``, and perhaps that some bits do not matter."""
 
     is_sampled = True
@@ -33,7 +36,7 @@ class Sampled(Reading):
 
 
 @dataclass
-class Tabulated(Sampled):
+class _TableReading(SampledReading):
     """``outputs[i]`` is the prediction where the used bits, lowest first, spell i."""
 
     outputs: np.ndarray
@@ -45,19 +48,19 @@ class Tabulated(Sampled):
         return TruthTable(column, cases.rows, cases.references, self.request.loss)
 
 
-def read_table(request: Request) -> Tabulated | None:
+def read_table(request: Request) -> Reading | None:
     """Ask the model about every input, if that takes little more than sampling would."""
     n_bits = len(request.used_bits)
     if n_bits > MAX_TABLE_BITS or not request.can_afford(2**n_bits):
         return None
-    outputs = predict_numbered(request, np.arange(2**n_bits))
-    return None if np.isnan(outputs).any() else Tabulated(request, outputs)
+    outputs = predict_lines(request, np.arange(2**n_bits))
+    return None if np.isnan(outputs).any() else _TableReading(request, outputs)
 
 
-def predict_numbered(request: Request, numbers: np.ndarray) -> np.ndarray:
-    """Predict some lines of the truth table."""
+def predict_lines(request: Request, numbers: np.ndarray) -> np.ndarray:
+    """Predict the lines of the truth table that have these numbers."""
     bits, outputs = request.used_bits, []
-    for part in chunks(len(numbers), 2**15):
+    for part in chunks(len(numbers), _BATCH_ROWS):
         octets = numbers[part, None].astype("<u4").view(np.uint8)
         patterns = np.unpackbits(octets, axis=1, bitorder="little")[:, : len(bits)]
         outputs.append(request.predict_patterns(bits, patterns))

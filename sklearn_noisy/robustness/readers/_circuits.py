@@ -7,18 +7,19 @@ import numpy as np
 from sklearn_noisy.loss import SQUARED, BitRows, Circuit, CircuitLoss, Loss, Query
 from sklearn_noisy.robustness.readers._base import Cases, Reading, Request
 
-# The widest column of which every code is tried.
-MAX_SWEPT_WIDTH = 16
+# The widest column whose codes are listed one by one.
+MAX_LISTED_WIDTH = 16
 # Building a box takes as long as this many sampled predictions.
-_PREDICTIONS_A_BOX = 16
+PREDICTIONS_A_BOX = 16
 # From this many boxes on, evaluating one row takes longer than sampling it.
 _MAX_BOXES = 2**17
+# So many boxes are always built.
 _FEW_BOXES = 2**10
 
 
 def max_boxes(request: Request) -> int:
     """The most outcomes with which a circuit is not the slow choice."""
-    return min(max(request.n_predictions // _PREDICTIONS_A_BOX, _FEW_BOXES), _MAX_BOXES)
+    return min(max(request.n_predictions // PREDICTIONS_A_BOX, _FEW_BOXES), _MAX_BOXES)
 
 
 @dataclass
@@ -39,10 +40,8 @@ class CircuitReading(Reading):
     def agrees_with_predict(self) -> bool:
         """Without flips, the circuit must be at no distance from the predictions."""
         probes = self.request.probes
-        rows, predicted = (
-            BitRows.from_matrix(probes[:, self.inputs]),
-            self.request.model.predict(probes),
-        )
+        rows = BitRows.from_matrix(probes[:, self.inputs])
+        predicted = self.request.model.predict(probes)
         no_flips = Query(np.zeros((2, rows.n_bits)), np.zeros(rows.n_rows))
         return np.isfinite(self.outputs).all() and not any(
             CircuitLoss(self.circuit, ours, rows, theirs, SQUARED)(no_flips).samples.any()

@@ -12,8 +12,14 @@ import numpy as np
 from sklearn_noisy._structure import ColumnFunction
 from sklearn_noisy.loss import MAX_TABLE_BITS, CodeRange, box_circuit, parity_circuit
 from sklearn_noisy.robustness.readers._base import Request
-from sklearn_noisy.robustness.readers._circuits import MAX_SWEPT_WIDTH, CircuitReading, max_boxes
+from sklearn_noisy.robustness.readers._circuits import (
+    MAX_LISTED_WIDTH,
+    PREDICTIONS_A_BOX,
+    CircuitReading,
+    max_boxes,
+)
 
+# Some codes of one column.
 Group = tuple[CodeRange, ...]
 
 
@@ -23,7 +29,7 @@ def read_declared(request: Request) -> CircuitReading | None:
     if structure is None or not len(structure.columns):
         return None
     support = np.unique(structure.columns)
-    if levels.widths[support].max() > MAX_SWEPT_WIDTH:
+    if levels.widths[support].max() > MAX_LISTED_WIDTH:
         return None
     reader = _Reader(request, structure, support)
     groups = reader.find_groups()
@@ -31,7 +37,7 @@ def read_declared(request: Request) -> CircuitReading | None:
 
 
 class _Reader:
-    """All codes are those of the columns in ``support``."""
+    """Asks a learner about the columns in ``support``, which are all that it reads."""
 
     def __init__(self, request: Request, structure: ColumnFunction, support: np.ndarray) -> None:
         self._request, self._structure, self._support = request, structure, support
@@ -40,7 +46,7 @@ class _Reader:
         self._widths = levels.widths[support]
 
     def find_groups(self) -> list[list[Group]]:
-        """Try every code of every column."""
+        """The groups of each column, found by trying all of its codes."""
         model, (columns, features, _) = self._request.quick_model, self._structure
         tops = self._levels.tops[self._support].astype(int)
         sweep = self._patterns(np.minimum(np.arange(tops.max() + 1)[:, None], tops))
@@ -53,7 +59,7 @@ class _Reader:
         ]
 
     def read_parity(self, groups: list[list[Group]]) -> CircuitReading:
-        """Find the groups that toggle the class."""
+        """Try each group with code 0 in all other columns, to see whether it toggles the class."""
         counts = list(map(len, groups))
         alone = np.zeros((sum(counts), len(groups)), int)
         owners = np.arange(len(groups)).repeat(counts)
@@ -70,9 +76,8 @@ class _Reader:
     def read_grid(self, groups: list[list[Group]]) -> CircuitReading | None:
         """One box for each combination of groups, unless a truth table on the bits is cheaper."""
         n_boxes, n_bits = math.prod(map(len, groups)), len(self._bits)
-        if n_boxes > max_boxes(self._request) or (
-            n_bits <= MAX_TABLE_BITS and 16 * n_boxes > 2**n_bits
-        ):
+        is_table_quicker = n_bits <= MAX_TABLE_BITS and PREDICTIONS_A_BOX * n_boxes > 2**n_bits
+        if is_table_quicker or n_boxes > max_boxes(self._request):
             return None
         boxes = list(product(*groups))
         outputs = self._predict(np.array([[g[0][0] for g in box] for box in boxes]))
@@ -83,6 +88,7 @@ class _Reader:
         return self._request.predict_patterns(self._bits, self._patterns(codes))
 
     def _patterns(self, codes: np.ndarray) -> np.ndarray:
+        """The bits of rows that are given as one code for each column of the support."""
         places = np.searchsorted(self._support, self._levels.bit_columns[self._bits])
         return (codes[:, places] >> self._levels.bit_places[self._bits] & 1).astype(np.uint8)
 

@@ -1,4 +1,4 @@
-"""Which kinds of estimator can be affine. What is not listed here may hide a rare rule."""
+"""Which kinds of estimator can be linear. What is not listed here may hide a rare rule."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -42,7 +42,7 @@ _PROJECTIONS = (
     LinearDiscriminantAnalysis,
     SparseRandomProjection,
 )
-# Each output is some function of one column. If it is affine, trying every level proves that.
+# Each output of these is some function of one column.
 _BY_COLUMN = (
     *_SCALERS,
     impute.MissingIndicator,
@@ -95,7 +95,7 @@ def checks_all_cells(estimator: Any) -> bool:
 
 
 def _is_linear_kind(chain: Chain, by_column: bool) -> bool:
-    is_mixed = False
+    is_mixed = False  # After a projection, a function of one column is one of many.
     for step in _leaves(chain.transformers):
         if not _is_affine(step) and not (by_column and type(step) in _BY_COLUMN and not is_mixed):
             return False

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sklearn_noisy.robustness.readers._additive import read_additive
 from sklearn_noisy.robustness.readers._base import Reading, Request
-from sklearn_noisy.robustness.readers._black_box import Sampled, read_table
+from sklearn_noisy.robustness.readers._black_box import SampledReading, read_table
 from sklearn_noisy.robustness.readers._declared import read_declared
 from sklearn_noisy.robustness.readers._linear import read_linear
 from sklearn_noisy.robustness.readers._trees import read_tree
@@ -24,4 +24,4 @@ def read_model(request: Request) -> Reading:
     for read in () if request.method == "sampled" else READERS:
         if (reading := read(request)) is not None and reading.agrees_with_predict():
             return reading
-    return Sampled(request)
+    return SampledReading(request)

@@ -13,7 +13,7 @@ from sklearn.tree import BaseDecisionTree
 from sklearn_noisy.encoding.formats import Levels
 from sklearn_noisy.loss import CodeRange, box_circuit
 from sklearn_noisy.robustness.readers._base import Request
-from sklearn_noisy.robustness.readers._circuits import MAX_SWEPT_WIDTH, CircuitReading, max_boxes
+from sklearn_noisy.robustness.readers._circuits import MAX_LISTED_WIDTH, CircuitReading, max_boxes
 from sklearn_noisy.robustness.readers._kinds import only_scales
 from sklearn_noisy.robustness.readers._stored_model import StoredModel
 from sklearn_noisy.robustness.readers._wrappers import is_unmodified
@@ -29,7 +29,7 @@ def read_tree(request: Request) -> CircuitReading | None:
         return None
     tree = final.tree_
     columns = np.unique(np.append(tree.feature[tree.feature >= 0], 0))
-    can_rank = (levels.is_affine | (levels.widths <= MAX_SWEPT_WIDTH))[columns].all()
+    can_rank = (levels.is_affine | (levels.widths <= MAX_LISTED_WIDTH))[columns].all()
     is_single = tree.n_outputs == 1 or not model.is_classifier
     if not can_rank or not is_single or tree.n_leaves > max_boxes(request):
         return None
@@ -39,7 +39,10 @@ def read_tree(request: Request) -> CircuitReading | None:
     leaves, boxes = zip(*_leaf_boxes(tree, _count_left(model, ranks), levels.tops), strict=True)
     circuit = box_circuit(
         levels.widths[columns],
-        ({places[column]: code_ranges(column, *ends) for column, ends in box.items()} for box in boxes),
+        (
+            {places[column]: code_ranges(column, *ends) for column, ends in box.items()}
+            for box in boxes
+        ),
     )
     values = tree.value[list(leaves)]
     outputs = values.argmax(axis=2).astype(float) if model.is_classifier else values[:, :, 0]
@@ -60,6 +63,7 @@ class _Ranks:
         }
 
     def codes(self, columns: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        """The code of each pair of a column and a rank."""
         codes = ranks ^ self._signs[columns]
         for column, order in self._orders.items():
             codes[columns == column] = order[ranks[columns == column]]
@@ -77,9 +81,10 @@ class _Ranks:
 
 
 def _count_left(model: StoredModel, ranks: _Ranks) -> list[int]:
-    """For each node of the tree, how many of its column's codes go left. Found by bisection."""
+    """For each node of the tree, how many of its column's codes go left."""
     tree, levels = model.chain.final.tree_, model.levels
     columns = np.maximum(tree.feature, 0)
+    # The scalers are affine, so two values of each column give their slopes.
     low, high = levels.low, np.where(levels.high > levels.low, levels.high, levels.low + 1)
     scaled_low, scaled_high = model.scale(np.array([low, high], float))
     slopes, origins = (scaled_high - scaled_low) / (high - low), model.scale(0.0 * low[None])[0]
@@ -88,6 +93,7 @@ def _count_left(model: StoredModel, ranks: _Ranks) -> list[int]:
         seen = origins[columns] + slopes[columns] * levels.values(columns, ranks.codes(columns, at))
         return seen.astype(np.float32) <= tree.threshold  # A tree compares in single precision.
 
+    # Build the last rank that goes left, from its highest bit down.
     tops, last = levels.tops[columns].astype(np.uint64), np.zeros(len(columns), np.uint64)
     for place in range(levels.widths[columns].max() - 1, -1, -1):
         trial = (last | np.uint64(1 << place)) & tops

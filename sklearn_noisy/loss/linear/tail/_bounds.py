@@ -13,7 +13,7 @@ _ROUGH_SLACK = 30
 # True errors are about a hundredth of the estimates. So where only the mean matters, and no error
 # is reported, the mean and each row get this many times their tolerance. The rows' slack must stay
 # bounded however many they are, as the errors of those with the smallest margins share their sign.
-_MEAN_SLACK, _ROW_SLACK = 4, 8
+MEAN_SLACK, _ROW_SLACK = 4, 8
 # Floats lose their precision soon below this.
 _LOWEST_TOLERANCE = 1e-280
 
@@ -62,7 +62,7 @@ class RowBounds:
         if mean < MEAN_TOLERANCE * SMALLEST:  # Far below what is promised.
             for_mean *= _ROUGH_SLACK
         if self._query.mean_only:  # The rarest changes are the hardest to resolve, and add least.
-            for_mean *= _MEAN_SLACK
+            for_mean *= MEAN_SLACK
             least = _ROW_SLACK * np.maximum(least, mean / self.total_weight)
         for_row = 0.9 * ROW_TOLERANCE * np.maximum(least, SMALLEST)  # The rest is for revivals.
         return np.maximum(np.minimum(for_row, for_mean), _LOWEST_TOLERANCE)

@@ -8,6 +8,7 @@ from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss.linear._score_sampling import sample_scores
 from sklearn_noisy.loss.linear._shift import Shift, fewest_tilts, tilt_ranges
 from sklearn_noisy.loss.linear.tail._bounds import (
+    MEAN_SLACK,
     MEAN_TOLERANCE,
     ROW_TOLERANCE,
     SMALLEST,
@@ -220,8 +221,8 @@ class _Solver:
         lightest = _LIGHT_IN_A_MEAN if is_coarse else _LIGHT
         inversion = Inversion(self.shift, theta, grid, rows, margins, lightest)
         other_errors = inversion.rounding + self._wrapping(group, tilt, grid.period)
-        if not self.query.rough:
-            other_errors += inversion.revival()
+        if not self.query.rough:  # A revival errs alike in all rows, so a mean has no slack for it.
+            other_errors += inversion.revival() * (MEAN_SLACK if self.query.mean_only else 1)
         known.record(group, inversion.values, errors := other_errors + inversion.blur)
 
         blurred = np.flatnonzero(errors > (tolerances := known.tolerances(group)))
