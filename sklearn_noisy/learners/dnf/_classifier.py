@@ -1,4 +1,4 @@
-"""The label as a short OR of ANDs."""
+"""The classifier whose model is a formula in disjunctive normal form."""
 
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
@@ -25,7 +25,7 @@ from sklearn_noisy.learners._core import (
     warn_nothing_found,
 )
 from sklearn_noisy.learners.dnf._cover import Cover
-from sklearn_noisy.learners.dnf._terms import Term, TermSearch
+from sklearn_noisy.learners.dnf._scoring import Literals, TermScorer
 from sklearn_noisy.search import Clock, Settings
 
 
@@ -147,10 +147,10 @@ class DNFClassifier(BitClassifier):
         searcher = Searcher(Settings(self.r, n_jobs=self.n_jobs), clock, rng)
         training = take_at_face_value(training.merged(), searcher, self.alpha)
         eta = known_eta(self.eta) or 0.0
-        search = TermSearch(training.X, training.labels == positive, self.r, eta, self.alpha)
-        terms = Cover(search, searcher, int(self.max_terms), self.verbose).run()
+        scorer = TermScorer(training.X, training.labels == positive, self.r, eta, self.alpha)
+        terms = Cover(scorer, searcher, int(self.max_terms), self.verbose).run()
 
-        counts = training.class_counts(search.covered(terms), 2, training.X.weights)
+        counts = training.class_counts(scorer.covered(terms), 2, training.X.weights)
         prior = counts.sum(axis=0)
         problem = searcher.explain_nothing("AND")
         if terms and smoothed(counts, prior).argmax(axis=1).tolist() != [1 - positive, positive]:
@@ -163,7 +163,7 @@ class DNFClassifier(BitClassifier):
         self.table_ = smoothed(counts, prior)
         self.eta_ = float(1 - counts.max(axis=1).sum() / prior.sum())
         self.pos_label_ = self.classes_[positive]
-        self.terms_ = self._describe(terms, search)
+        self.terms_ = self._describe(terms, scorer)
         self.formula_ = str(self.table_[0].argmax() == positive).upper()
         if terms:
             self.formula_ = join_conditions("OR", [term.formula for term in self.terms_])
@@ -185,17 +185,18 @@ class DNFClassifier(BitClassifier):
             raise ValueError(f"pos_label={self.pos_label!r} is not one of the labels {classes}.")
         return 1 if self.pos_label is None else classes.index(self.pos_label)
 
-    def _describe(self, terms: list[Term], search: TermSearch) -> list[Conjunction]:
-        weights, positive = search.X.weights, search.positive
-        masks = [search.covered([term]) for term in terms]
+    def _describe(self, terms: list[Literals], scorer: TermScorer) -> list[Conjunction]:
+        weights, positive = scorer.X.weights, scorer.positive
+        masks = [scorer.covered([term]) for term in terms]
         n_holding = sum(masks)
+        # The positives that each term alone covers, and one more so that no importance is 0.
         alone = [1 + weights @ (mask & positive & (n_holding == 1)) for mask in masks]
         described = []
         for term, mask, own in zip(terms, masks, alone, strict=True):
             bits, values = zip(*(divmod(literal, 2) for literal in sorted(term)), strict=True)
             described.append(
                 Conjunction(
-                    formula=self._word(bits, values),
+                    formula=self._write(bits, values),
                     importance=float(own / sum(alone)),
                     coverage=float(weights @ mask / weights.sum()),
                     precision=float(weights[mask & positive].sum() / weights[mask].sum()),
@@ -206,7 +207,7 @@ class DNFClassifier(BitClassifier):
             )
         return sorted(described, key=lambda term: (-term.importance, term.bits))
 
-    def _word(self, bits: tuple[int, ...], values: tuple[int, ...]) -> str:
+    def _write(self, bits: tuple[int, ...], values: tuple[int, ...]) -> str:
         """Write an AND with one condition for each column."""
         encoder, conditions = self.encoder_, []
         demands = dict(zip(bits, values, strict=True))

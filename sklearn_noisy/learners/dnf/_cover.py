@@ -4,148 +4,155 @@ import math
 
 import numpy as np
 
-from sklearn_noisy.learners._core import (
-    LAST_RESORT,
-    QUICK,
-    THOROUGH,
-    Contrast,
-    Reals,
-    Searcher,
-)
-from sklearn_noisy.learners.dnf._cuts import best_with_cuts
-from sklearn_noisy.learners.dnf._terms import Term, TermSearch
+from sklearn_noisy.learners._core import LAST_RESORT, QUICK, THOROUGH, Contrast, Reals, Searcher
+from sklearn_noisy.learners.dnf._beam import MIN_GAIN, best_term, seeds_from_parity
+from sklearn_noisy.learners.dnf._cuts import best_term_with_cuts
+from sklearn_noisy.learners.dnf._scoring import Literals, TermScorer, Uncovered
 
-_TOP = 8
-_MAX_SEED_BITS = 16  # All cells of a seed parity are counted.
+_N_PARITIES = 8  # from each search
+_MAX_SEED_BITS = 16  # All combinations of a parity's bits are counted, so it must not be longer.
 _MAX_PASSES = 4
-_OVERSHOOT = 2  # Early terms often become redundant, so covering may run past max_terms.
+_OVERSHOOT = 2  # Early terms often become redundant, so covering goes on to this times max_terms.
+# When a term is split, its parts aim at these fractions of its rate of negatives. Parts within the
+# term have two aims, as heavy noise puts the first out of reach.
+_AIMS_WITHIN, _AIM_ANYWHERE = (0.1, 0.5), 0.25
+_AIM_WEIGHT = 100  # The aim counts as this many times the term's rows, so a part cannot shift it.
 
 
 class Cover:
-    """The state of one fit."""
+    """Builds a formula of at most `max_terms` terms."""
 
     def __init__(
-        self, search: TermSearch, searcher: Searcher, max_terms: int, verbose: int
+        self, scorer: TermScorer, searcher: Searcher, max_terms: int, verbose: int
     ) -> None:
-        self.search, self.searcher, self.max_terms = search, searcher, max_terms
-        self.verbose = verbose
-        self.heavy: list[tuple[int, ...]] = []  # from the latest full search
+        self.scorer, self.searcher = scorer, searcher
+        self.max_terms, self.verbose = max_terms, verbose
+        self._long_parities: list[tuple[int, ...]] = []  # from the latest search of up to r bits
 
-    def run(self) -> list[Term]:
+    def run(self) -> list[Literals]:
         """Alternate covering and revising while the formula gets better."""
-        best: list[Term] = []
+        best, value = list[Literals](), self.scorer.value
         for _ in range(_MAX_PASSES):
-            terms = list(best)
-            for _ in self.searcher.rounds(
-                _OVERSHOOT * self.max_terms - len(terms), "Covering", self.verbose
-            ):
-                if (term := self._next_term(terms)) is None:
-                    break
-                terms.append(term)
-            if terms == best:
+            covering = self._cover(best)
+            if covering == best:
                 break
-            covering, terms = terms, self._revise(terms)
+            terms = self._revise(covering)
             while len(terms) > self.max_terms:
-                terms = max((_without(terms, term) for term in terms), key=self.search.value)
-            if self.search.value(terms) <= self.search.value(best):
+                terms = max((_without(terms, term) for term in terms), key=value)
+            if value(terms) <= value(best):
                 break
             best = terms
             if terms == covering or self.searcher.out_of_time():
                 break
         return best
 
-    def _next_term(self, terms: list[Term]) -> Term | None:
-        """Find heavy parities where only uncovered rows have weight, and grow a term from them."""
-        search, uncovered = self.search, self.search.uncovered(terms, pool=False)
-        weights = search.X.counts * ~search.covered(terms)
+    def _cover(self, terms: list[Literals]) -> list[Literals]:
+        """Add terms for as long as there are any."""
+        room = _OVERSHOOT * self.max_terms - len(terms)
+        for _ in self.searcher.rounds(room, "Covering", self.verbose):
+            if (term := self._next_term(terms)) is None:
+                break
+            terms = [*terms, term]
+        return terms
 
-        def grow(parities: list[tuple[int, ...]]) -> Term | None:
-            seeds = [cell for bits in parities for cell in search.cells(bits, weights, uncovered)]
-            return best_with_cuts(search, [frozenset(), *seeds], terms, uncovered)
+    def _next_term(self, terms: list[Literals]) -> Literals | None:
+        """Grow a term from the best pairs on the uncovered rows, or else from longer parities."""
+        scorer, uncovered = self.scorer, self.scorer.uncovered(terms)
+        weights = scorer.X.counts * ~scorer.covered(terms)
 
-        if term := grow(self.heavy + self._heavy(weights, QUICK, min(2, search.r), math.inf)):
+        def grow(parities: list[tuple[int, ...]]) -> Literals | None:
+            seeds = self._seeds(parities, weights, uncovered)
+            return best_term_with_cuts(scorer, [Literals(), *seeds], terms, uncovered)
+
+        pairs = self._search(weights, QUICK, min(2, scorer.r), alpha=math.inf)
+        if term := grow(self._long_parities + pairs):
             return term
-        self.heavy = self._heavy(weights, THOROUGH if terms else LAST_RESORT, search.r, 1.0)
-        return grow(self.heavy) if self.heavy else None
+        fraction = THOROUGH if terms else LAST_RESORT
+        self._long_parities = self._search(weights, fraction, scorer.r, alpha=1.0)
+        return grow(self._long_parities) if self._long_parities else None
 
-    def _heavy(
+    def _search(
         self, weights: Reals, fraction: float, r: int, alpha: float
     ) -> list[tuple[int, ...]]:
-        """Return the parities that best tell the classes apart on weighted rows."""
+        """Return the parities that best tell the classes apart, for a fraction of the budget."""
         found = self.searcher.search(
-            self.search.X.bit_matrix,
-            [Contrast(self.search.positive, weights)],
+            self.scorer.X.bit_matrix,
+            [Contrast(self.scorer.positive, weights)],
             self.searcher.allowance(fraction),
-            top=_TOP,
+            top=_N_PARITIES,
             alpha=alpha,
             r=min(r, _MAX_SEED_BITS),
             coarse=True,
         )
         return [parity.bits for parity in found]
 
-    def _inner_seeds(self, term: Term, others: list[Term]) -> list[Term]:
-        """Return the term with the cells of heavy parities inside it, which no beam would find."""
-        search, room = self.search, self.search.r - len(term)
-        if room < 2:
-            return []
-        weights = search.X.counts * (search.covered([term]) & ~search.covered(others))
-        uncovered = search.uncovered(others, pool=False)
-        heavy = self._heavy(weights, QUICK, room, self.searcher.settings.alpha)
-        return [term | cell for bits in heavy for cell in search.cells(bits, weights, uncovered)]
+    def _seeds(
+        self, parities: list[tuple[int, ...]], weights: Reals, uncovered: Uncovered
+    ) -> list[Literals]:
+        by_parity = (seeds_from_parity(self.scorer, bits, weights, uncovered) for bits in parities)
+        return [seed for seeds in by_parity for seed in seeds]
 
-    def _revise(self, terms: list[Term]) -> list[Term]:
-        """Drop, rework or split one term at a time, until no such change helps."""
-        queue, value = list(terms), self.search.value(terms)
+    def _revise(self, terms: list[Literals]) -> list[Literals]:
+        """Drop, regrow or split one term at a time, until no such change helps."""
+        queue, value = list(terms), self.scorer.value(terms)
         while queue and not self.searcher.out_of_time():
             term = queue.pop(0)
             others = _without(terms, term)
-            seeds = self._inner_seeds(term, others)
-            options = [
+            seeds = self._seeds_within(term, others)
+            option = max(
                 others,
-                self._reworked(term, others),
-                self._split(term, others, seeds, 0.1, keep=term),
-                self._split(term, others, seeds, 0.5, keep=term),  # Heavy noise allows no more.
-                self._split(term, others, seeds, 0.25),
-            ]
-            option = max(options, key=self.search.value)
-            if self.search.value(option) > value + 1e-9:
-                terms, value = option, self.search.value(option)
+                self._regrown(term, others),
+                *(self._split(term, others, seeds, aim, within=True) for aim in _AIMS_WITHIN),
+                self._split(term, others, seeds, _AIM_ANYWHERE, within=False),
+                key=self.scorer.value,
+            )
+            if (new_value := self.scorer.value(option)) > value + MIN_GAIN:
+                terms, value = option, new_value
                 queue += [other for other in terms if other not in queue]
         return terms
 
-    def _reworked(self, term: Term, others: list[Term]) -> list[Term]:
-        seeds = [term, *(term - {literal} for literal in term)]
-        better = best_with_cuts(
-            self.search, seeds, others, self.search.uncovered(others, pool=True)
-        )
+    def _seeds_within(self, term: Literals, others: list[Literals]) -> list[Literals]:
+        """Extend a term by parities that are significant within it, which no beam would find."""
+        scorer, room = self.scorer, self.scorer.r - len(term)
+        if room < 2:
+            return []
+        weights = scorer.X.counts * (scorer.covered([term]) & ~scorer.covered(others))
+        parities = self._search(weights, QUICK, room, self.searcher.settings.alpha)
+        return [term | seed for seed in self._seeds(parities, weights, scorer.uncovered(others))]
+
+    def _regrown(self, term: Literals, others: list[Literals]) -> list[Literals]:
+        """Replace a term by the best one near it, at the same rate of positives as the others."""
+        scorer, seeds = self.scorer, [term, *(term - {literal} for literal in term)]
+        uncovered = scorer.uncovered(others, shared=scorer.totals - scorer.uncovered(others).counts)
+        better = best_term_with_cuts(scorer, seeds, others, uncovered)
         return [*others, better] if better else others
 
     def _split(
         self,
-        term: Term,
-        others: list[Term],
-        seeds: list[Term],
+        term: Literals,
+        others: list[Literals],
+        seeds: list[Literals],
         aim: float,
-        keep: Term | None = None,
-    ) -> list[Term]:
-        """Replace a term by purer ones: greed takes a for (a AND b) OR (a AND c) OR ...
+        within: bool,
+    ) -> list[Literals]:
+        """Replace a term by purer ones, as a greedy cover takes a for (a AND b) OR (a AND c).
 
-        Each part is pooled with many imagined rows that have `aim` times the term's rate of
-        negatives. With `keep`, the parts lie inside the term.
+        Each part must share its rate with many imagined rows that have `aim` times the term's rate
+        of negatives, so it gains nothing by being as mixed as the term.
         """
-        search, terms = self.search, list(others)
-        counts = search.count(search.masks([term]) & search.uncovered(others, pool=False).rows)[0]
-        impurity = aim * (counts[0] + 1) / (counts.sum() + 2)
-        imagined = 100 * counts.sum() * np.array([impurity, 1 - impurity])
+        scorer, terms, inside = self.scorer, list(others), term if within else None
+        counts = scorer.count([term], scorer.uncovered(others))[0]
+        negative_rate = aim * (counts[0] + 1) / (counts.sum() + 2)
+        imagined = _AIM_WEIGHT * counts.sum() * np.array([negative_rate, 1 - negative_rate])
         while len(terms) < _OVERSHOOT * self.max_terms:
-            uncovered = search.uncovered(terms, pool=False)._replace(pooled=imagined)
-            if (part := search.best([keep or frozenset(), *seeds], uncovered, keep)) is None:
+            uncovered = scorer.uncovered(terms, shared=imagined)
+            if not (part := best_term(scorer, [inside or Literals(), *seeds], uncovered, inside)):
                 break
             terms.append(part)
         for part in terms[len(others) :]:
-            terms = max(terms, _without(terms, part), key=search.value)
+            terms = max(terms, _without(terms, part), key=scorer.value)
         return terms
 
 
-def _without(terms: list[Term], term: Term) -> list[Term]:
+def _without(terms: list[Literals], term: Literals) -> list[Literals]:
     return [other for other in terms if other != term]

@@ -7,7 +7,8 @@ import pytest
 from sklearn_noisy import DNFClassifier, NothingFoundWarning
 from sklearn_noisy.datasets import make_dnf
 from sklearn_noisy.learners._core import encode_training_set
-from sklearn_noisy.learners.dnf._terms import TermSearch
+from sklearn_noisy.learners.dnf._beam import best_term
+from sklearn_noisy.learners.dnf._scoring import TermScorer
 
 X = np.random.default_rng(0).integers(2, size=(3000, 60)).astype(bool)
 NOISE = np.random.default_rng(1).random(3000) < 0.1
@@ -93,17 +94,18 @@ def test_best_term_against_brute_force(seed):
     rng = np.random.default_rng(seed)
     table = rng.integers(2, size=(200, 5))
     y = rng.random(200) < rng.beta(0.3, 0.3, 8)[table[:, :3] @ [1, 2, 4]]
-    weights = rng.integers(1, 6, 200)
-    rows = encode_training_set(table, y, weights).merged()
-    search = TermSearch(rows.X, rows.labels == 1, 2, 0.0, 0.05)
+    training = encode_training_set(table, y, rng.integers(1, 6, 200))
+    rows, weights = training.merged(), training.X.counts
+    scorer = TermScorer(rows.X, rows.labels == 1, 2, 0.0, 0.05)
     values = {None: 0.0}
     for term in map(frozenset, itertools.combinations_with_replacement(range(10), 2)):
         inside = np.all([table[:, literal // 2] == literal % 2 for literal in term], axis=0)
         counts = np.bincount(y[inside], weights[inside], 2)
-        np.testing.assert_array_equal(search.count(search.masks([term]))[0], counts)
-        if counts[1] > counts[0] and counts[1] / counts.sum() > np.average(y, weights=weights):
-            values[term] = search.value([term]) - search.value([])
-    best = search.best([frozenset()], search.uncovered([], pool=False))
+        np.testing.assert_array_equal(scorer.count([term], scorer.uncovered([]))[0], counts)
+        votes = np.bincount(y[inside], (weights * scorer.class_weights[y * 1])[inside], 2)
+        if votes[1] > votes[0] and counts[1] / counts.sum() > np.average(y, weights=weights):
+            values[term] = scorer.value([term]) - scorer.value([])
+    best = best_term(scorer, [frozenset()], scorer.uncovered([]))
     assert values[best] == pytest.approx(max(values.values()))
 
 
