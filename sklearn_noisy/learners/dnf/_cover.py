@@ -67,9 +67,20 @@ class Cover:
         pairs = self._search(weights, QUICK, min(2, scorer.r), alpha=math.inf)
         if term := grow(self._long_parities + pairs):
             return term
-        fraction = THOROUGH if terms else LAST_RESORT
+        fraction = LAST_RESORT
+        if terms:
+            fraction = THOROUGH if self._can_hide_a_term(uncovered) else QUICK
         self._long_parities = self._search(weights, fraction, scorer.r, alpha=1.0)
         return grow(self._long_parities) if self._long_parities else None
+
+    def _can_hide_a_term(self, uncovered: Uncovered) -> bool:
+        """Tell whether enough positives are left for a term that no bit or pair would give away.
+
+        If r fair bits are still pairwise independent on the positives, at most ``1 / (r + 1)`` of
+        those agree in all r. That must be most of the ``2**-r`` of all rows that do.
+        """
+        r, weights = self.scorer.r, uncovered.counts * self.scorer.class_weights
+        return bool(weights[1] / (r + 1) > weights.sum() * 0.5**r / 2)
 
     def _search(
         self, weights: Reals, fraction: float, r: int, alpha: float

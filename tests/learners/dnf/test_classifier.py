@@ -134,3 +134,8 @@ def test_a_cut_moves_until_its_rows_are_mostly_positive():
     y = table[:, 0] + rng.normal(0, 0.6, 4000) > 2.2
     (term,) = fit(table, y).terms_
     assert (term.columns, term.precision > 0.5) == ((0,), True)
+
+
+def test_terms_that_no_pair_gives_away_are_found_after_an_obvious_one():
+    y = (X[:, 10] & X[:, 11]) | (X[:, 0] ^ X[:, 1] ^ X[:, 2] ^ X[:, 3])
+    np.testing.assert_array_equal(fit(X, y ^ NOISE).predict(X), y)
