@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from sklearn_noisy._sklearn_private import Interval, StrOptions, validate_params
 from sklearn_noisy.learners._core import CONSTRAINTS, encode_training_set
-from sklearn_noisy.learners.parity._classifier import PARITY_CONSTRAINTS, binary_sample
+from sklearn_noisy.learners.parity._ranking import PARITY_CONSTRAINTS, binary_sample
 from sklearn_noisy.search import (
     cost_model_for,
     count_rows_needed,
