@@ -58,8 +58,8 @@ def _draw_values(training: Training, count: int, rng: np.random.Generator) -> An
     masks = draw_masks(FlipSource.from_rates(training.rates), rows, count, False, rng)
     bits = rows.flipped(sources, masks)
     if plain.may_refuse:  # The model could not be fitted on such a row, so that one stays clean.
-        is_taken = ~plain.is_refused(plain.predict(bits)).any(axis=1)
-        bits = rows.flipped(sources, sparse.csr_array(masks.multiply(is_taken[:, None])))
+        is_taken = ~np.any(plain.is_refused(plain.predict(bits)), axis=1, keepdims=True)
+        bits = rows.flipped(sources, sparse.csr_array(masks.multiply(is_taken)))
     values = plain.values(bits)
     if len(columns := np.flatnonzero(np.isin(plain.levels.kinds, _UNBOUNDED_KINDS))):
         _clip_in_place(values, columns, training)
