@@ -33,8 +33,8 @@ _ROWS_FOR_HALF = 10
 _RETREATS = np.append(0.7 ** np.arange(6), 0)
 # A loss below this is negative by more than its numerical error.
 _LOWEST_LOSS = -1e-5
-# Bits that are converted to floats at once.
-_CHUNK_BITS = 2**18
+# Bits that are decoded at once.
+_CHUNK_BITS = 2**20
 # The curvature only sizes the solver's first step, so a few rows will do. A fit that separates the
 # classes has almost none, which is no guide to the loss under noise.
 _CURVATURE_ROWS, _LEAST_CURVATURE = 500, 0.01
@@ -122,15 +122,17 @@ def _start(model: Any, training: Training, weights: np.ndarray, bit_means: np.nd
 
 def _variances(training: Training, weights: np.ndarray, bit_means: np.ndarray) -> np.ndarray:
     """Roughly the variance of each column under flips, which only sets the solver's units."""
-    matrix, rates = training.columns.matrix, np.maximum(training.rates, 0)
+    levels, rates = training.plain.levels, np.maximum(training.rates, 0)
     flip_chances = rates[0] * (1 - bit_means) + rates[1] * bit_means
-    if matrix.shape[0] == matrix.shape[1]:  # With one bit a column, its mean gives its variance.
-        return (flip_chances + np.abs(bit_means * (1 - bit_means))) * matrix.diagonal() ** 2
-    variances, n_rows = flip_chances @ matrix**2, len(weights)
-    for part in chunks(n_rows, _CHUNK_BITS * n_rows // (1 + training.bits.size)):
-        centred = OffsetTable(training.bits[part] @ matrix, -bit_means @ matrix)
-        variances += np.maximum(centred.square_sums(weights[part]), 0)
-    return variances
+    variances = np.bincount(levels.bit_columns, flip_chances * levels.bit_values**2)
+    if levels.widths.max() == 1:  # The mean of a bit gives its variance.
+        variances += np.abs(bit_means * (1 - bit_means)) * levels.bit_values**2
+    else:
+        means = levels.origin + np.bincount(levels.bit_columns, bit_means * levels.bit_values)
+        for part in chunks(len(weights), _CHUNK_BITS * len(weights) // (1 + training.bits.size)):
+            values = OffsetTable(levels.from_bits(training.bits[part]).astype(float), 0 * means)
+            variances += np.maximum(values.centred(means).square_sums(weights[part]), 0)
+    return variances * training.scaling[1] ** 2
 
 
 class _ClassPair(NamedTuple):

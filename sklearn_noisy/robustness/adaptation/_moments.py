@@ -43,8 +43,8 @@ class OffsetTable(NamedTuple):
 
     def square_sums(self, weights: np.ndarray) -> np.ndarray:
         """``(table**2).T @ weights``."""
-        cross = 2 * self.matrix @ sparse.diags_array(self.offset)
-        return OffsetTable(self.matrix**2 + cross, self.offset**2).sums(weights)
+        squares = OffsetTable(self.matrix**2, self.offset**2).sums(weights)
+        return squares + 2 * (self.offset * (self.matrix.T @ weights).T).T
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         """``table.T @ diag(weights) @ table``, for weights that add up to 1."""

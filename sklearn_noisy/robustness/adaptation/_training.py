@@ -42,13 +42,18 @@ class Training:
         return BitRows.from_matrix(self.bits)
 
     @cached_property
-    def columns(self) -> AffineColumns:
-        """The columns as the final estimator sees them, behind steps that only scale them."""
+    def scaling(self) -> tuple[np.ndarray, np.ndarray]:
+        """What the scalers before the final estimator make of code 0, and their factors."""
         levels = self.plain.levels
         spans = np.bincount(levels.bit_columns, np.abs(levels.bit_values))
         start, end = self.plain.scale(np.array([levels.origin, levels.origin + spans]))
-        scales = (end - start) / np.where(spans > 0, spans, 1)
-        return AffineColumns(start, levels.spread(levels.bit_values * scales[levels.bit_columns]))
+        return start, (end - start) / np.where(spans > 0, spans, 1)
+
+    @cached_property
+    def columns(self) -> AffineColumns:
+        """The columns as the final estimator sees them."""
+        levels, (origin, factors) = self.plain.levels, self.scaling
+        return AffineColumns(origin, levels.spread(levels.bit_values * factors[levels.bit_columns]))
 
     @cached_property
     def moments(self) -> Moments:
