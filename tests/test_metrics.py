@@ -343,7 +343,7 @@ def test_a_rule_for_one_level_is_not_affine(model, is_affine):
     X = np.random.default_rng(0).integers(8, 256, size=(50, 5))
     X[:, 0] %= 2
     X[0] = 0
-    model, storage = clone(model).fit(X, X.sum(axis=1)), FixedPointEncoder()
+    model, storage = clone(model).fit(X, X.sum(axis=1)), FixedPointEncoder().fit(X)
     report = noise_loss_report(model, X, 0.01, loss="squared", storage=storage, n_draws=10)
     assert report.method == ("exact" if is_affine else "sampled")
 
@@ -353,7 +353,7 @@ def test_a_model_that_works_in_place_does_not_change_the_rows():
     given, reports = X.copy(), []
     for copy in (True, False):
         model = make_pipeline(StandardScaler(copy=copy), lm.Ridge()).fit(X.copy(), X[:, 0])
-        reports.append(noise_loss_report(model, given, 0.1, storage=FixedPointEncoder()))
+        reports.append(noise_loss_report(model, given, 0.1, storage=FixedPointEncoder().fit(X)))
     assert_array_equal(given, X)
     assert_allclose(reports[1].samples, reports[0].samples)
     assert_allclose(reports[1].rounding_loss, reports[0].rounding_loss)
@@ -383,7 +383,8 @@ def test_a_column_of_ones_follows_the_evidence():
     y = bits.sum(axis=1) > 1
     for X in (bits, 2 * bits - 1):
         model = lm.LogisticRegression().fit(X, y)
-        assert_allclose(expected_noise_loss(model, X[[6]], 0.1), 0.172)
+        with pytest.warns(UserWarning, match="holds only 1"):
+            assert_allclose(expected_noise_loss(model, X[[6]], 0.1), 0.172)
     model = lm.LogisticRegression().fit(bits, y)
     for ones in (np.ones((1, 3), bool), sparse.csr_array(np.ones((1, 3)))):
         assert_allclose(expected_noise_loss(model, ones, 0.1), 0.028)

@@ -35,7 +35,8 @@ class Problem:
     """A model, the rows that it reads from storage, and its loss as a function of flip rates.
 
     The loss is measured from the model's clean outputs, or from ``targets`` if given. A caller
-    who will evaluate it about ``n_queries`` times gets a reading that takes longer to make.
+    who will evaluate it about ``n_queries`` times gets a reading that takes longer to make. If
+    the loss is sampled, all rows together get at most about ``max_total_draws`` draws.
 
     ``cells`` and ``bits`` are the rows as given and as stored, and ``clean`` the outputs on the
     latter. ``loss`` is the mean of ``parts``, one for each output. ``affine`` is the model's form
@@ -53,6 +54,7 @@ class Problem:
         sample_weight: Any = None,
         method: str = "auto",
         n_draws: int = N_DRAWS,
+        max_total_draws: int | None = None,
         n_queries: int = 1,
         random_state: Any = 0,
         progress: Progress = no_progress,
@@ -72,6 +74,8 @@ class Problem:
         )
         reading = read_model(request)
         self.is_sampled = reading.is_sampled
+        if self.is_sampled and max_total_draws is not None:
+            request.n_draws = min(n_draws, 2 + max_total_draws // len(weights))
         self.affine = reading.affine if isinstance(reading, LinearReading) else None
         if method == "buckets" and (self.affine is None or self.model.n_classes > 2):
             raise ValueError(
@@ -82,7 +86,9 @@ class Problem:
         self.clean = reading.clean_outputs()
         if self.model.is_refused(self.clean).any():
             model.predict(self.model.decode(self.bits))  # It says why, if it can.
-            raise ValueError("The model predicts non-finite values for the rows as stored.")
+            raise ValueError(
+                "The model predicts non-finite values for the stored rows. Are its weights finite?"
+            )
         references = self.clean if targets is None else self.model.encode_outputs(targets)
         if references.shape != self.clean.shape:
             raise ValueError(

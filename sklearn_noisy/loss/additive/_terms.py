@@ -15,7 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_noisy._jit import kernel
+from sklearn_noisy.loss._base import chunks
 from sklearn_noisy.loss._rows import BitRows
+
+# Codes that are written out at once.
+_BATCH_CODES = 2**18
 
 COLUMN = np.dtype(
     [
@@ -50,7 +54,9 @@ class ColumnTerms(NamedTuple):
 
     def sums(self, rows: BitRows) -> tuple[np.ndarray, np.ndarray]:
         """The sum of each row's terms, and that of their absolute values."""
-        return _sum_terms(self, self.codes(rows))
+        parts = chunks(rows.n_rows, _BATCH_CODES // len(self.columns))
+        sums, sizes = np.hstack([_sum_terms(self, self.codes(rows.take(part))) for part in parts])
+        return sums, sizes
 
 
 @kernel(inline="always")

@@ -16,7 +16,7 @@ from sklearn_noisy._sklearn_private import Interval, fit_context
 from sklearn_noisy._structure import Delegation, Structured
 from sklearn_noisy._tables import as_frame_like, declared_categories, take_rows
 from sklearn_noisy.encoding.formats import FixedPointEncoder, read_cells
-from sklearn_noisy.robustness._arguments import N_DRAWS, check_weights, draw_seed
+from sklearn_noisy.robustness._arguments import check_weights, draw_seed
 from sklearn_noisy.robustness._base import StoredInputEstimator
 from sklearn_noisy.robustness._rates import storage_rates
 from sklearn_noisy.robustness._scores import noisy_score
@@ -345,9 +345,7 @@ class NoiseAwareLinearModel(StoredInputEstimator, Structured):
         self.adapted_ &= is_adapted
 
     def _training_loss(self, X: Any, weights: np.ndarray, rates: np.ndarray) -> float:
-        problem = self._problem(X, sample_weight=weights)
-        if problem.is_sampled and (n_draws := 2 + _TRAINING_DRAWS // len(weights)) < N_DRAWS:
-            problem = self._problem(X, sample_weight=weights, n_draws=n_draws)
+        problem = self._problem(X, sample_weight=weights, max_total_draws=_TRAINING_DRAWS)
         return problem.mean(rates)
 
     def _delegate(self, name: str, X: Any) -> np.ndarray:

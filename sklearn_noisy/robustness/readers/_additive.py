@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sklearn_noisy._tables import to_dense
 from sklearn_noisy.encoding.formats import FLOAT_KINDS, Levels
 from sklearn_noisy.loss import COLUMN, BitRows, ColumnSampledLoss, ColumnTerms, Loss
 from sklearn_noisy.robustness.readers._base import MAX_PROBED_WIDTH, Cases, Reading, Request
@@ -51,9 +50,8 @@ def read_additive(request: Request) -> "_AdditiveReading | None":
         return None
     with quietly():
         columns, pieces = _describe_columns(model, is_listed, n_lines)
-        first_row = to_dense(request.bits[:1])
-        weights = _Prober(model, score, first_row).find_weights(columns, n_lines.sum())
-        dtype = np.result_type(score.raw(model.decode(first_row)).dtype, np.float16)
+        weights = _Prober(model, score).find_weights(columns, n_lines.sum())
+        dtype = np.result_type(score.raw(model.decode(request.bits[:1])).dtype, np.float16)
     if weights is None:
         return None
     masks = np.left_shift(1, levels.bit_places.astype(np.int64))
@@ -156,11 +154,11 @@ def _describe_columns(
 
 
 class _Prober:
-    """Scores one clean row, given as ``bits``, with one cell changed at a time."""
+    """Scores the first clean row with one cell changed at a time."""
 
-    def __init__(self, model: StoredModel, score: ScoreFunction, bits: np.ndarray) -> None:
+    def __init__(self, model: StoredModel, score: ScoreFunction) -> None:
         self._model, self._score, self._levels = model, score, model.levels
-        self._row = model.levels.from_bits(bits)
+        self._row = model.refusals.row
         self._raw_scores = model.refusals.apply(score, self._row)
 
     def find_weights(self, columns: np.ndarray, n_lines: int) -> np.ndarray | None:

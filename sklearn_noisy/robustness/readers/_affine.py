@@ -66,6 +66,8 @@ def find_affine(request: Request) -> tuple[Affine, np.ndarray] | None:
         return None
 
     raw, probed = np.split(model.call(score, _units_and(request.probes)), [n_bits + 2])
+    if not model.is_classifier and np.isinf(raw).any() and not np.isnan(raw).any():
+        return None  # The output overflows, as that of a Poisson regressor can.
     if not np.isfinite(raw).all():
         raise ValueError(
             "The model has non-finite weights: its scores are NaN or infinite for some bits. "

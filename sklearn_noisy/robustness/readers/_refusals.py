@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn import config_context
 
 from sklearn_noisy._tables import rows_like, take_rows, to_dense
@@ -25,8 +26,10 @@ from sklearn_noisy.loss import chunks
 from sklearn_noisy.robustness.readers._kinds import checks_all_cells
 from sklearn_noisy.robustness.readers._wrappers import unwrap
 
-# They place a limit within 0.1% for float32. Rows closer to it are found by halving.
-_N_BISECTIONS = 17
+# They place a limit within 0.2%. Rows closer to it are found by halving.
+_N_BISECTIONS = 20
+# The bisection runs on a scale that is logarithmic for numbers above this size, of either sign.
+_LOG_TINY = np.log(1e-45)
 # Cells of the probes that are built at once.
 _BATCH_CELLS = 2**20
 # Once this many integers in a row are refused beyond a column's own, so are all further out.
@@ -40,32 +43,46 @@ REFUSALS = ValueError, IndexError
 class Refusals:
     """Calls methods of a model on the rows that its ``predict`` takes.
 
-    ``X`` is the kind of table that the model is given, and ``cells`` are the clean rows.
+    ``X`` is the kind of table that the model is given, and ``cells`` are the clean rows. Here
+    ``values`` are rows as `Levels` decodes them: an array, or a CSR matrix if ``cells`` are sparse.
     """
 
     def __init__(self, model: Any, levels: Levels, X: Any, cells: Any) -> None:
         self._model, self._levels, self._X, self._cells = model, levels, X, cells
-        self._bits = to_dense(levels.to_bits(cells[:1])[0])
-        self._row = levels.from_bits(self._bits)
+        self._bits = levels.to_bits(cells[:1])[0]
+        self.row = levels.from_bits(self._bits)
+        """The first clean row, as it is stored."""
         self._floats = np.flatnonzero(np.isin(levels.kinds, FLOAT_KINDS))
         self._patience = float(_MAX_REFUSALS) + _MAX_REFUSALS_A_COLUMN * len(levels.widths)
-        model.predict(rows_like(X, self._row.copy()))  # What fails here is no fault of a flip.
+        model.predict(rows_like(X, self.row.copy()))  # What fails here is no fault of a flip.
 
     def apply(self, method: Callable[[Any], np.ndarray], values: Any) -> np.ndarray:
         """The method's columns of floats, with NaN in each row that the model refuses."""
-        values = to_dense(values)
-        numbers = values if len(self._floats) == values.shape[1] else values[:, self._floats]
-        numbers, (lowest, highest) = numbers.astype(float), self.limits[:, self._floats]
-        is_refused = ((numbers <= lowest) | (numbers >= highest)).any(axis=1)
-        # Only NaN was tried. None is a column's own mark, which an encoder may know as a category.
-        is_refused |= ((values != values) & self.refuses_nan).any(axis=1)
-        for column, known in self.restricted_integers.items():
-            is_refused |= known.refused(values[:, column], partial(self._refuses, column))
-        self._patience += _MAX_REFUSALS_A_ROW * len(values)
-        taken = self._by_halves(method, np.concatenate([self._row, values[~is_refused]]))
-        outputs = np.full((len(values), taken.shape[1]), np.nan)
-        outputs[~is_refused] = taken[1:]  # The clean row only tells the number of outputs.
+        is_refused = self._is_known_to_be_refused(values)
+        self._patience += _MAX_REFUSALS_A_ROW * len(is_refused)
+        # The clean row tells the number of outputs, even if all others are refused.
+        stack = partial(sparse.vstack, format="csr") if sparse.issparse(values) else np.vstack
+        taken = self._by_halves(method, stack([self.row, values[~is_refused]]))
+        outputs = np.full((len(is_refused), taken.shape[1]), np.nan)
+        outputs[~is_refused] = taken[1:]
         return outputs
+
+    def _is_known_to_be_refused(self, values: Any) -> np.ndarray:
+        if sparse.issparse(values):
+            (lowest, highest), cells = self.limits[:, values.indices], values.data
+            is_bad = (cells <= lowest) | (cells >= highest)
+            is_bad |= (cells != cells) & self.refuses_nan[values.indices]
+            is_refused = _row_maxima(values, is_bad) > 0
+        else:
+            numbers = values if len(self._floats) == values.shape[1] else values[:, self._floats]
+            numbers, (lowest, highest) = numbers.astype(float), self.limits[:, self._floats]
+            is_refused = ((numbers <= lowest) | (numbers >= highest)).any(axis=1)
+            # None is not NaN here. It is a column's own mark, which an encoder may know.
+            is_refused |= ((values != values) & self.refuses_nan).any(axis=1)
+        for column, known in self.restricted_integers.items():
+            ask = partial(self._refuses, column)
+            is_refused |= known.refused(dense_column(values, column), ask)
+        return is_refused
 
     @cached_property
     def refuses_nan(self) -> np.ndarray:
@@ -78,13 +95,13 @@ class Refusals:
     def limits(self) -> np.ndarray:
         """Shape (2, n_columns): the floats from which each column is refused, or else NaN."""
         columns, signs = np.tile(self._floats, 2), np.repeat([-1, 1], len(self._floats))
-        sizes = np.where(self._refuses(columns, signs * np.inf), np.inf, np.nan)
-        # A finite value can overflow on its way through the model.
-        largest = self._levels.high[columns]
-        is_bounded = self._refuses(columns, signs * largest)
-        sizes[is_bounded] = self._bisect(*(each[is_bounded] for each in (columns, signs, largest)))
+        ends = np.where(self._refuses(columns, signs * np.inf), signs * np.inf, np.nan)
+        # A finite value can overflow on its way through the model, or have no logarithm.
+        largest = signs * self._levels.high[columns]
+        is_bounded = self._refuses(columns, largest)
+        ends[is_bounded] = self._bisect(columns[is_bounded], largest[is_bounded])
         limits = np.full((2, len(self._levels.widths)), np.nan)
-        limits[:, self._floats] = (signs * sizes).reshape(2, -1)
+        limits[:, self._floats] = ends.reshape(2, -1)
         return limits
 
     @cached_property
@@ -104,17 +121,22 @@ class Refusals:
         levels = self._levels
         is_flipped = np.isin(levels.bit_columns, columns)
         places = np.arange(levels.widths[columns].max())[:, None]
-        values = levels.from_bits(self._bits ^ (is_flipped & (levels.bit_places == places)))
+        values = levels.from_bits(
+            to_dense(self._bits) ^ (is_flipped & (levels.bit_places == places))
+        )
         return _raises(self._model.predict, rows_like(self._X, values))
 
-    def _bisect(self, columns: np.ndarray, signs: np.ndarray, high: np.ndarray) -> np.ndarray:
-        """The smallest size that is refused in each column and direction, given one that is."""
-        low = np.fmax(np.abs(self._row[0, columns].astype(float)), 1)
+    def _bisect(self, columns: np.ndarray, refused: np.ndarray) -> np.ndarray:
+        """The first value that is refused on the way from each column's clean one to this one."""
+        clean = np.nan_to_num(to_dense(self.row)[0, columns].astype(float), nan=1)
+        near, far = (np.sign(v) * (np.log(np.abs(v)) - _LOG_TINY).clip(0) for v in (clean, refused))
         for _ in range(_N_BISECTIONS):
-            middle = np.sqrt(low) * np.sqrt(high)
-            is_refused = self._refuses(columns, signs * middle)
-            low, high = np.where(is_refused, [low, middle], [middle, high])
-        return high
+            middle = (near + far) / 2
+            values = np.sign(middle) * np.exp(np.abs(middle) + _LOG_TINY)
+            is_refused = self._refuses(columns, values)
+            near, far = np.where(is_refused, [near, middle], [middle, far])
+            refused = np.where(is_refused, values, refused)
+        return refused
 
     def _refuses(self, columns: np.ndarray | int, cells: np.ndarray) -> np.ndarray:
         """Whether the clean row is refused with each of these cells in its column."""
@@ -123,7 +145,7 @@ class Refusals:
             return np.zeros((len(self._model.predict(X)), 1))
 
         refused = [np.zeros(0, bool)]
-        for probes in with_each_cell(self._row, np.broadcast_to(columns, len(cells)), cells):
+        for probes in with_each_cell(self.row, np.broadcast_to(columns, len(cells)), cells):
             is_refused = self._fails_final_check(probes)
             if not is_refused.all():
                 is_refused[~is_refused] = np.isnan(
@@ -132,41 +154,46 @@ class Refusals:
             refused.append(is_refused)
         return np.concatenate(refused)
 
-    def _fails_final_check(self, values: np.ndarray) -> np.ndarray:
+    def _fails_final_check(self, values: Any) -> np.ndarray:
         """Find the rows that fail scikit-learn's check for finite cells, without halving.
 
         If the final estimator checks all cells alike, one row answers for all that reach it with
         the same fault: infinity, a number too large for single precision, or NaN.
         """
-        chain, fails = unwrap(self._model), np.zeros(len(values), bool)
+        chain, fails = unwrap(self._model), np.zeros(values.shape[0], bool)
         if not checks_all_cells(chain.final):
             return fails
         try:
             with config_context(assume_finite=True):
                 seen = chain.transform(rows_like(self._X, values.copy()))
-            cells = to_dense(read_cells(seen))
+            cells = read_cells(seen)
         except REFUSALS:
             return fails
         if cells.dtype.kind != "f":
             return fails
-        sizes = np.fmax.reduce(np.abs(cells, dtype=float), axis=1, initial=0)
+        entries = cells.data if sparse.issparse(cells) else cells
+        sizes = _row_maxima(cells, np.abs(entries, dtype=float))
+        has_nan = _row_maxima(cells, np.isnan(entries)) > 0
         is_infinite, is_large = sizes == np.inf, sizes > np.finfo(np.float32).max
-        for group in is_infinite, is_large & ~is_infinite, np.isnan(cells).any(axis=1) & ~is_large:
+        for group in is_infinite, is_large & ~is_infinite, has_nan & ~is_large:
             if len(rows := np.flatnonzero(group)):
                 mildest = take_rows(seen, rows[[sizes[rows].argmin()]])
                 fails[rows] = _raises(chain.final.predict, mildest)
         return fails
 
-    def _by_halves(self, method: Callable[[Any], np.ndarray], values: np.ndarray) -> np.ndarray:
+    def _by_halves(self, method: Callable[[Any], np.ndarray], values: Any) -> np.ndarray:
+        n_rows = values.shape[0]
         try:
             return method(rows_like(self._X, values.copy()))
         except REFUSALS:
-            self._patience -= len(values) == 1
+            self._patience -= n_rows == 1
             if self._patience < 0:
                 raise
-            if len(values) == 1:
+            if n_rows == 1:
                 return np.full((1, 1), np.nan)
-        halves = [self._by_halves(method, half) for half in np.array_split(values, 2)]
+        halves = [
+            self._by_halves(method, values[half]) for half in chunks(n_rows, (n_rows + 1) // 2)
+        ]
         width = max(half.shape[1] for half in halves)
         return np.concatenate([np.broadcast_to(half, (len(half), width)) for half in halves])
 
@@ -215,12 +242,26 @@ def holds_integers(levels: Levels) -> np.ndarray:
     return np.isin(levels.kinds, [kind for kind in NATIVE_WIDTHS if kind not in FLOAT_KINDS])
 
 
-def with_each_cell(row: np.ndarray, columns: np.ndarray, cells: np.ndarray) -> Iterator[np.ndarray]:
+def with_each_cell(row: Any, columns: np.ndarray, cells: np.ndarray) -> Iterator[Any]:
     """Batches of rows that are like ``row``, but for one of the cells in its column."""
-    for part in chunks(len(cells), _BATCH_CELLS // row.size):
-        probes = row.repeat(part.stop - part.start, axis=0)
-        probes[np.arange(len(probes)), columns[part]] = cells[part]
-        yield probes
+    for part in chunks(len(cells), _BATCH_CELLS // (row.size + 1)):
+        places = np.arange(part.stop - part.start), columns[part]
+        probes = row[np.zeros_like(places[0])]
+        if sparse.issparse(probes):
+            probes.data[probes.indices == places[1].repeat(row.nnz)] = 0
+            yield probes + sparse.csr_array((cells[part].astype(row.dtype), places), probes.shape)
+        else:
+            probes[places] = cells[part]
+            yield probes
+
+
+def _row_maxima(table: Any, entries: np.ndarray) -> np.ndarray:
+    """The largest of ``entries`` in each row, and at least 0. They stand for the stored cells."""
+    if not sparse.issparse(table):
+        return np.fmax.reduce(entries, axis=1, initial=0)
+    maxima = np.zeros(table.shape[0])
+    np.fmax.at(maxima, np.arange(len(maxima)).repeat(np.diff(table.indptr)), entries.astype(float))
+    return maxima
 
 
 def _raises(predict: Callable[[Any], Any], X: Any) -> bool:

@@ -65,13 +65,12 @@ class StoredModel:
     def predict(self, bits: Any) -> np.ndarray:
         """Outputs of shape (n_rows, n_outputs); for a classifier, the class's index.
 
-        Where the model refuses a row, the class is -1 and a regressor's output NaN.
+        Where the model refuses a row, the class is -1. A regressor's output is then NaN, and also
+        where it is infinite.
         """
         outputs = self.call_where_taken(lambda X: self.encode_outputs(self.model.predict(X)), bits)
         if self.is_classifier:
             return np.nan_to_num(outputs, nan=-1) if self.may_refuse else outputs
-        if not self.may_refuse and not np.isfinite(outputs).all():
-            raise ValueError("The model predicts non-finite values. Are its weights finite?")
         return np.where(np.isinf(outputs), np.nan, outputs)
 
     def is_refused(self, outputs: np.ndarray) -> np.ndarray:
@@ -105,17 +104,13 @@ class StoredModel:
 
     def call(self, method: Method, bits: Any) -> np.ndarray:
         """Apply a method of the model to the decoded rows. A refusal is an error."""
-        is_sparse = sparse.issparse(bits) and sparse.issparse(self.X)
-        size = bits.shape[0] if is_sparse else self._batch_rows
-        return _in_batches(lambda some: method(self.decode(some)), bits, size)
+        return self._in_batches(lambda some: method(self.decode(some)), bits)
 
     def call_where_taken(self, method: Method, bits: Any) -> np.ndarray:
         """Like :meth:`call`, but a row that the model refuses gives NaN."""
         if not self.may_refuse:
             return self.call(method, bits)
-        return _in_batches(
-            lambda some: self.refusals.apply(method, self.values(some)), bits, self._batch_rows
-        )
+        return self._in_batches(lambda some: self.refusals.apply(method, self.values(some)), bits)
 
     def decode(self, bits: Any) -> Any:
         """The rows that the model is given for these bits."""
@@ -160,9 +155,24 @@ class StoredModel:
             return sparse.csr_matrix(zeros)
         return as_frame_like(self.X, zeros) if is_frame(self.X) else zeros
 
-    @property
-    def _batch_rows(self) -> int:
-        return min(_BATCH_CELLS // len(self.levels.widths), _BATCH_BITS // self.levels.n_bits)
+    def _in_batches(self, function: Callable[[Any], np.ndarray], bits: Any) -> np.ndarray:
+        """Apply a function that calls the model to a bounded number of rows at a time."""
+        size = n_rows = bits.shape[0]
+        if not (sparse.issparse(bits) and sparse.issparse(self.X)):
+            size = min(_BATCH_CELLS // len(self.levels.widths), _BATCH_BITS // self.levels.n_bits)
+        with quietly():
+            try:
+                results = np.concatenate([function(bits[part]) for part in chunks(n_rows, size)])
+            except REFUSALS as error:
+                error.add_note(
+                    "The model was given rows that flips of the stored bits can produce. It must "
+                    "accept every level of every column, also those that the data do not hold: "
+                    "see min_categories of CategoricalNB, or handle_unknown of OneHotEncoder."
+                )
+                raise
+        if len(results) != n_rows:
+            raise ValueError(f"The model returned {len(results)} outputs for {n_rows} rows.")
+        return results
 
     @cached_property
     def _classes(self) -> list[Any]:
@@ -180,24 +190,6 @@ class StoredModel:
             return self.X
         cells = np.asarray(self.X)
         return np.empty((0, 0), object if cells.dtype.kind in "SU" else cells.dtype)
-
-
-def _in_batches(function: Callable[[Any], np.ndarray], bits: Any, size: int) -> np.ndarray:
-    """Apply a function that calls the model to ``size`` rows at a time."""
-    n_rows = bits.shape[0]
-    with quietly():
-        try:
-            results = np.concatenate([function(bits[part]) for part in chunks(n_rows, size)])
-        except REFUSALS as error:
-            error.add_note(
-                "The model was given rows that flips of the stored bits can produce. It must "
-                "accept every level of every column, also those that the data do not hold: "
-                "see min_categories of CategoricalNB, or handle_unknown of OneHotEncoder."
-            )
-            raise
-    if len(results) != n_rows:
-        raise ValueError(f"The model returned {len(results)} outputs for {n_rows} rows.")
-    return results
 
 
 def _as_columns(outputs: Any, dtype: type | None) -> np.ndarray:

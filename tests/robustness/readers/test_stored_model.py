@@ -10,7 +10,7 @@ from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -208,14 +208,14 @@ def test_a_missing_cell_is_a_change_only_where_the_model_refuses_it():
     assert expected_noise_loss(ridge, X, eps, storage="native") == pytest.approx(0.1 * 20, 1e-3)
 
 
-@pytest.mark.parametrize("storage", ["native", FixedPointEncoder(3)], ids=str)
+@pytest.mark.parametrize("storage", [NativeEncoder(), FixedPointEncoder(3)], ids=str)
 def test_a_pipeline_on_a_mixed_table(storage):
     X = pd.DataFrame({"colour": ["red", "green", "blue"] * 40, "flag": [True, False] * 60})
     coder = make_column_transformer((OneHotEncoder(), ["colour"]))
     model = make_pipeline(coder, LogisticRegression()).fit(X, X.colour)
-    found = expected_noise_loss(model, X, [0.1, 0.3], storage=storage)
+    found = expected_noise_loss(model, X, [0.1, 0.3], storage=storage.fit(X))
     # Two bits hold the colour. A fourth code means nothing, or else repeats one of the three.
-    assert found == pytest.approx(0.19 if storage == "native" else 0.19 - 0.09 / 3)
+    assert found == pytest.approx(0.19 if isinstance(storage, NativeEncoder) else 0.19 - 0.09 / 3)
 
 
 def test_a_model_that_miscounts_its_outputs_is_refused():
@@ -245,3 +245,21 @@ def test_a_model_that_refuses_rows_in_no_pattern_is_given_up_on():
         expected_noise_loss(
             model, np.zeros((1, 3), np.float32), 0.3, storage="native", n_draws=10**5
         )
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_negative_number_that_has_no_root_is_a_change(dtype, container):
+    X = np.random.default_rng(0).uniform(0.1, 9, (60, 4)).astype(dtype)
+    model = make_pipeline(FunctionTransformer(np.sqrt), LogisticRegression()).fit(X, X[:, 0] > 4)
+    signs = (np.arange(32 * X.itemsize) % (8 * X.itemsize) == 0) / 10
+    found = expected_noise_loss(model, container(X), signs, storage="native", n_draws=200)
+    assert found == pytest.approx(1 - 0.9**4)
+
+
+def test_an_output_that_overflows_on_integers_counts_as_no_output():
+    X = np.tile(np.arange(4, dtype=np.int16)[:, None], 2)
+    model = PoissonRegressor(alpha=0).fit(X, np.exp(X[:, 0]))
+    found = expected_noise_loss(model, X, np.eye(32)[1] / 10, storage="native")
+    assert found == pytest.approx(0.1 * model.predict(X).max())
