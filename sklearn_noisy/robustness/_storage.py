@@ -98,7 +98,7 @@ def check_coding(model: Any, X: Any, encoder: StorageEncoder) -> None:
     has_one_coding = len(np.unique(lowest[~is_ones])) == 1
     if not is_ones.any() or (has_one_coding and len(cells) >= _ENOUGH_ROWS):
         return
-    if get_tags(_first_step(model)).input_tags.positive_only:
+    if get_tags(unwrap(model).first).input_tags.positive_only:
         return
     outputs = _outputs_by_coding(model, X, levels, is_ones)
     if outputs is not None and np.array_equal(*outputs):
@@ -188,12 +188,7 @@ def _has_range(encoder: StorageEncoder) -> np.ndarray:
 
 def _binarizes_at(model: Any) -> float | None:
     """The threshold at which the model's first step makes bits of its input, if it does."""
-    first = _first_step(model)
+    first = unwrap(model).first
     if isinstance(first, BernoulliNB):
         return first.binarize
     return first.threshold if isinstance(first, Binarizer) else None
-
-
-def _first_step(model: Any) -> Any:
-    transformers, final = unwrap(model)
-    return transformers[0] if transformers else final
