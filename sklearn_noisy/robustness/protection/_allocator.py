@@ -347,8 +347,7 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
 
     def _set_plan(self, planner: LayoutPlanner) -> None:
         self._layout, self.loss_ = planner.best(self.budget_, self.code)
-        low, high = planner.measure_with_error(self._layout).interval()
-        self.loss_interval_ = (low, high) if self.smoothing else (np.nan, np.nan)
+        self.loss_interval_ = planner.interval(self._layout) if self.smoothing else (np.nan, np.nan)
         if self.code == REPETITION:
             self.auto_loss_ = min(self.loss_, planner.preview(self.budget_, AUTO))
         else:

@@ -12,7 +12,8 @@ class _Losses(NamedTuple):
 class Comparison(_Losses):
     """The losses with no protection, with even copies and as planned, as a tuple.
 
-    The loss with one BCH block over the row is the attribute ``bch``.
+    The loss with one BCH block over the row is the attribute ``bch``. It is no item of the
+    tuple, so that ``unprotected, uniform, optimised = allocator.compare(X)`` works.
     """
 
     bch = float("nan")  # For `_make` and `_replace`, which know only the tuple.

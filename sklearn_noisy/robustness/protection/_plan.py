@@ -21,14 +21,16 @@ MAX_ENCODED_BYTES = 2**32
 
 
 class RepetitionPlan:
-    """How each bit of each column is protected, by copies or in a BCH block, and the coder.
+    """A storage plan: it writes rows as protected bytes, and reads them back.
 
-    Get one from :attr:`RedundancyAllocator.plan_` or :meth:`from_json`. Printing it gives a table.
+    The plan says how each column becomes bits, and how each bit is protected: by copies, by the
+    check bits of a BCH block, or not at all. It needs no model. Get one from
+    :attr:`RedundancyAllocator.plan_` or :meth:`from_json`, and print it to see it as a table.
 
     Parameters
     ----------
     levels : object
-        The ``levels_`` of a fitted :class:`FixedPointEncoder` or other storage.
+        The ``levels_`` of a fitted :class:`FixedPointEncoder` or :class:`NativeEncoder`.
     copies : array-like of shape (n_stored_bits,)
         The odd number of copies of each stored bit.
     feature_names : sequence of str, default=None
@@ -37,17 +39,17 @@ class RepetitionPlan:
         For each BCH block, its stored bits and the number of flips that it corrects. No bit can
         be in two blocks.
     stride : int, default=1
-        How far apart the copies of a bit are written, counting round the row. It must have no
-        factor in common with `row_bits`.
+        How many bits apart the copies of a bit are written, wrapping round at the end of the row.
+        It must have no factor in common with `row_bits`.
 
     Attributes
     ----------
     bit_blocks : ndarray of shape (n_stored_bits,)
         The letter of each stored bit's block, or "" if it is in none.
     row_bits : int
-        The coded bits of one row.
+        The number of bits in a row, with its copies and check bits.
     row_bytes : int
-        The bytes of one row, whose last is padded with zeros.
+        The number of bytes in a row. The last one is padded with zeros.
 
     Examples
     --------
@@ -111,7 +113,7 @@ class RepetitionPlan:
         Returns
         -------
         data : bytes
-            `row_bytes` for each row in turn.
+            The rows in turn, each of `row_bytes` bytes.
         """
         cells = self._check_rows(X)
         if (n_bytes := cells.shape[0] * self.row_bytes) > MAX_ENCODED_BYTES:
@@ -130,8 +132,8 @@ class RepetitionPlan:
     def decode(self, data: Any) -> np.ndarray:
         """Read packed bytes: take the majority of each bit's copies, then correct each block.
 
-        A block with too many flips is left as it was read, unless it looks like another codeword
-        with few.
+        A block with more flips than it can correct is usually left as it was read. It can also be
+        mistaken for other data with few flips. Neither case raises an error.
 
         Parameters
         ----------
@@ -141,8 +143,8 @@ class RepetitionPlan:
         Returns
         -------
         values : ndarray of shape (n_samples, n_features)
-            As uint8 if all columns are 0/1, as integers if all levels are whole, as objects if a
-            column holds text, else as floats.
+            The type is uint8 if all columns are 0/1, an integer type if all stored values are
+            whole, object if a column holds text, and otherwise a float type.
         """
         return self._coder.decode(self.split_rows(data))
 

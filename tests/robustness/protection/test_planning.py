@@ -236,6 +236,12 @@ def test_one_block_is_the_strongest_that_fits():
     assert len(one_block(40_000, 5000).blocks) == 3
 
 
+@pytest.mark.parametrize("budget", [1.5, 2.5, 3.0, 4.0])
+def test_the_search_for_strong_blocks_is_no_worse_than_one_block(budget):
+    found, new = plan_for("logistic", eps=0.01, budget=budget)
+    assert found.auto_loss_ < 1.5 * found.compare(new).bch
+
+
 def test_a_remainder_goes_to_the_highest_bits():
     model, train, _ = fitted("logistic")
     storage = FixedPointEncoder(8).fit(train)

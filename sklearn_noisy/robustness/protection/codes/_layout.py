@@ -11,7 +11,7 @@ from sklearn_noisy._tables import to_dense
 from sklearn_noisy.robustness.protection.codes._bch import BCHCode
 from sklearn_noisy.robustness.protection.codes._planes import to_planes, to_rows, vote
 
-# Steps of this fraction of a circle stay further apart than any others.
+# Steps by this fraction of a circle, the golden angle, stay further apart than any others.
 _GOLDEN = (3 - math.sqrt(5)) / 2
 
 
@@ -36,9 +36,10 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The copies of each stored bit in turn, then the check bits of each block.
+    """The number of copies of each stored bit, and the blocks that some of those bits are in.
 
-    Number i of that sequence is written at the position ``i * stride % row_bits``.
+    A row's *coded bits* are the copies of each stored bit in turn, then the check bits of each
+    block. Coded bit i is written at the position ``i * stride % row_bits``.
     """
 
     copies: np.ndarray
@@ -69,7 +70,7 @@ class Layout:
         return stride
 
     def coded_rates(self, rates: np.ndarray) -> np.ndarray:
-        """Flip rates by position, from those by stored bit."""
+        """Return the flip rates by position, given those by stored bit."""
         checks = [block.check_rates(rates) for block in self.blocks]
         return np.hstack([rates, *checks])[:, self._sources]
 
@@ -83,7 +84,7 @@ class Layout:
     def decode(self, octets: np.ndarray) -> np.ndarray:
         """Turn packed coded rows into the planes of the stored bits."""
         planes = to_planes(octets, self._positions)
-        if len(planes) > len(self._counts):
+        if self.copies.max() > 1:
             planes = vote(planes, self._counts)
         first_check = len(self.copies)
         for block in self.blocks:

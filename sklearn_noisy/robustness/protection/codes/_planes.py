@@ -11,15 +11,17 @@ from sklearn_noisy._jit import kernel
 
 
 def to_planes(rows: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """The planes of the bits at these places, in rows of bytes or of wider numbers."""
+    """Return the planes of the bits at these places, in rows of bytes or of wider numbers."""
     octets = np.require(rows, requirements=["C", "W"]).view(np.uint8)
     if octets.shape[1] % 8:
         octets = np.hstack([octets, np.zeros((len(rows), -octets.shape[1] % 8), np.uint8)])
     return transpose(octets.view(np.int64), np.arange(len(rows)), 8 * octets.shape[1])[places ^ 7]
 
 
-def to_rows(planes: np.ndarray, picks: np.ndarray, places: np.ndarray, shape: tuple) -> np.ndarray:
-    """Rows of bytes that hold the picked planes at these places, and otherwise zeros."""
+def to_rows(
+    planes: np.ndarray, picks: np.ndarray, places: np.ndarray, shape: tuple[int, int]
+) -> np.ndarray:
+    """Return rows of bytes that hold the picked planes at these places, and otherwise zeros."""
     order = np.full(64 * count_words(8 * shape[1]), -1)
     order[places ^ 7] = picks
     return transpose(planes, order, shape[0]).view(np.uint8)[:, : shape[1]]
@@ -27,7 +29,11 @@ def to_rows(planes: np.ndarray, picks: np.ndarray, places: np.ndarray, shape: tu
 
 @kernel
 def vote(planes: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """The majority of each run of planes, by a binary counter that overflows just there."""
+    """Return the majority of each bit's copies, which are successive planes.
+
+    Each row's ones are counted in binary, with a plane for each digit. The counter starts so high
+    that it overflows once more than half of the copies are ones.
+    """
     n_words = planes.shape[1]
     majorities = np.zeros((len(copies), n_words), np.int64)
     digits, carries = np.empty((32, n_words), np.int64), np.empty(n_words, np.int64)

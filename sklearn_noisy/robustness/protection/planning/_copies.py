@@ -14,8 +14,15 @@ from sklearn_noisy.robustness._rates import residual_rate
 MAX_PAIRS_A_BIT = 2**15 - 1
 # The number of steps of a search that cannot afford one for each pair.
 _N_BATCHES = 16
+# Exchanges of single pairs need this many evaluations for each bit. With the second number, the
+# search is thorough: it moves several pairs of a bit at once, and also starts from even copies.
+_SINGLE_EVALUATIONS, _THOROUGH_EVALUATIONS = 3, 100
+# The most pairs that a thorough exchange takes from one bit, and that any gives to one.
+_MOST_TAKEN, _MOST_GIVEN = 4, 8
+# Exchanges of many pairs end when they promise less than this fraction of the loss.
+_LEAST_PROFIT = 1e-4
 
-# Flip rates after decoding -> the loss, and its gradient in them
+# Takes the flip rates after decoding, and returns the loss and its gradient in them.
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
@@ -28,32 +35,27 @@ class Point(NamedTuple):
 
 
 def spread_evenly(n_pairs: int, depths: np.ndarray) -> np.ndarray:
-    """The same for every bit, with any remainder going to the highest bits of the columns."""
+    """Give every bit equally many pairs, and any remainder to the columns' highest bits."""
     pairs = np.full(len(depths), n_pairs // len(depths))
     pairs[np.argsort(depths, kind="stable")[: n_pairs % len(depths)]] += 1
     return pairs
 
 
 class CopySearch:
-    """Greedy steps and exchanges, in about ``n_affordable`` evaluations or a few batches."""
+    """Adds the best pairs greedily, and then exchanges pairs between bits.
+
+    It evaluates the objective about ``n_affordable`` times, and takes larger steps if it must.
+    """
 
     def __init__(
         self, objective: Objective, rates: np.ndarray, depths: np.ndarray, n_affordable: int
     ) -> None:
         self._objective, self._depths, self._n_affordable = objective, depths, n_affordable
-        self._eps, kinds = np.unique(rates, return_inverse=True)
-        self._kinds, self._residuals = kinds.reshape(rates.shape), self._eps[:, None]
+        # The rate after decoding, by distinct flip rate and by pairs. The table grows as needed.
+        self._eps, numbers = np.unique(rates, return_inverse=True)
+        self._rate_numbers, self._residuals = numbers.reshape(rates.shape), self._eps[:, None]
         self.n_bits = rates.shape[1]
-
-    def _rates(self, pairs: np.ndarray, bits: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """The flip rates of the bits after decoding. ``pairs`` may have leading axes."""
-        pairs = np.minimum(pairs, MAX_PAIRS_A_BIT)
-        if (needed := pairs.max(initial=0)) >= self._residuals.shape[1]:
-            self._residuals = residual_rate(self._eps[:, None], 2 * np.arange(2 * needed + 8) + 1)
-        return self._residuals[self._kinds[:, bits], pairs[..., None, :]]
-
-    def _visit(self, pairs: np.ndarray) -> Point:
-        return Point(pairs, *self._objective(self._rates(pairs)))
+        self._is_thorough = n_affordable > _THOROUGH_EVALUATIONS * self.n_bits
 
     def spend(self, n_pairs: int) -> tuple[np.ndarray, np.ndarray]:
         """The best plan found within a budget, and the loss after each pair of the greedy steps."""
@@ -78,13 +80,23 @@ class CopySearch:
     def _improve(self, point: Point, n_pairs: int) -> Point:
         """Exchange pairs between bits while that lowers the loss, using at most ``n_pairs``."""
         point = self._exchange_many(point, n_pairs)
-        if 3 * self.n_bits > self._n_affordable:
+        if self._n_affordable < _SINGLE_EVALUATIONS * self.n_bits:
             return point
         point = self._exchange_singly(point, n_pairs)
-        if 100 * self.n_bits < self._n_affordable:  # Greedy steps can end in the wrong valley.
+        if self._is_thorough:  # Greedy steps can end in the wrong valley.
             other = self._exchange_many(self._visit(spread_evenly(n_pairs, self._depths)), n_pairs)
             point = min(point, self._exchange_singly(other, n_pairs), key=lambda each: each.loss)
         return point
+
+    def _rates(self, pairs: np.ndarray, bits: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The flip rates of the bits after decoding. ``pairs`` may have leading axes."""
+        pairs = np.minimum(pairs, MAX_PAIRS_A_BIT)
+        if (needed := pairs.max(initial=0)) >= self._residuals.shape[1]:
+            self._residuals = residual_rate(self._eps[:, None], 2 * np.arange(2 * needed + 8) + 1)
+        return self._residuals[self._rate_numbers[:, bits], pairs[..., None, :]]
+
+    def _visit(self, pairs: np.ndarray) -> Point:
+        return Point(pairs, *self._objective(self._rates(pairs)))
 
     def _gains(
         self, point: Point, steps: np.ndarray, bits: np.ndarray | slice = slice(None)
@@ -100,18 +112,21 @@ class CopySearch:
         bits = np.argsort(-first, kind="stable")[:count]
         if count == 1 or first[bits[0]] <= 0:
             # A step that does harm is taken, as in the paper. One that does nothing ends the walk.
-            return bits[:1][first[bits[:1]] != 0], first[bits[:1]]
-        depth = 2 * count // len(bits) + 2
+            bits = bits[: 1 if first[bits[0]] else 0]
+            return bits, first[bits]
+        # Look this many pairs ahead on each bit, and further if one bit takes them all.
+        ahead = 2 * count // len(bits) + 2
         while True:
-            gains = np.diff(self._gains(point, np.arange(depth + 1), bits), axis=0)
+            gains = np.diff(self._gains(point, np.arange(ahead + 1), bits), axis=0)
             gains = np.minimum.accumulate(gains).ravel()
             best = np.argsort(-gains, kind="stable")[:count]
             best = best[gains[best] > 0]
-            if depth >= count or best.max() < (depth - 1) * len(bits):
+            if ahead >= count or best.max() < (ahead - 1) * len(bits):
                 return bits[best % len(bits)], gains[best]
-            depth *= 4
+            ahead *= 4
 
     def _cheapest_removals(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
+        """The bits that have a pair to spare, cheapest first, and what its removal costs."""
         bits = np.flatnonzero(point.pairs)
         costs = -self._gains(point, -np.ones(1, int), bits)[0]
         order = np.argsort(costs, kind="stable")
@@ -127,10 +142,10 @@ class CopySearch:
             spare, at = min(n_pairs - point.pairs.sum(), limit), np.searchsorted(costs, 0)
             sources = np.insert(sources, at, np.full(spare, self.n_bits))[:limit]
             costs = np.insert(costs, at, np.zeros(spare))[:limit]
-            sinks = np.append(sinks[gains[: len(sinks)] > 0], np.full(limit, self.n_bits))
+            sinks = np.append(sinks[gains > 0], np.full(limit, self.n_bits))
             profits = np.append(gains[gains > 0], np.zeros(limit))[: len(costs)] - costs
             count = np.count_nonzero(profits > 0)
-            if profits[:count].sum() <= 1e-4 * point.loss:
+            if profits[:count].sum() <= _LEAST_PROFIT * point.loss:
                 break
             moves = (
                 np.bincount(each[:count], minlength=self.n_bits + 1) for each in (sinks, sources)
@@ -144,7 +159,7 @@ class CopySearch:
 
     def _exchange_singly(self, point: Point, n_pairs: int) -> Point:
         """Take pairs from one bit, and see exactly where they would do most; repeat."""
-        most = 4 if 100 * self.n_bits < self._n_affordable else 1
+        most = _MOST_TAKEN if self._is_thorough else 1
         moves = [(bit, count) for count in range(1, most + 1) for bit in range(self.n_bits)]
         last_success = 0
         for step in range(self._n_affordable):
@@ -156,9 +171,9 @@ class CopySearch:
             pairs = point.pairs.copy()
             pairs[bit] -= min(count, pairs[bit])
             poorer = self._visit(pairs)
-            gains = self._gains(poorer, np.arange(min(n_pairs - pairs.sum(), 8) + 1))
+            gains = self._gains(poorer, np.arange(min(n_pairs - pairs.sum(), _MOST_GIVEN) + 1))
             added, sink = np.unravel_index(gains.argmax(), gains.shape)
-            if poorer.loss - gains.max() < point.loss * (1 - 1e-10):
+            if poorer.loss - gains.max() < point.loss * (1 - 1e-10):  # More than rounding.
                 trial = self._visit(pairs + added * (np.arange(self.n_bits) == sink))
                 if trial.loss < point.loss:
                     point, last_success = trial, step

@@ -72,32 +72,36 @@ class Neighbours:
         )
         # Rows of bits are often equally far away, and then chance should choose among them.
         usual *= rng.uniform(1, 1.001, n_points)
-        self._nearest = np.concatenate([_lowest(distances[part] - usual, most) for part in parts])
+        nearest = np.concatenate([_lowest(distances[part] - usual, most) for part in parts])
+        self._closeness = _closeness(nearest)
 
     def chances(self, count: int) -> sparse.csr_array:
         """Return the chance that row i borrows from row j, where each row may borrow from itself.
 
-        Two rows borrow from each other if each is among the ``count`` nearest of the other, or if
-        one is among the very nearest of the other. The chances are balanced so that all rows lend
-        equally often. Otherwise central rows would crowd out the extreme values, and those are
-        where a model's boundary often lies.
+        Each row has up to about ``count`` neighbours. The chances are balanced so that all rows
+        lend equally often. Otherwise central rows would crowd out the extreme values, and those
+        are where a model's boundary often lies.
         """
-        near, nearest = self._links(count), self._links(count // _ONE_SIDED)
-        n_points = near.shape[0]
-        links = near.minimum(near.T).maximum(nearest).maximum(nearest.T) + sparse.eye_array(
-            n_points
-        )
-        links = links.tocsr().sorted_indices()
-        scales = np.ones(n_points)
+        links = self._closeness.copy()
+        links.data = 1.0 * (links.data >= 1 / count)
+        scales = np.ones(links.shape[0])
         for _ in range(_N_BALANCING_STEPS):  # Sinkhorn's iteration.
             scales = np.sqrt(scales / (links @ scales))
-        links.data = scales[links.indices] / (links @ scales).repeat(np.diff(links.indptr))
+        links.data *= scales[links.indices] / (links @ scales).repeat(np.diff(links.indptr))
         return links
 
-    def _links(self, count: int) -> sparse.csr_array:
-        nearest, n_points = self._nearest[:, :count], len(self._nearest)
-        parts = np.ones(nearest.size), nearest.flatten(), nearest.shape[1] * np.arange(n_points + 1)
-        return sparse.csr_array(parts, shape=(n_points, n_points))
+
+def _closeness(nearest: np.ndarray) -> sparse.csr_array:
+    """Return 1 / k for two rows that become neighbours when each row may have k of them.
+
+    That is when each is among the k nearest of the other, or one is among the other's very nearest.
+    """
+    n_points, most = nearest.shape
+    inverse_ranks = np.tile(1 / np.arange(1, most + 1), n_points)
+    parts = inverse_ranks, nearest.ravel(), most * np.arange(n_points + 1)
+    one_way = sparse.csr_array(parts, shape=(n_points, n_points))
+    mutual, one_sided = one_way.minimum(one_way.T), one_way.maximum(one_way.T) / _ONE_SIDED
+    return (mutual.maximum(one_sided) + sparse.eye_array(n_points)).sorted_indices()
 
 
 def _lowest(values: np.ndarray, count: int) -> np.ndarray:

@@ -4,13 +4,14 @@ Searches propose layouts, steered by quick stand-ins for the loss. Accurate loss
 those layouts and the baselines, so a plan is never worse than the baselines of its own code.
 """
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy.loss import SQUARED
+from sklearn_noisy.loss import CHANGE, SQUARED
 from sklearn_noisy.robustness._rates import residual_rate
 from sklearn_noisy.robustness.protection.codes import Layout
 from sklearn_noisy.robustness.protection.planning._blocks import BlockSearch, one_block
@@ -29,6 +30,10 @@ _SURROGATE_EVALUATIONS = 32
 _LINEAR_POWER, _OTHER_POWER, _SQUARED_POWER = 2.0, 1.5, 1.1
 # A simulated plan must beat a baseline by this factor, as a smaller gain may be luck.
 _SAMPLING_ERROR = 1.05
+# The loss on real new rows lies within a factor of exp(hypot(a, b * error / mean)) of a simulated
+# one. The first term is for what no made-up row can show. The second is more than the usual two
+# standard errors, as new rows also share their lenders. Both are fitted to held-out losses.
+_LEAST_LOG_WIDTH, _ERRORS_IN_WIDTH = 0.4, 5.0
 
 
 class Measured(NamedTuple):
@@ -75,18 +80,15 @@ class LayoutPlanner:
 
     def measure(self, layout: Layout, rough: bool = False) -> float:
         """Return a layout's loss. A rough one is simulated with fewer draws."""
-        return self.measure_with_error(layout, rough).mean
+        return self._measure(layout, rough).mean
 
-    def measure_with_error(self, layout: Layout, rough: bool = False) -> SimulatedLoss:
-        blocks = [(block.bits.tobytes(), block.strength) for block in layout.blocks]
-        if (key := (rough, layout.copies.tobytes(), *blocks)) not in self._losses:
-            if self._is_exact and not blocks:
-                loss = self._problem.mean(residual_rate(self._rates, layout.copies))
-                self._losses[key] = SimulatedLoss(loss, 0.0)
-            else:
-                self._losses[key] = self.simulation.simulate(layout, rough)
-            self._on_step()
-        return self._losses[key]
+    def interval(self, layout: Layout) -> tuple[float, float]:
+        """Return a range that holds a layout's loss on real new rows about nine times in ten."""
+        mean, error = self._measure(layout)
+        relative_error = min(error / mean, 1) if mean else 0
+        factor = math.exp(math.hypot(_LEAST_LOG_WIDTH, _ERRORS_IN_WIDTH * relative_error))
+        highest = 1.0 if self._problem.loss_name == CHANGE else math.inf
+        return mean / factor, min(mean * factor, highest)
 
     def best(self, budget: int, code: str) -> Measured:
         """Return the best layout found within the budget. A tie goes to fewer bits."""
@@ -102,17 +104,25 @@ class LayoutPlanner:
 
         That leaves out miscorrections, which add at most a fifth to the loss of the weakest blocks.
         """
-        found = self._search(budget, code)
-        return min(
-            self.simulation.simulate(layout, rough=True, miscorrect=False).mean
-            for layout in (found.layout, found.baseline)
-        )
+        layout = self._search(budget, code).layout
+        return self.simulation.simulate(layout, rough=True, miscorrect=False).mean
 
     def search(self, budget: int, code: str) -> list[SearchResult]:
         """Run the searches for a code. AUTO has two: for copies alone, and for blocks with them."""
         return [
             self._search(budget, each) for each in ([REPETITION, AUTO] if code == AUTO else [code])
         ]
+
+    def _measure(self, layout: Layout, rough: bool = False) -> SimulatedLoss:
+        blocks = [(block.bits.tobytes(), block.strength) for block in layout.blocks]
+        if (key := (rough, layout.copies.tobytes(), *blocks)) not in self._losses:
+            if self._is_exact and not blocks:
+                loss = self._problem.mean(residual_rate(self._rates, layout.copies))
+                self._losses[key] = SimulatedLoss(loss, 0.0)
+            else:
+                self._losses[key] = self.simulation.simulate(layout, rough)
+            self._on_step()
+        return self._losses[key]
 
     def _search(self, budget: int, code: str) -> SearchResult:
         if (budget, code) not in self._results:

@@ -82,11 +82,8 @@ class Responses:
 
         New rows with the same origin are not independent, so their terms count as one.
         """
-        n_given = self.problem.bits.shape[0]
-        by_origin = np.bincount(rows % n_given, terms, minlength=n_given)
-        return float(
-            linalg.norm(by_origin - by_origin.mean())
-        )  # Unlike numpy's, it cannot overflow.
+        by_origin = np.bincount(rows % self.problem.bits.shape[0], terms)
+        return float(linalg.norm(by_origin, check_finite=False))  # numpy's norm can overflow.
 
     def states(self, rows: np.ndarray, flips: sparse.csr_array) -> np.ndarray:
         """Return what each flipped bit held, in the order of ``flips.indices``."""

@@ -5,7 +5,6 @@ block's bits at a rate that overwhelms its code. All other bits flip at their tr
 weighted by its true chance over its chance under this mixture, so the mean is unbiased.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,22 +26,12 @@ _ROUGH_DRAWS = 1 / 4
 _PLAIN_DRAWS = 0.1
 # A code that miscorrects more rarely than this is taken to leave a failed block as it was read.
 _NEGLIGIBLE_MISCORRECTION = 1e-4
-# The loss on real new rows lies within a factor of exp(hypot(a, b * error / mean)) of a simulated
-# one. The first term is for what no made-up row can show. The second is over twice the usual two
-# standard errors, because new rows share their lenders. Both are fitted to held-out losses.
-_LEAST_LOG_WIDTH, _ERRORS_IN_WIDTH = 0.4, 5.0
 
 
 class SimulatedLoss(NamedTuple):
     mean: float
     error: float
     """Its standard error, as a mean over the given rows."""
-
-    def interval(self) -> tuple[float, float]:
-        """Return the range that holds the loss on real new rows about nine times in ten."""
-        relative_error = min(self.error / self.mean, 1) if self.mean else 0
-        factor = math.exp(math.hypot(_LEAST_LOG_WIDTH, _ERRORS_IN_WIDTH * relative_error))
-        return self.mean / factor, self.mean * factor
 
 
 class Simulation:
