@@ -42,7 +42,7 @@ class _Scratch(NamedTuple):
 def correct_words(planes: Words, syndromes: np.ndarray, strength: int, degree: int) -> None:
     """Mend each word that has at most ``strength`` errors, given its odd syndromes as a row."""
     sums = np.ones(-(-len(planes) // _RUN) * _RUN, np.uint16)
-    scratch = _Scratch(*np.zeros((5, 2 * strength + 2), np.int64), sums=sums)
+    scratch = _Scratch._make([*np.zeros((5, 2 * strength + 2), np.int64), sums])
     terms = _tabulate_terms(degree, len(planes), min(strength, _TABLED_POWERS))
     _correct_words(planes, syndromes, strength, make_field(degree), terms, scratch)
 
@@ -114,7 +114,7 @@ def _find_locator(
                 for k in range(n_errors + 1):
                     previous[k] = saved[k]
                 n_previous, n_errors = n_errors, 2 * step + 1 - n_errors
-                previous_log, gap = np.int64(log[discrepancy]), 0
+                previous_log, gap = log[discrepancy], 0
         gap += 2
     return n_errors
 
