@@ -21,6 +21,7 @@ from sklearn_noisy.learners._core import (
 )
 from sklearn_noisy.learners.boosting._coefficients import fit_coefficients
 from sklearn_noisy.learners.boosting._columns import ColumnTerms
+from sklearn_noisy.learners.boosting._deadline import Deadline
 from sklearn_noisy.learners.boosting._likelihoods import Likelihood
 from sklearn_noisy.learners.boosting._pools import (
     Pool,
@@ -41,8 +42,6 @@ from sklearn_noisy.learners.boosting._terms import Design, Ramp, Term, is_intera
 _N_CANDIDATES = 32  # from one search. Similar terms enter together, and the elastic net picks.
 _FINDS_A_PARITY = 8  # more, as a search that includes the parities so far finds many twice
 _MAX_ENTRIES = 2  # A dropped term may come back once, as it may be needed with the other sign.
-_FINAL_PASSES = 10  # over the rows: about what it takes to end a step and describe the model
-_FIT_PER_SCAN = 0.5  # the time to take in the terms of columns, over that to find them
 # The parts of alpha at which weak main effects are pooled before and after interactions.
 _EARLY_POOL_SHARE, _LATE_POOL_SHARE = 0.002, 0.5
 
@@ -63,7 +62,8 @@ class AdditiveBooster:
         alpha: float,
         with_products: bool = False,
     ) -> None:
-        self.X, self.searcher, self.columns = X, searcher, ColumnTerms(X)
+        self.X, self.columns = X, ColumnTerms(X)
+        self.searcher, self.deadline = searcher, Deadline(searcher)
         self.likelihood = make_likelihood(X.counts)
         self.weighted = None if np.array_equal(X.weights, X.counts) else make_likelihood(X.weights)
         self.alpha, self.with_products = alpha / len(self.likelihood.outputs), with_products
@@ -79,8 +79,10 @@ class AdditiveBooster:
             if not model.terms:
                 return Sum.empty(weighted)
             intercepts = model.intercepts + weighted.intercepts - self.likelihood.intercepts
-            model, out_of_time = model._replace(intercepts=intercepts), self.searcher.out_of_time
-            model = fit_coefficients(model, model.coefs, self.design, weighted, out_of_time)
+            model = model._replace(intercepts=intercepts)
+            model = fit_coefficients(
+                model, model.coefs, self.design, weighted, self.deadline.is_due
+            )
         return model.only(model.coefs != 0)
 
     def advance(self) -> bool:
@@ -108,15 +110,8 @@ class AdditiveBooster:
     # Each of the following finds terms, with their signed evidence, or a pool for one output.
 
     def _find_column_terms(self, test: ScoreTest) -> dict[Term, float]:
-        """Look through the columns, and keep back more time the more there is to fit afterwards."""
-        clock = self.searcher.clock
-        start, reserved = clock.elapsed, clock.reserved
-
-        def out_of_time() -> bool:
-            clock.reserved = reserved + _FIT_PER_SCAN * (clock.elapsed - start)
-            return self.searcher.out_of_time()
-
-        return self.columns.admit(test, self.prices, out_of_time)
+        """Look through single bits, and the splits and ramps of promising columns."""
+        return self.columns.admit(test, self.prices, self.deadline.is_near)
 
     def _find_cheap_parities(self, test: ScoreTest) -> dict[Term, float]:
         """Search the pairs of all bits, and longer parities of the columns in use."""
@@ -175,6 +170,7 @@ class AdditiveBooster:
         Each parity so far is searched as one more bit, which is how a term grows beyond `r` bits.
         """
         X, searcher, so_far = self.X, self.searcher, self.prices.parities
+        start = searcher.clock.elapsed
         found = searcher.search(
             np.concatenate([X.packed[bits], xor_columns(X.packed, so_far)]),
             [self._as_labels(test)],
@@ -184,6 +180,7 @@ class AdditiveBooster:
             r=min(r, searcher.settings.r or r),
             coarse=True,
         )
+        self.deadline.leave_out(searcher.clock.elapsed - start)
         parities = []
         for parity in found:
             members: BitSet = frozenset()
@@ -240,7 +237,7 @@ class AdditiveBooster:
 
     def _prune(self) -> None:
         """Move the cuts, and drop the terms that are no longer needed."""
-        if not self.searcher.out_of_time():
+        if not self.deadline.is_near():
             moved = self._move_cuts()
             kept = are_needed(self.model, self._sizes(), self.X, self.alpha)
             if moved or self.model.coefs[~kept].any():
@@ -253,7 +250,7 @@ class AdditiveBooster:
         """Move each cut to where the likelihood is highest, in all its parities at once."""
         before = self.model
         for bit in self.columns.movable_cuts(before):
-            if self.searcher.out_of_time():
+            if self.deadline.is_near():
                 break
             model = self.model
             reads = [not isinstance(term, Ramp) and bit in term for term in model.terms]
@@ -266,17 +263,15 @@ class AdditiveBooster:
 
     def _refit(self, model: Sum, signs: Reals) -> None:
         design = model.design(self.X.packed, self.X.n_rows)
-        model = fit_coefficients(model, signs, design, self.likelihood, self.searcher.out_of_time)
+        model = fit_coefficients(model, signs, design, self.likelihood, self.deadline.is_due)
         self._set_model(model, design)
 
     def _set_model(self, model: Sum, design: Design | None = None) -> None:
         """Make a model the current one, and work out what follows from it."""
-        X, clock = self.X, self.searcher.clock
-        start = clock.elapsed
+        X = self.X
         self.model, self.design = model, design or model.design(X.packed, X.n_rows)
         self.scores = self.design.scores(model.coefs, model.intercepts)
         self.residuals = self.likelihood.residuals(self.scores, model.noise)
-        clock.reserved = min(_FINAL_PASSES * (clock.elapsed - start), clock.max_time / 2)
         self.prices = Prices(compress(model.terms, model.active), X, self.alpha)
         self._tests: dict[int, ScoreTest] = {}
 
@@ -293,7 +288,7 @@ class AdditiveBooster:
     def _each_test(self) -> Iterator[ScoreTest]:
         """Yield the test for each output, while there is time."""
         for output in self.likelihood.outputs:
-            if self.searcher.out_of_time():
+            if self.deadline.is_near():
                 return
             if output not in self._tests:
                 self._tests[output] = ScoreTest(self.model, output, self.residuals, self.X)

@@ -25,7 +25,6 @@ from sklearn_noisy.learners._core import (
 from sklearn_noisy.learners.parity._missing import gap_bits
 from sklearn_noisy.learners.parity._ranking import (
     PARITY_CONSTRAINTS,
-    binary_sample,  # noqa: F401
     rank_parities,
     signed_formula,
 )

@@ -10,8 +10,10 @@ from sklearn.metrics import log_loss
 from sklearn_noisy import BoostedParityClassifier
 from sklearn_noisy._bits._packing import unpack_columns
 from sklearn_noisy.datasets import make_sparse_parity
-from sklearn_noisy.learners._core import _searcher, encode_training_set
+from sklearn_noisy.learners._core import Searcher, _searcher, encode_training_set
 from sklearn_noisy.learners.boosting._branching import merge_leaves
+from sklearn_noisy.learners.boosting._deadline import Deadline
+from sklearn_noisy.search import Clock, Settings
 
 
 @pytest.fixture(params=["additive", "branching"])
@@ -176,3 +178,15 @@ def test_no_further_class_is_searched_once_time_is_up(model, monkeypatch):
     with pytest.warns(ConvergenceWarning):
         model.set_params(max_time=1e-9).fit(bits(400, 20), np.arange(400) % 100)
     assert search.call_count <= 1
+
+
+def test_time_is_kept_back_in_proportion_to_the_work_so_far(monkeypatch):
+    def at(seconds, searching=0):
+        monkeypatch.setattr(Clock, "elapsed", 0)
+        deadline = Deadline(Searcher(Settings(3), Clock(10), np.random.default_rng(0)))
+        monkeypatch.setattr(Clock, "elapsed", seconds)
+        deadline.leave_out(searching)
+        return deadline.is_near(), deadline.is_due()
+
+    assert [at(7), at(8), at(9)] == [(False, False), (True, False), (True, True)]
+    assert at(9, searching=8) == (False, False)
