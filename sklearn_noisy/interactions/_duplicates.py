@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import gen_batches
 
-from sklearn_noisy._bits import first_equal_rows, transpose
+from sklearn_noisy._bits import first_equal_rows
 from sklearn_noisy.interactions._levels import PackedLevels
 from sklearn_noisy.interactions._trait import Trait
 from sklearn_noisy.learners import DistinctRows, discount_duplicates
 
 _HARMLESS_FRACTION = 0.005  # So few repeats, such as some twins, hardly move a p-value.
+_BATCH_COLUMNS = 64  # The first so many usually tell all rows apart.
 
 
 def find_duplicates(table: PackedLevels, trait: Trait) -> NDArray[np.bool_]:
@@ -43,11 +45,13 @@ def find_duplicates(table: PackedLevels, trait: Trait) -> NDArray[np.bool_]:
 def _first_equal_rows(table: PackedLevels) -> NDArray[np.int64] | None:
     """Return the first row that equals each row, or None as soon as the repeats are harmless."""
     first_equal = np.zeros(table.n_rows, np.int64)
-    for batch in table.batches():
-        bits = np.concatenate(table.planes[:, batch]).view(np.int64)
-        rows = transpose(bits, np.arange(len(bits)), table.n_rows)
-        # Rows that differed in an earlier batch stay apart. Adding 1 leaves no row all zero.
-        first_equal = first_equal_rows(np.column_stack([first_equal + 1, rows]))
+    for batch in gen_batches(table.n_columns, _BATCH_COLUMNS):
+        # The first word keeps rows apart that differed before. The others hold a level a byte.
+        words = np.zeros((table.n_rows, 1 + _BATCH_COLUMNS // 8), np.int64)
+        words[:, 0] = first_equal + 1  # `first_equal_rows` would single out a row of zeros.
+        levels = table.read(batch).T
+        words.view(np.int8)[:, 8 : 8 + levels.shape[1]] = levels
+        first_equal = first_equal_rows(words)
         if np.mean(first_equal != np.arange(table.n_rows)) <= _HARMLESS_FRACTION:
             return None
     return first_equal

@@ -7,6 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
+_MAX_LISTED_LETTERS = 60  # Covariates whose names take more are only counted in a summary.
 _SNP_COLUMNS = {"chromosome": "chromosome", "position": "position", "counted_allele": "allele_1"}
 
 
@@ -157,7 +158,9 @@ class ScanReport:
             label = "" if self.case_label is None else f" ({self.case_label!r})"
             rows += f", of which {self.n_cases} are cases{label}"
         leads = f"{len(self.leads)} lead column{'s' * (len(self.leads) != 1)}"
-        adjusted = f"{', '.join(self.covariates)} and {leads}" if self.covariates else leads
+        names = ", ".join(self.covariates)
+        names = names if len(names) <= _MAX_LISTED_LETTERS else f"{len(self.covariates)} covariates"
+        adjusted = f"{names} and {leads}" if names else leads
         return (
             f"Scanned {self.n_covered:,} of {self.n_sets:,} {sets} on {rows}.\n"
             f"Adjusted for {adjusted}."

@@ -222,6 +222,13 @@ def test_rows_that_agree_by_chance_are_kept(rng, n_columns, frequency):
             assert find_interactions(table, y, among=slice(10)).search.n_duplicates == 0
 
 
+@pytest.mark.parametrize("differing", [slice(30), slice(120, 150)])
+def test_rows_are_compared_in_all_columns(rng, differing):
+    X, y = np.tile(rng.binomial(2, 0.3, (100, 150)), (2, 1)), np.tile(rng.normal(size=100), 2)
+    X[100:150, differing] = rng.binomial(2, 0.3, (50, 30))
+    assert find_interactions(X, y, among=slice(5)).search.n_duplicates == 50
+
+
 def test_a_few_twins_are_kept(rng):
     X = rng.binomial(2, 0.3, (N, 30))
     X[:3] = X[3:6]
