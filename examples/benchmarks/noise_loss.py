@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 from threadpoolctl import threadpool_limits
 
-from sklearn_noisy.metrics import noise_loss_report
+from sklearn_noisy.metrics import expected_noise_loss, noise_loss_report
 
 # The baseline's time is linear in the rows, so it is measured on this many and scaled.
 BASELINE_ROWS = 500
@@ -119,6 +119,22 @@ def against_sampling(name, model, X, eps):
     print(line)
 
 
+def native_case(dtype, n_rows=3000, n_columns=100):
+    """The seconds of the mean alone, and the report's relative error beside that of sampling."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(n_rows, n_columns))
+    y = values @ rng.normal(size=n_columns) + rng.normal(0, 3, n_rows) > 0
+    X = ((30 * values).clip(-127, 127) if dtype == "int8" else values).astype(dtype)
+    model, line = LogisticRegression().fit(X, y), f"{dtype:8}"
+    for eps in 1e-3, 1e-6:
+        _, seconds = timed(partial(expected_noise_loss, storage="native"), model, X, eps)
+        line += f"{seconds:9.3f}"
+        for method in "auto", "sampled":
+            report = noise_loss_report(model, X[:100], eps, storage="native", method=method)
+            line += f"{report.mean_error / report.mean:9.2%}"
+    print(line)
+
+
 if __name__ == "__main__":
     threadpool_limits(1)
     print("                        this library        50 buckets")
@@ -131,3 +147,6 @@ if __name__ == "__main__":
     against_sampling("2 classes, 20000 words, 40 rows", *documents(20_000, 2, 40), 0.001)
     against_sampling("4 classes, 5000 words, 20 rows", *documents(5000, 4, 20), 0.001)
     against_sampling("30 classes, 200 bits, 100 rows", *many_classes(200, 30, 100), 0.01)
+    print("native   eps=1e-3: seconds, error, sampled's; the same at eps=1e-6")
+    for dtype in "int8", "float16", "float32", "float64":
+        native_case(dtype)

@@ -13,7 +13,7 @@ from sklearn_noisy.loss import (
     SignChange,
 )
 from sklearn_noisy.loss.linear._few_bits import EnumeratedLinear, SharedThreshold
-from sklearn_noisy.loss.linear._shift import Shift
+from sklearn_noisy.loss.linear._shift import Shift, fewest_tilts, tilt_ranges
 from sklearn_noisy.loss.linear.tail._bracket import bracket
 from sklearn_noisy.loss.linear.tail._outcomes import outcomes_near_margin
 
@@ -266,3 +266,37 @@ def test_products_with_rows_of_bits(density, n_columns):
     table, rows = rng.normal(size=(300, n_columns)), BitRows.from_matrix(bits)
     assert_allclose(rows.dot(table), bits @ table, atol=1e-12)
     assert_allclose(rows.transposed_dot(table[:40]), bits.T @ table[:40], atol=1e-12)
+
+
+@pytest.mark.parametrize(("lead", "method"), [(0, "sampled"), (9, "pairwise")])
+def test_the_mean_of_several_classes_goes_by_pairs_only_for_rare_changes(lead, method):
+    rng = np.random.default_rng(0)
+    weights, bits = rng.normal(size=(12, 3)), rng.integers(2, size=(60, 12))
+    bias = np.array([0, 0, lead]) - weights.sum(axis=0) / 2
+    scores = bits @ weights + bias
+    is_kept = scores[:, 2] - scores[:, :2].max(axis=1) > (lead or -np.inf)
+    bits, scores = bits[is_kept], scores[is_kept]
+    leads, own = scores - scores.max(axis=1, keepdims=True), scores.argmax(axis=1)
+    loss = ArgmaxChange(weights, BitRows.from_matrix(bits), leads, own, Effort())
+    estimate = loss(query(1e-3, bits, mean_only=True))
+    truth = naive.enumerated(lambda each: (each @ weights + bias).argmax(axis=1), bits, 1e-3)
+    assert estimate.method == method
+    assert estimate.samples.mean() == pytest.approx(truth.mean(), rel=0.01, abs=0)
+
+
+def test_shared_tilts_are_within_the_slack_and_fewer():
+    weights, bits, scores = make_case("normal", 60, 200)
+    shift = Shift(weights, naive.both_ways(0.02, 60))
+    log_bounds = shift.log_bounds(BitRows.from_matrix(bits), np.abs(scores))
+    tilts = fewest_tilts(log_bounds, 1.0)
+    assert np.all(log_bounds[np.arange(200), tilts] <= log_bounds.min(axis=1) + 1)
+    assert len(set(tilts)) < len(set(tilt_ranges(log_bounds, 1.0)[1]))
+
+
+@pytest.mark.parametrize("density", [0.01, 0.5])
+def test_flipped_rows(density):
+    rng = np.random.default_rng(0)
+    bits, masks = rng.random((9, 300)) < density, rng.random((5, 300)) < 0.05
+    which = np.array([2, 2, 3, 7, 7])
+    found = BitRows.from_matrix(bits).flipped(which, sparse.csr_array(masks, dtype=np.uint8))
+    assert_array_equal(sparse.csr_array(found).toarray(), bits[which] ^ masks)

@@ -58,7 +58,7 @@ class _Draws(NamedTuple):
     source: FlipSource
     discount: float
     rates: np.ndarray
-    count: int
+    n_draws: int
     n_toggled: int
     """How many of the draws also serve the gradient."""
 
@@ -72,6 +72,27 @@ class _Cases(NamedTuple):
     no_flip: np.ndarray
     scales: np.ndarray
     row_weights: np.ndarray
+
+
+class _Row(NamedTuple):
+    """The row that is being sampled, as it is stored."""
+
+    codes: np.ndarray
+    states: np.ndarray
+    """Of its bits."""
+    terms: np.ndarray
+    """Shape (n_columns, n_scores)."""
+    scores: np.ndarray
+    reference: float
+
+
+class _Guess(NamedTuple):
+    """Each flip of a draw adds ``alone[bit] * (1 - overlap * guess)`` to the guess, from 0 on."""
+
+    quiet: float
+    """The loss without flips, from which the guess counts."""
+    alone: np.ndarray
+    overlap: float
 
 
 class _Sums(NamedTuple):
@@ -184,85 +205,99 @@ def _sample_rows(
     gradient: np.ndarray,
 ) -> None:
     """Write each row's ``_Sums``, and add to the gradient."""
-    n_bits, n_scores = len(terms.bit_masks), terms.weights.shape[1]
-    states, flips = np.empty(n_bits, np.uint8), np.empty(n_bits, np.int32)
-    alone, toggled = np.empty(n_bits), np.empty(n_bits)
-    stored, noisy = np.empty((len(terms.columns), n_scores)), np.empty(n_scores)
-    source, rates = draws.source, draws.rates
-    for row in range(len(sums)):
-        codes, scores, reference = cases.codes[row], cases.scores[row], cases.references[row]
-        _unpack_row(terms, codes, states, stored)
-        quiet = _loss(scores, reference, rule)
-        _toggle_each(terms, rule, codes, stored, scores, reference, flips[:0], quiet, alone)
+    n_bits = len(terms.bit_masks)
+    states, alone = np.empty(n_bits, np.uint8), np.empty(n_bits)
+    stored = np.empty((len(terms.columns), terms.weights.shape[1]))
+    for at in range(len(sums)):
+        row = _Row(cases.codes[at], states, stored, cases.scores[at], cases.references[at])
+        _unpack_row(terms, row)
+        quiet, row_weight = _loss(row.scores, row.reference, rule), cases.row_weights[at]
+        _toggle_each(terms, rule, row, np.empty(0, np.int32), quiet, alone)
+        if draws.n_toggled:
+            _add_slopes(gradient, states, alone, row_weight * cases.no_flip[at])
         # Effects add up for a regressor. For a classifier they are all 0 or 1, or all 0 or -1,
         # and a further one adds nothing.
-        overlap = 1 - 2 * quiet if rule.power == 0 else 0.0
-        mean_guess, worst, unit = 0.0, rule.refused, 1.0
-        for bit in range(n_bits):
-            if alone[bit]:
-                rate, size = rates[states[bit], bit], abs(alone[bit])
-                mean_guess += rate * alone[bit] * (1 - overlap * mean_guess)
-                n_drawn = rate / draws.discount * draws.count
-                worst, unit = max(worst, size * min(n_drawn, 1.0)), max(unit, size * (rate > 0))
-        if draws.n_toggled:
-            _add_slopes(gradient, states, alone, cases.row_weights[row] * cases.no_flip[row])
-
-        # Sums are kept in multiples of `unit`, so that squares of huge losses do not overflow.
-        rest, rest_squares, loss_squares = 0.0, 0.0, 0.0
-        for draw in range(draws.count):
-            n_flips = draw_flips(source, states, True, rng, flips)
-            weight, guess = cases.scales[row], 0.0
-            for at in range(n_flips):
-                weight *= draws.discount
-                guess += alone[flips[at]] * (1 - overlap * guess)
-            _move_scores(terms, codes, stored, scores, flips, n_flips, -1, noisy)
-            loss = _loss(noisy, reference, rule)
-            difference = weight * (loss - quiet - guess) / unit
-            rest += difference
-            rest_squares += difference**2
-            loss_squares += weight * ((loss - quiet) / unit) ** 2
-            if draw < draws.n_toggled:
-                drawn = flips[:n_flips]
-                _toggle_each(terms, rule, codes, stored, scores, reference, drawn, loss, toggled)
-                for bit in drawn:  # Toggling these takes a flip away.
-                    toggled[bit] = -toggled[bit]
-                weight *= cases.row_weights[row] / draws.n_toggled * (n_flips > 0)
-                _add_slopes(gradient, states, toggled, weight)
-
-        sums[row, 0], sums[row, 1], sums[row, 2] = quiet, mean_guess, rest / draws.count * unit
-        sums[row, 3] = min(np.sqrt(rest_squares / draws.count) * unit, LARGEST_LOSS)
-        sums[row, 4] = min(np.sqrt(loss_squares / draws.count) * unit, LARGEST_LOSS)
-        sums[row, 5] = worst
+        guess = _Guess(quiet, alone, 1 - 2 * quiet if rule.power == 0 else 0.0)
+        mean, worst, largest = _expect(guess, states, draws)
+        weights = cases.scales[at], row_weight, max(largest, 1.0)
+        rest, rest_size, loss_size = _draw(terms, rule, row, guess, draws, weights, rng, gradient)
+        worst = max(worst, rule.refused)
+        for k, value in enumerate((quiet, mean, rest, rest_size, loss_size, worst)):
+            sums[at, k] = value
 
 
 @kernel
-def _unpack_row(
-    terms: ColumnTerms, codes: np.ndarray, states: np.ndarray, stored: np.ndarray
-) -> None:
-    """Write the state of each bit of a row, and the term of each column."""
+def _expect(guess: _Guess, states: np.ndarray, draws: _Draws) -> tuple[float, float, float]:
+    """The mean of the guess, the ``worst`` effect of a single flip, and the largest."""
+    mean, worst, largest = 0.0, 0.0, 0.0
+    for bit, effect in enumerate(guess.alone):
+        rate = draws.rates[states[bit], bit] if effect else 0.0
+        if rate:
+            mean += rate * effect * (1 - guess.overlap * mean)
+            n_drawn = rate / draws.discount * draws.n_draws
+            worst, largest = max(worst, abs(effect) * min(n_drawn, 1.0)), max(largest, abs(effect))
+    return mean, worst, largest
+
+
+@kernel
+def _draw(
+    terms: ColumnTerms,
+    rule: _Rule,
+    row: _Row,
+    guess: _Guess,
+    draws: _Draws,
+    weights: tuple[float, float, float],
+    rng: np.random.Generator,
+    gradient: np.ndarray,
+) -> tuple[float, float, float]:
+    """One row's ``rest``, ``rest_size`` and ``loss_size``. Adds its draws to the gradient."""
+    # Sums are kept in multiples of `unit`, so that the squares of huge losses do not overflow.
+    (scale, row_weight, unit), (quiet, alone, overlap) = weights, guess
+    flips, noisy = np.empty(len(alone), np.int32), np.empty(len(row.scores))
+    rest, rest_squares, loss_squares = 0.0, 0.0, 0.0
+    for draw in range(draws.n_draws):
+        n_flips = draw_flips(draws.source, row.states, True, rng, flips)
+        weight, guessed = scale, 0.0
+        for at in range(n_flips):
+            weight *= draws.discount
+            guessed += alone[flips[at]] * (1 - overlap * guessed)
+        _move_scores(terms, row, flips, n_flips, -1, noisy)
+        loss = _loss(noisy, row.reference, rule)
+        difference = weight * (loss - quiet - guessed) / unit
+        rest += difference
+        rest_squares += difference**2
+        loss_squares += weight * ((loss - quiet) / unit) ** 2
+        if draw < draws.n_toggled and n_flips:
+            gains = np.empty(len(alone))
+            _toggle_each(terms, rule, row, flips[:n_flips], loss, gains)
+            for bit in flips[:n_flips]:  # Toggling these takes a flip away.
+                gains[bit] = -gains[bit]
+            _add_slopes(gradient, row.states, gains, weight * row_weight / draws.n_toggled)
+    rest_size = min(np.sqrt(rest_squares / draws.n_draws) * unit, LARGEST_LOSS)
+    loss_size = min(np.sqrt(loss_squares / draws.n_draws) * unit, LARGEST_LOSS)
+    return rest / draws.n_draws * unit, rest_size, loss_size
+
+
+@kernel
+def _unpack_row(terms: ColumnTerms, row: _Row) -> None:
+    """Fill in a row's ``states`` and ``terms`` from its codes."""
     for c, column in enumerate(terms.columns):
-        for at in range(column["width"]):
-            states[np.uint64(column["first_bit"] + at)] = codes[c] >> (column["width"] - 1 - at) & 1
-        line, factor = find_term(column, terms.pieces, codes[c])
-        for k in range(stored.shape[1]):
-            stored[c, k] = factor * terms.weights[line, k]
+        code, last_bit = row.codes[c], column["first_bit"] + column["width"] - 1
+        for place in range(column["width"]):
+            row.states[np.uint64(last_bit - place)] = code >> place & 1
+        line, factor = find_term(column, terms.pieces, code)
+        for k in range(len(row.scores)):
+            row.terms[c, k] = factor * terms.weights[line, k]
 
 
 @kernel(inline="always")
 def _move_scores(
-    terms: ColumnTerms,
-    codes: np.ndarray,
-    stored: np.ndarray,
-    scores: np.ndarray,
-    flips: np.ndarray,
-    n_flips: int,
-    spared: int,
-    noisy: np.ndarray,
+    terms: ColumnTerms, row: _Row, flips: np.ndarray, n_flips: int, spared: int, noisy: np.ndarray
 ) -> int:
     """Write the scores after the flips. Those in column ``spared`` are returned as a mask."""
     columns, pieces, weights, bit_columns, bit_masks = terms
     for k in range(len(noisy)):
-        noisy[k] = scores[k]
+        noisy[k] = row.scores[k]
     mask, spared_mask = 0, 0
     for at in range(n_flips):  # The flips come in rising order, so those of a column are together.
         c = bit_columns[flips[at]]
@@ -272,40 +307,32 @@ def _move_scores(
         if c == spared:
             spared_mask = mask
         else:
-            line, factor = find_term(columns[c], pieces, codes[c] ^ mask)
+            line, factor = find_term(columns[c], pieces, row.codes[c] ^ mask)
             for k in range(len(noisy)):
-                noisy[k] += factor * weights[line, k] - stored[c, k]
+                noisy[k] += factor * weights[line, k] - row.terms[c, k]
         mask = 0
     return spared_mask
 
 
 @kernel
 def _toggle_each(
-    terms: ColumnTerms,
-    rule: _Rule,
-    codes: np.ndarray,
-    stored: np.ndarray,
-    scores: np.ndarray,
-    reference: float,
-    flips: np.ndarray,
-    loss: float,
-    gains: np.ndarray,
+    terms: ColumnTerms, rule: _Rule, row: _Row, flips: np.ndarray, loss: float, gains: np.ndarray
 ) -> None:
     """Write what toggling each bit adds to the ``loss`` of a row in which ``flips`` happened."""
     columns, pieces, weights = terms[:3]
-    others, noisy = np.empty(len(scores)), np.empty(len(scores))
-    _move_scores(terms, codes, stored, scores, flips, len(flips), -1, noisy)
+    others, noisy = np.empty(len(row.scores)), np.empty(len(row.scores))
+    _move_scores(terms, row, flips, len(flips), -1, noisy)
     margin = _margin(noisy) if rule.power == 0 else 0.0
     gains[:] = 0.0
     for c, column in enumerate(columns):
-        code = codes[c] ^ _move_scores(terms, codes, stored, scores, flips, len(flips), c, others)
+        code = row.codes[c] ^ _move_scores(terms, row, flips, len(flips), c, others)
         n_idle = _count_idle_bits(column, pieces, weights, code, margin)
         for place in range(n_idle, column["width"]):
             line, factor = find_term(column, pieces, code ^ (1 << place))
             for k in range(len(noisy)):
-                noisy[k] = others[k] + (factor * weights[line, k] - stored[c, k])
+                noisy[k] = others[k] + (factor * weights[line, k] - row.terms[c, k])
             bit = column["first_bit"] + column["width"] - 1 - place
-            gains[bit] = _loss(noisy, reference, rule) - loss
+            gains[bit] = _loss(noisy, row.reference, rule) - loss
 
 
 @kernel(inline="always")

@@ -217,6 +217,7 @@ def _count_winners(
     """Per row, the sums of w, w f, w^2, w^2 f and w^2 f^2 over the draws that the rival wins.
 
     f is 1 / (rivals that win). w undoes the mixture of the proposals, and adds up to about 1.
+    ``model`` holds the weights of the leads, each row's leads, the rival, and its log chances.
     """
     weights, leads, rival, log_wins = model
     sums, noisy = np.zeros((len(leads), 5)), np.empty(leads.shape[1])

@@ -32,7 +32,7 @@ class _Draws(NamedTuple):
     discount: float
     odds: np.ndarray
     """Of the true rates, by [state, bit]."""
-    count: int
+    n_draws: int
     n_toggled: int
     """How many of the draws also serve the gradient."""
 
@@ -108,6 +108,7 @@ def _sample(
     for row, own in enumerate(references):
         for bit in rows.ones[rows.start[row] : rows.stop[row]]:
             states[bit], signs[bit] = 1, -1.0
+        # Count the outcomes with no flip and with one. `reach` is the most that a flip adds.
         for c in range(len(noisy)):
             noisy[c], reach[c] = leads[row, c], 0.0
             for bit in range(rows.n_bits):
@@ -119,7 +120,7 @@ def _sample(
             sums[row, 0] += no_flip[row] * odds[states[bit], bit] * toggled[bit]
             slopes[bit] = no_flip[row] * (toggled[bit] - loss)
 
-        for draw in range(n_draws):
+        for draw in range(n_draws):  # Draw the others.
             n_flips, weight = draw_flips(source, states, True, rng, flips), scales[row]
             for c in range(len(noisy)):
                 noisy[c] = leads[row, c]

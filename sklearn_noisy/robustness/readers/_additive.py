@@ -129,28 +129,35 @@ def _describe_columns(
     columns["line"], columns["piece"] = n_lines.cumsum() - n_lines, -1
     columns["lowest"], columns["highest"] = model.refusals.limits
 
-    # A whole number has two pieces, by its highest bit.
-    whole = np.flatnonzero(levels.is_affine & ~is_listed)
-    columns["n_low"][whole], columns["piece"][whole] = (
-        levels.widths[whole] - 1,
-        2 * np.arange(len(whole)),
-    )
-    first_bits = columns["first_bit"][whole]
-    # Doubles cannot build a small negative int64 from -2**63. Its low bits take the sign along.
-    is_int64 = levels.kinds == "int64"
-    highest_bits = np.where(is_int64[whole], 0, levels.bit_values[first_bits])
-    starts = np.column_stack([levels.origin[whole], levels.origin[whole] + highest_bits])
-    steps = levels.bit_values[first_bits + levels.widths[whole] - 1]
-    pieces = [np.column_stack([starts.ravel(), steps.repeat(2)])]
-
+    affine = np.flatnonzero(levels.is_affine & ~is_listed)
+    columns["n_low"][affine] = levels.widths[affine] - 1
+    columns["piece"][affine] = 2 * np.arange(len(affine))
+    pieces = [_affine_pieces(levels, affine)]
     for kind, n_low in _MANTISSA_BITS.items():  # All floats of a kind share their pieces.
         if len(floats := np.flatnonzero(levels.kinds == kind)):
             columns["n_low"][floats], columns["piece"][floats] = n_low, sum(map(len, pieces))
-            codes = np.arange(2 ** (levels.widths[floats[0]] - n_low), dtype=np.uint64) << n_low
-            starts, seconds = levels.values(floats[0], [codes, codes + 1])
-            pieces.append(np.column_stack([starts, seconds - starts]))
-    columns["low_mask"] = np.where(is_int64, -1, ~(-1 << columns["n_low"]))
+            pieces.append(_float_pieces(levels, floats[0], n_low))
+    columns["low_mask"] = np.where(levels.kinds == "int64", -1, ~(-1 << columns["n_low"]))
     return columns, np.concatenate(pieces)
+
+
+def _affine_pieces(levels: Levels, columns: np.ndarray) -> np.ndarray:
+    """Two pieces for each of these columns of integers or fixed point, by its highest bit.
+
+    Doubles cannot build a small negative int64 from -2**63. So its sign stays with the low bits.
+    """
+    ends = levels.widths.cumsum()[columns]
+    highest, lowest = levels.bit_values[[ends - levels.widths[columns], ends - 1]]
+    highest[levels.kinds[columns] == "int64"] = 0
+    starts = levels.origin[columns, None] + highest[:, None] * [0, 1]
+    return np.column_stack([starts.ravel(), lowest.repeat(2)])
+
+
+def _float_pieces(levels: Levels, column: int, n_low: int) -> np.ndarray:
+    """One piece for each sign and exponent."""
+    codes = np.arange(2 ** (levels.widths[column] - n_low), dtype=np.uint64) << n_low
+    starts, seconds = levels.values(column, [codes, codes + 1])
+    return np.column_stack([starts, seconds - starts])
 
 
 class _Prober:
@@ -166,7 +173,10 @@ class _Prober:
         clean, lines = self._model.contrast(self._raw_scores), columns["line"]
         weights = np.full((n_lines, clean.shape[1]), np.nan)
         if len(listed := np.flatnonzero(columns["piece"] < 0)):
-            cells = [self._levels.code_values(column).astype(self._row.dtype) for column in listed]
+            cells = [
+                self._levels.code_values(column).astype(self._row.dtype)
+                for column in listed.tolist()
+            ]
             owners = listed.repeat(list(map(len, cells)))
             codes = np.concatenate([np.arange(len(each)) for each in cells])
             weights[lines[owners] + codes] = self._scores(owners, np.concatenate(cells)) - clean

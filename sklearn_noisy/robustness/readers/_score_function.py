@@ -1,7 +1,8 @@
 """The scores from which a model of a linear kind takes its predictions."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -14,7 +15,8 @@ from sklearn_noisy.robustness.readers._stored_model import StoredModel
 from sklearn_noisy.robustness.readers._wrappers import Chain, is_unmodified, unwrap
 
 
-class ScoreFunction(NamedTuple):
+@dataclass
+class ScoreFunction:
     """From rows to a regressor's outputs, or to a classifier's scores."""
 
     chain: Chain
@@ -32,6 +34,7 @@ class ScoreFunction(NamedTuple):
         return scores
 
     def raw(self, X: Any) -> np.ndarray:
+        """The scores as the model returns them, in its own precision."""
         return np.asarray(self.method(self.chain.transform(X)))
 
 

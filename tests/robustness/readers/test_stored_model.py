@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
@@ -20,7 +21,7 @@ from sklearn_noisy import FixedPointEncoder, FlipRates
 from sklearn_noisy.encoding.formats import NativeEncoder
 from sklearn_noisy.metrics import expected_noise_loss, make_noise_scorer, noise_loss_report
 from sklearn_noisy.robustness import Problem
-from sklearn_noisy.robustness.readers import _order, _trees
+from sklearn_noisy.robustness.readers import _order, _refusals, _trees
 
 BITS = np.random.default_rng(0).integers(2, size=(200, 30))
 
@@ -263,3 +264,27 @@ def test_an_output_that_overflows_on_integers_counts_as_no_output():
     model = PoissonRegressor(alpha=0).fit(X, np.exp(X[:, 0]))
     found = expected_noise_loss(model, X, np.eye(32)[1] / 10, storage="native")
     assert found == pytest.approx(0.1 * model.predict(X).max())
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(StandardScaler(), LogisticRegression()),
+        make_pipeline(SimpleImputer(), DecisionTreeClassifier()),
+        RandomForestClassifier(2),
+    ],
+    ids=["scaler", "imputer", "forest"],
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_final_check_finds_the_limits_that_halving_does(model, dtype, monkeypatch):
+    X = (np.random.default_rng(0).normal(size=(30, 3)) * [0.01, 1, 50]).astype(dtype)
+    model, levels = clone(model).fit(X, X[:, 0] > 0), NativeEncoder().fit(X).levels_
+
+    def find():
+        refusals = _refusals.Refusals(model, levels, X, X)
+        with np.errstate(all="ignore"):
+            return np.vstack([refusals.limits, refusals.refuses_nan])
+
+    quick = find()
+    monkeypatch.setattr(_refusals, "checks_all_cells", lambda final: False)
+    assert_allclose(quick, find())

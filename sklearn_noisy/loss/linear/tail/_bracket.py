@@ -39,6 +39,7 @@ def bracket(
     order = np.argsort(-np.abs(pushes))
     order = order[(rates[order] > 0) & (pushes[order] != 0)]
     pushes, rates = pushes[order], rates[order]
+    # Before bit i, sums below `lowest[i]` or above `highest[i]` are settled, at this risk.
     risk = max(tolerance / 16, 1e-300)
     lowest = margin - _reach(pushes, rates, risk)
     # A sum that is wrongly counted as across costs only a fraction of its own mass.
@@ -80,7 +81,10 @@ def _reach(pushes: np.ndarray, rates: np.ndarray, risk: float) -> np.ndarray:
 def _list_sums(
     pushes: np.ndarray, rates: np.ndarray, lowest: np.ndarray, highest: np.ndarray, limit: int
 ) -> tuple[int, np.ndarray, np.ndarray, float]:
-    """Add bits until over ``limit`` distinct sums are unsettled."""
+    """Add bits until over ``limit`` distinct sums are unsettled.
+
+    Returns the number of bits added, those sums, their chances, and the chance that has crossed.
+    """
     sums, masses = np.zeros(2 * limit + 1), np.ones(2 * limit + 1)
     new_sums, new_masses = np.empty_like(sums), np.empty_like(sums)
     count, crossed, done = 1, 0.0, 0
