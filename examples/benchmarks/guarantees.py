@@ -69,7 +69,7 @@ def count_misses_of_long_parities(n_trials):
 
 def count_false_finds(n_trials):
     print(f"Fits of {n_trials} to random labels that report a parity, for alpha = 0.01")
-    for name, n_rows, n_columns, r, share, draw_weights in [
+    for name, n_rows, n_columns, r, positive_rate, draw_weights in [
         ("balanced", 500, 30, 3, 0.5, None),
         ("90:10", 500, 30, 3, 0.1, None),
         ("r = n = 14", 500, 14, 14, 0.5, None),
@@ -82,7 +82,10 @@ def count_false_finds(n_trials):
         reported = 0
         for seed in range(n_trials):
             rng = np.random.default_rng(seed)
-            X, y = rng.random((n_rows, n_columns)) < 0.5, rng.permutation(n_rows) < share * n_rows
+            X, y = (
+                rng.random((n_rows, n_columns)) < 0.5,
+                rng.permutation(n_rows) < positive_rate * n_rows,
+            )
             weights = draw_weights and draw_weights(rng, n_rows)
             model = SparseParityClassifier(r, random_state=seed).fit(X, y, weights)
             reported += len(model.support_) > 0

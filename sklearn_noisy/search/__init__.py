@@ -4,6 +4,7 @@ from sklearn_noisy.search._report import Parity, SearchReport
 from sklearn_noisy.search._search import Settings, search_parities
 from sklearn_noisy.search.kernels import (
     BitMatrix,
+    ColumnSpace,
     Margins,
     Sample,
     find_column_space,
@@ -14,6 +15,7 @@ from sklearn_noisy.search.kernels import (
 )
 from sklearn_noisy.search.planning import (
     ALGORITHMS,
+    CostModel,
     cost_model_for,
     count_rows_needed,
     forecast,

@@ -26,11 +26,12 @@ class SearchReport:
     Attributes
     ----------
     complete : bool
-        Whether every size up to `r` was covered, up to the error rate asked for.
+        Whether every size up to `r` is ruled out, up to the error rate that was asked for.
     ruled_out : dict of int to float
-        For each size, a training error. With probability at least ``1 - delta``, no parity of that
-        size with at most that error outranks the result or, if there is none, is significant. 0.5
-        means any error. Sizes about which nothing is proved are left out.
+        For each size, a fraction of wrong training labels. With probability at least
+        ``1 - delta``, no parity of that size with at most that error outranks the result or, if
+        there is no result, is significant. 0.5 means any error. Sizes about which nothing is proved
+        are left out.
     timed_out : bool
         Whether the clock ended the search. Only then can the result depend on the machine.
     unique : bool or None
@@ -38,18 +39,19 @@ class SearchReport:
         same values on them, if only by taking in a column that is constant there. True if none was
         found. None if there is no result, or the check would have cost too much.
     methods : dict of str to float
-        The fraction of the effort that each method took, largest first.
+        The fraction of the work that each method did, largest first.
     effort : float
-        What the search spent of its budget, in the cost model's nominal nanoseconds.
+        The work done, as the nanoseconds that it should take on one core of a recent machine. It
+        is calculated, and so is the same on any machine.
     seconds : float
         The time that the search took.
     max_time_needed : float or None
         If the search was cut short, a `max_time` with which it should complete. It is infinite if
         no method could.
     rows : str
-        The rows about which all this is shown.
+        The rows on which all this was shown, in words.
     found : bool
-        Whether there is a result to outrank.
+        Whether the search has a result, which other parities would have to outrank.
 
     Examples
     --------

@@ -55,8 +55,10 @@ def count_rows_needed(n_columns: int, r: int, eta: float, delta: float, alpha: f
         return log_p_value(margins, error * (n_rows - fewer), (1 - error) * fewer, wanted) <= wanted
 
     most = 16
-    while most < _MAX_ROWS and not suffices(most):
+    while not suffices(most):
         most *= 2
+        if most > _MAX_ROWS:
+            raise ValueError(f"eta={eta} is so close to 0.5 that over 10**15 rows would be needed.")
     return bisect.bisect(range(most), False, key=suffices)
 
 
@@ -99,7 +101,7 @@ def _forecast_hunt(planner: Planner, sizes: Sizes, eta: float) -> Forecast:
         rows = plan.n_rows * bkw_bytes_a_row(costs.table.n_columns, plan.n_stages)
         return Forecast("bkw", _HUNTING_OVERHEAD * cost, rows + 16 * 2**plan.last_bits)
     if not rate:
-        return Forecast("scan", math.inf, 0.0)
+        return Forecast("scan" if planner.algorithm == "auto" else planner.algorithm, math.inf, 0.0)
     memory = costs.for_rounds(sizes, plan).round(plan).memory
     return Forecast(plan.method, _HUNTING_OVERHEAD / rate, memory)
 
