@@ -15,7 +15,7 @@ parities = np.stack([-(-signs[:, subset]).prod(axis=1) for subset in subsets], a
 truth = [subsets.index(subset) for subset in [(1, 4), (2, 5, 7), (3,)]]
 y = rng.random(N_ROWS) < expit(parities[:, truth] @ [2.0, 1.1, 0.6])
 names = ["⊕".join(NAMES[column] for column in subset) for subset in subsets]
-LEVEL = 3.5  # About the 5% level for this many parities.
+THRESHOLD = 3.5  # Chance takes one of this many parities above it in about 5% of tables.
 
 figure, axes = plt.subplots(4, 1, figsize=(8.4, 5), sharex=True, sharey=True)
 terms, chances, model = [], np.full(N_ROWS, y.mean()), "a constant"
@@ -23,10 +23,12 @@ for number, ax in enumerate(axes, start=1):
     scores = np.abs((y - chances) @ parities) / np.sqrt(np.sum(chances * (1 - chances)))
     best = scores.argmax()
     ax.bar(range(len(scores)), scores, color="0.6")
-    ax.axhline(LEVEL, color="C3", linestyle="--", linewidth=1)
+    ax.axhline(THRESHOLD, color="C3", linestyle="--", linewidth=1)
     ax.set_title(f"Round {number}. The score so far is {model}", loc="left")
-    if scores[best] < LEVEL:
-        ax.text(len(scores) / 2, LEVEL + 2, "Nothing is significant: stop", ha="center", color="C3")
+    if scores[best] < THRESHOLD:
+        ax.text(
+            len(scores) / 2, THRESHOLD + 2, "Nothing is significant: stop", ha="center", color="C3"
+        )
         break
     ax.bar(best, scores[best], color="C2")
     ax.text(best + 1, scores[best], f"add {names[best]}", va="center", color="C2", weight="bold")

@@ -44,8 +44,8 @@ class Conjunction(NamedTuple):
 class DNFClassifier(BitClassifier):
     """Describe one of two classes by a short OR of ANDs, when some labels are wrong.
 
-    Each AND is grown from a parity that is heavy on the rows not yet covered, so it is found even
-    if none of its columns says anything alone. It is kept only if it is significant.
+    Each AND is grown from an XOR that correlates with the label on the rows not yet covered, so it
+    is found even if none of its columns says anything alone. It is kept only if it is significant.
 
     Parameters
     ----------
@@ -54,19 +54,19 @@ class DNFClassifier(BitClassifier):
     max_terms : int, default=20
         The most ANDs.
     eta : float or "auto", default="auto"
-        The rate of wrong labels, below 0.5. An AND earns nothing for being purer than that allows.
-        "auto" assumes no rate.
+        The rate of wrong labels, below 0.5. An AND gets no credit for having fewer wrong labels
+        than that. "auto" gives credit for any purity.
     pos_label : int, float, bool or str, default=None
         The class that the formula describes. By default, ``classes_[1]``. The other class may have
         a much shorter or longer formula.
     alpha : float, default=0.05
         The significance level of an AND, corrected for all ANDs of up to `r` bits.
     encoder : BitEncoder, default=None
-        How columns become bits. By default, cuts and levels follow the labels.
+        How columns become bits. By default, ``BitEncoder()``.
     max_time : float, default=60.0
-        Seconds for the whole fit. Each search gets a fixed part of it as effort, so a larger value
-        searches wide tables more deeply, and a seed gives the same result everywhere. If the clock
-        runs out first, the terms so far are kept, with a ``ConvergenceWarning``.
+        Seconds for the whole fit. The work of each search is planned from this number, so a larger
+        value searches wide tables more deeply, and a seed gives the same result on any machine. If
+        the time runs out first, the terms so far are kept, with a ``ConvergenceWarning``.
     n_jobs : int, default=None
         The number of joblib workers in each search. The result does not depend on it.
     random_state : int, RandomState instance or None, default=None
@@ -79,14 +79,15 @@ class DNFClassifier(BitClassifier):
     formula_ : str
         The rule in column names. `predict` gives `pos_label_` exactly where it holds.
     terms_ : list of named tuples
-        The ANDs, most important first; ``pandas.DataFrame(terms_)`` makes a table. Each has a
+        The ANDs, most important first. ``pandas.DataFrame(terms_)`` makes a table. Each has a
         `formula`, an `importance` (they sum to 1), the fraction of training rows on which it holds
         (`coverage`), the fraction of those with the positive label (`precision`), its input
         `columns`, and the `values` that it demands of some `bits` of `encoder_`.
     support_ : ndarray of shape (n_used,)
         The sorted indices of the input columns in use. Empty if nothing was found.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        The part of the positives that each AND alone covers, divided equally among its columns.
+        The importance of each AND, divided equally among its columns. That importance is in
+        proportion to the positives which no other AND covers.
     table_ : ndarray of shape (2, 2)
         The class probabilities where no AND holds, and where one does.
     eta_ : float

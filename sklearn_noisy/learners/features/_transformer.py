@@ -28,11 +28,12 @@ _MAX_OUTPUT_ENTRIES = 2**31  # 2 GB, and 16 GB as floats
 
 
 class ParityFeatures(TransformerMixin, BitLearner):
-    """Hand the interactions in a table, as XORs of named bits, to another model.
+    """Turn a table into the XORs of its bits that tell most about the labels.
 
-    The first column is the parity that best explains the labels. Each further one best explains
-    what a logistic regression on the earlier ones leaves, so that it is no near copy of them. The
-    output always has `n_components` columns; `p_values_` tells which of them are significant.
+    Such an XOR, or parity, lets a linear model use columns that act only together. The first
+    output column is the parity that best explains the labels. Each further one best explains what a
+    logistic regression on the earlier ones still gets wrong. There are always `n_components`
+    columns, of which the first `n_significant_` are significant.
 
     Parameters
     ----------
@@ -41,7 +42,7 @@ class ParityFeatures(TransformerMixin, BitLearner):
     n_components : int, default=10
         The number of output columns, at most 10000. Times the rows, it may not exceed ``2**31``.
     eta : float or "auto", default="auto"
-        The highest error rate of a parity to search for, below 0.5. It bounds effort only.
+        The highest error rate of a parity to search for, below 0.5. A lower value saves time.
     delta : float, default=0.01
         The chance that one search misses a better parity among those that it covers.
     alpha : float, default=0.01
@@ -50,7 +51,7 @@ class ParityFeatures(TransformerMixin, BitLearner):
     encoder : BitEncoder, default=None
         How columns become bits. By default, ``BitEncoder()``.
     max_time : float, default=60.0
-        Seconds for the whole fit, as in `NoisyJuntaClassifier`.
+        Seconds for the whole fit, as in `SparseParityClassifier`.
     n_jobs : int, default=None
         The number of joblib workers. The result does not depend on it.
     random_state : int, RandomState instance or None, default=None

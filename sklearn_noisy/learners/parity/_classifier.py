@@ -1,4 +1,4 @@
-"""The label as the XOR of a few columns."""
+"""The classifier whose model is one parity."""
 
 import math
 from typing import Any, ClassVar
@@ -34,36 +34,38 @@ from sklearn_noisy.search import Clock, Settings, training_error
 class SparseParityClassifier(BitClassifier):
     """Find the few columns whose XOR gives a binary label, when some labels are wrong.
 
-    Parities are ranked by Fisher's exact test against "the label is independent of the features",
-    corrected for the number of parities of each size. A longer one wins only by fitting clearly
-    better. The cuts of its numeric columns are then moved to where they fit best. If no parity is
-    significant, the model predicts the prior and warns.
+    The XOR of some bits is called their parity. Parities are ranked by the p-value of Fisher's
+    exact test, corrected for the number tried, so a longer one wins only by fitting clearly better.
+    The thresholds of numeric columns are then moved to where they fit best. If no parity is
+    significant, the model predicts the class frequencies and warns.
 
     Parameters
     ----------
     r : int or None, default=3
         The most bits in the parity. None allows any number.
     eta : float or "auto", default="auto"
-        The highest rate of wrong labels to search for, below 0.5. It bounds effort only: a noisier
-        parity that the search meets is kept. "auto" goes as high as anything could be significant.
+        The highest rate of wrong labels to search for, below 0.5. A lower value saves time, and a
+        noisier parity is still kept if the search meets it. "auto" goes as high as a significant
+        parity could.
     delta : float, default=0.01
         The chance of missing a better parity among those that `search_` lists as ruled out. It
-        holds for any `X` and any placement of the wrong labels.
+        holds for any `X`, and wherever the wrong labels are.
     alpha : float, default=0.01
         The significance level: at most this fraction of fits to random labels report a parity.
     stop : {"best", "first"}, default="best"
-        "best" goes on to rule out better parities. "first" stops at the first significant one
-        within `eta`, and improves it by single adds, drops and swaps.
+        After a find, "best" goes on to rule out better parities. "first" stops at the first
+        significant parity within `eta`, after trying to add, drop or swap single bits.
     algorithm : str, default="auto"
-        A cost model chooses unless one method is named: "scan", "transform" (at most 24 bits),
-        "collisions", "elimination", "decoding" (for long parities at low noise) or "bkw" (for
-        many rows at high noise).
+        By default the cheapest method is chosen. Otherwise one of "scan", "transform" (for at most
+        24 bits), "collisions", "elimination", "decoding" (for long parities at low noise) and "bkw"
+        (for many rows at high noise).
     encoder : BitEncoder, default=None
         How columns become bits. By default, ``BitEncoder()``.
     max_time : float, default=60.0
-        Seconds. The search plans on a third of this on one core of a recent machine, so that a seed
-        gives the same result everywhere. If the clock runs out first, it returns the best so far
-        with a ``ConvergenceWarning``. Compilation on first use is not counted.
+        Seconds for the fit, not counting compilation on first use. The search plans work that takes
+        a third of this on one core of a recent machine, so that a seed gives the same result on any
+        machine. If the time runs out first, it returns the best parity so far with a
+        ``ConvergenceWarning``.
     n_jobs : int, default=None
         The number of joblib workers, which are threads unless ``parallel_config`` says otherwise.
         The result does not depend on it.
@@ -82,11 +84,11 @@ class SparseParityClassifier(BitClassifier):
         The parity in column names, negated where needed so that true points to ``classes_[1]``.
     eta_ : float
         The fraction of training labels that disagree with `formula_`, on the rows where none of its
-        cells is missing. With unbalanced labels, that of a significant parity can exceed 0.5.
+        cells is missing. With unbalanced labels, it can exceed 0.5 for a significant parity.
     p_value_ : float
-        The corrected p-value, or 1 if nothing was significant.
+        The p-value on the same rows, corrected for all parities tried. 1 if nothing was found.
     search_ : SearchReport
-        What was ruled out, and whether that is everything: ``search_.complete``.
+        Which other parities were ruled out. ``search_.complete`` tells whether all were.
     table_ : ndarray of shape (2, 2)
         The class probabilities where the XOR is 0 and where it is 1.
     encoder_ : BitEncoder

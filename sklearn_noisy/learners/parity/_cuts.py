@@ -18,15 +18,17 @@ from sklearn_noisy.learners._core import (
 from sklearn_noisy.learners._counting import ClassCounter
 from sklearn_noisy.search import Clock, Parity, size_penalties
 
-_MIN_GAIN = 0.01  # nats: less may be rounding
-_MIN_GAIN_TO_ADD = 5.0  # Of many rare levels, one always improves a real parity a little.
+# A step must lower the log of the p-value by this much, as less may be rounding. One that adds a
+# bit must do more, because one of many rare levels always improves a real parity a little.
+_MIN_GAIN, _MIN_GAIN_TO_ADD = 0.01, 5.0
 
 
 def log_correction(X: EncodedTable, r: int | None, bits: Iterable[int], n_new: int = 0) -> float:
-    """Return the log of the factor that corrects a p-value, but for the surcharges of `n_new` bits.
+    """Return the log of the factor that corrects a parity's p-value for all that could be tried.
 
-    Parities of first bits leave ``1 / (r + 1)`` of the significance level unspent. The others share
-    that, as if each first bit had a twin that stands for all splits of its column.
+    Parities of first bits leave ``1 / (r + 1)`` of alpha unspent. The others share that, as if each
+    first bit had a twin that stands for all splits of its column. The parity may have `n_new`
+    further splits besides `bits`, whose surcharges the caller must add.
     """
     bits, n_usable = list(bits), len(X.usable)
     if not n_new and max(bits) < X.n_first_bits:
@@ -57,7 +59,7 @@ class CutSearch:
             return found
         alone = self._with_a_split((), self.X.level_columns)
         levels = [self._take(step) for step in alone if step.log_p_value <= math.log(min(alpha, 1))]
-        # A parity at chance has no cut to find. Adding a bit takes longest, so only the best may.
+        # A parity at chance has no cut to find. Adding a bit is slow, so only the best tries it.
         moved = ranked(self._climb(p) if p.log_p_value < 0 else p for p in [*found, *levels])
         return ranked([*moved, *(self._climb(best, may_add=True) for best in moved[:1])])
 
@@ -76,7 +78,7 @@ class CutSearch:
             rest = tuple(other for other in bits if other != bit)
             if X.column_of[bit] in X.coarse_columns:
                 yield from self._with_a_split(rest, X.column_of[[bit]])
-            if rest and max(bits) >= X.n_first_bits:  # It may have made up for a rough cut.
+            if rest and max(bits) >= X.n_first_bits:  # The bit may have made up for a rough cut.
                 ones: NDArray = np.bincount(self.positive, self.weights * self._values(rest), 2)
                 yield _Step(self._log_p(ones) + log_correction(X, self.r, rest), rest)
         if may_add and len(bits) < (self.r or math.inf):

@@ -40,9 +40,9 @@ class RankedParity(NamedTuple):
     error : float
         The fraction of labels that disagree with `formula`, where none of its cells is missing.
     p_value : float
-        Corrected for all parities tried, and at most 1.
+        The p-value on the same rows, corrected for all parities tried, and at most 1.
     log10_p_value : float
-        Its logarithm, which does not underflow and is not capped.
+        Its logarithm, which neither underflows nor stops at 0, and so always ranks parities.
 
     Examples
     --------
@@ -93,10 +93,10 @@ def find_parities(
 ) -> ParityRanking:
     """Rank the parities of at most `r` bits by how well they explain a binary label.
 
-    The ranking and the search are those of `SparseParityClassifier`. A parity is left out if one of
-    its own parts outranks it, so that a strong column does not fill the list with its companions.
-    Ranking weak parities means searching at high noise, so `eta`, `alpha` or a small `top` can save
-    much time on wide tables.
+    The ranking and the search are those of `SparseParityClassifier`. A parity is left out if it
+    ranks below a part of itself, so that one strong column does not fill the list, or if it only
+    restates a better parity of the same columns. Ranking weak parities takes long on wide tables.
+    Giving `eta`, `alpha` or a small `top` saves much of that time.
 
     Parameters
     ----------
@@ -117,7 +117,7 @@ def find_parities(
     algorithm : str, default="auto"
         As in `SparseParityClassifier`.
     sample_weight : array-like of shape (n_samples,), default=None
-        Whole numbers are row counts. Other weights are scale-free.
+        Whole numbers are row counts. Other weights act only by their ratios.
     encoder : BitEncoder, default=None
         How columns become bits. By default, ``BitEncoder()``.
     max_time : float, default=60.0
@@ -133,7 +133,7 @@ def find_parities(
     -------
     ranking : list of RankedParity
         Best first. ``pandas.DataFrame(ranking)`` makes a table of it, and ``ranking.search`` is the
-        `SearchReport` on what could outrank the last entry.
+        `SearchReport`, which says whether a parity that belongs in the list may be missing.
 
     Examples
     --------
