@@ -9,6 +9,7 @@ Sampling the scores is quicker, and more precise for all but rare changes. So it
 would be too many two-class problems, and for a mean whenever it is precise enough.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -20,7 +21,11 @@ from sklearn_noisy.loss._base import Estimate, Query, chunks
 from sklearn_noisy.loss._effort import Effort
 from sklearn_noisy.loss._flips import FlipSource, draw_flips
 from sklearn_noisy.loss._rows import BitRows
-from sklearn_noisy.loss.linear._score_sampling import sample_scores, score_sampling_cost
+from sklearn_noisy.loss.linear._score_sampling import (
+    DRAWS_FACTOR,
+    sample_scores,
+    score_sampling_cost,
+)
 from sklearn_noisy.loss.linear._shift import Shift
 from sklearn_noisy.loss.linear._two_classes import SignChange, sign_change_cost
 
@@ -102,8 +107,9 @@ class ArgmaxChange:
         cases = self.weights, self.rows, self.leads, self.references
         if self._pairwise_cost > min(self.effort.budget, _ROUGH_BUDGET if query.rough else np.inf):
             return sample_scores(*cases, query, self.effort)
-        if query.mean_only:
-            drawn = sample_scores(*cases, query.quietly(), self.effort)
+        if query.mean_only:  # This attempt may be in vain, so it gets no extra draws.
+            effort = self.effort._replace(n_draws=math.ceil(self.effort.n_draws / DRAWS_FACTOR))
+            drawn = sample_scores(*cases, query.quietly(), effort)
             if drawn.mean_error <= _SAMPLED_TOLERANCE * (query.row_weights @ drawn.samples):
                 return drawn
         return self._by_pairs(query)

@@ -17,7 +17,7 @@ from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss._sampling import normal_errors, standard_deviations
 
 # A draw is so cheap that a row gets this many for each that was asked for, or in a rough query.
-_DRAWS, _ROUGH_DRAWS = 3, 1 / 8
+DRAWS_FACTOR, _ROUGH_FACTOR = 3, 1 / 8
 # The gradient toggles every bit of a draw. It is a mean over rows, so a part of the draws will do:
 # enough for this many scores in all, and at least a few draws a row.
 _TOGGLED_SCORES, _MIN_TOGGLED_DRAWS = 2**26, 4
@@ -49,7 +49,7 @@ class _Cases(NamedTuple):
 
 def score_sampling_cost(rows: BitRows, n_classes: int, effort: Effort) -> float:
     """The nanoseconds of a rough query."""
-    n_draws = _ROUGH_DRAWS * effort.n_draws
+    n_draws = _ROUGH_FACTOR * effort.n_draws
     return 1e6 + rows.n_rows * (n_draws * (100.0 + 2 * n_classes) + 2 * rows.n_bits * n_classes)
 
 
@@ -62,7 +62,7 @@ def sample_scores(
     effort: Effort,
 ) -> Estimate:
     """``weights`` has shape (n_bits, n_classes); ``leads`` are scores less the reference's."""
-    n_draws = math.ceil((_ROUGH_DRAWS if query.rough else _DRAWS) * effort.n_draws)
+    n_draws = math.ceil((_ROUGH_FACTOR if query.rough else DRAWS_FACTOR) * effort.n_draws)
     n_toggled = max(_TOGGLED_SCORES // (rows.n_rows * weights.size), _MIN_TOGGLED_DRAWS)
     n_toggled = min(n_toggled, n_draws) if query.gradient else 0
     raised, odds = RaisedRates.from_rates(query.rates, rows), query.rates / (1 - query.rates)

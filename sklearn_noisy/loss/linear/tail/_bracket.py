@@ -139,9 +139,9 @@ def _convolve(
         lattice[_to_point(sums[at], unit, up) - first] += masses[at]
     crossed = 0.0
     for bit in range(len(pushes)):
-        while (
-            2 * max(highest[bit] - lowest[bit], count * unit) <= n_points * unit and unit > finest
-        ):
+        window = highest[bit] - lowest[bit]
+        # Halve the unit for as long as all that is unsettled still fits.
+        while 2 * max(window, count * unit) <= n_points * unit and unit > finest:
             for j in range(count):
                 new[2 * j], new[2 * j + 1] = lattice[j], 0.0
             lattice, new, first, count, unit = new, lattice, 2 * first, 2 * count - 1, unit / 2

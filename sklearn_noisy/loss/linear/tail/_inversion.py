@@ -67,11 +67,6 @@ def batch_rows(n_bits: int, size: int) -> int:
     return max(2**16 // size, n_bits // 4, 64)
 
 
-def single_flip_range(shift: Shift, grid: Grid) -> float:
-    """The margin beyond which no single flip is felt, not even through the blur."""
-    return np.inf if grid.unit else np.abs(shift.weights).max() + 8 * grid.period / grid.size
-
-
 class Inversion:
     """The rows' ``values``, and their errors from ``blur`` and ``rounding``.
 
@@ -100,7 +95,9 @@ class Inversion:
         log_odds = shift.log_odds + theta * shift.pushes
         self._log_part = np.minimum(0, _MAX_LOG_ODDS - log_odds)
         is_felt = self._tilted_no_flip.max() > lightest or log_odds.max() > _MAX_LOG_ODDS
-        self._has_singles = is_felt and margins.min() < single_flip_range(shift, grid)
+        # Beyond this margin no single flip is felt, not even through the blur.
+        reach = np.inf if grid.unit else np.abs(shift.weights).max() + 8 * grid.period / grid.size
+        self._has_singles = is_felt and margins.min() < reach
         odds = np.exp(log_odds + self._log_part) if self._has_singles else None
         self._invert(odds)
 

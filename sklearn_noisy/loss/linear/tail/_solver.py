@@ -21,7 +21,6 @@ from sklearn_noisy.loss.linear.tail._inversion import (
     Inversion,
     batch_rows,
     inversion_cost,
-    single_flip_range,
 )
 
 # The most frequencies of an inversion, and the most pairs of a bit and a frequency.
@@ -167,7 +166,7 @@ class _Solver:
         # Weak tilts come first: their rows have the large values, which set the tolerances.
         for tilt in np.unique(self.tilts[pending]):
             group = self._settle_by_bounds(pending[self.tilts[pending] == tilt])
-            for batch in self._batches(group, tilt, size) if len(group) else ():
+            for batch in self._batches(group, size):
                 grid, is_done = self._grid(batch, tilt, size), np.zeros(len(batch), bool)
                 if (cost := inversion_cost(self.rows.take(batch), grid)) <= self.budget_left:
                     self.budget_left -= cost
@@ -176,14 +175,10 @@ class _Solver:
                 left.append(batch[~is_done])
         return self._unfinished(np.concatenate(left))
 
-    def _batches(self, group: np.ndarray, tilt: int, size: int) -> list[np.ndarray]:
-        """Rows with like margins need like periods. Those far from every single flip save work."""
-        group, n_bits = group[np.argsort(self.margins[group])], self.rows.n_bits
-        limit = single_flip_range(self.shift, self._grid(group, tilt, size))
-        n_near = np.searchsorted(self.margins[group], limit)
-        sides = np.split(group, [n_near]) if len(group) - n_near > max(n_bits / 16, 64) else [group]
-        length = batch_rows(n_bits, size)
-        return [side[part] for side in sides for part in chunks(len(side), length)]
+    def _batches(self, group: np.ndarray, size: int) -> list[np.ndarray]:
+        """Rows with like margins need like periods, so they are inverted together."""
+        group = group[np.argsort(self.margins[group])]
+        return [group[part] for part in chunks(len(group), batch_rows(self.rows.n_bits, size))]
 
     def _grid(self, group: np.ndarray, tilt: int, size: int) -> Grid:
         """The frequencies for these rows. For whole weights, all of them if they are few enough."""
