@@ -30,7 +30,6 @@ _OTHER_SIZES, _SHARING = 0.25, 0.7
 _PROOF_FACTOR = 6
 _SCAN_FACTOR = 18  # for a scan, which also meets the parity as it goes
 _RANKING_FACTOR = 400  # for a scan that ranks insignificant parities, which no hunt can spare
-_OTHER_SCANS = 2  # times the sweep's effort, for a scan that a likelier size may make needless
 _LATE = 0.1  # Past this fraction of the budget, a proof may cost as much as all work so far.
 _WORTH_PRICING = 5e6  # Before a find, smaller turns price no proof: that would cost as much.
 _SCAN_TO_MEET = 1 / 4  # of an exact scan: it meets a parity half way, and sooner with a screen
@@ -213,8 +212,8 @@ def _turn_before_find(state: SearchState, sweep: Sweep, sizes: Sizes) -> Step | 
         return hunt
 
     max_proof, max_scan = _max_proof_cost(state, effort), min(_SCAN_FACTOR * effort, left)
-    if fraction < 1:
-        max_scan = min(max_scan, _OTHER_SCANS * sweep.effort)
+    if fraction < 1:  # A find in the likeliest size would make this scan needless.
+        max_scan = min(max_scan, sweep.effort)
     may_scan = effort > _FIRST_EFFORT and proof.cost <= max_scan
     if effort >= _WORTH_PRICING or (may_scan and proof.cost > max_proof):
         proof = cheapest_proof(planner, sizes, max_proof)
