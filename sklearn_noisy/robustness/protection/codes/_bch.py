@@ -80,38 +80,39 @@ class BCHCode:
 
     def encode(self, data: np.ndarray) -> np.ndarray:
         """Append the check bits to rows of zeros and ones."""
-        checks = self.check_planes(as_words(pack_columns(data)))
+        checks = self.check_planes(as_words(pack_columns(data)), np.arange(self.n_data))
         return np.hstack([data, unpack_columns(checks.view(np.uint64), len(data))])
 
     def decode(self, words: np.ndarray) -> np.ndarray:
         """Replace each row of zeros and ones by the codeword within ``strength`` flips, if any."""
-        planes = self.correct_planes(as_words(pack_columns(words)))
+        planes = as_words(pack_columns(words))
+        self.correct_planes(planes, np.arange(self.length))
         return unpack_columns(planes.view(np.uint64), len(words))
 
-    def check_planes(self, data: Words) -> Words:
-        """Return the planes of the check bits for those of the data bits."""
-        return self._remainders(data)[:, : data.shape[1]]
+    def check_planes(self, planes: Words, picks: np.ndarray) -> Words:
+        """Return the planes of the check bits for the data bits ``planes[picks]``."""
+        return self._remainders(planes, picks)[:, : planes.shape[1]]
 
-    def correct_planes(self, words: Words) -> Words:
-        """Do what `decode` does on the planes of words, in place."""
-        remainders, field = self._remainders(words), make_field(self.degree)
+    def correct_planes(self, planes: Words, picks: np.ndarray) -> None:
+        """Do what `decode` does to the words ``planes[picks]``, in place."""
+        remainders, field = self._remainders(planes, picks), make_field(self.degree)
         if remainders.any():
-            planes = np.zeros((_ELEMENT_BITS * self.strength, remainders.shape[1]), np.int64)
+            values = np.zeros((_ELEMENT_BITS * self.strength, remainders.shape[1]), np.int64)
             _evaluate(
-                remainders, field.exp[: field.order], np.empty(self.n_checks, np.int64), planes
+                remainders, field.exp[: field.order], np.empty(self.n_checks, np.int64), values
             )
-            syndromes = transpose(planes, np.arange(len(planes)), 64 * words.shape[1])
-            correct_words(words, syndromes.view(np.uint16), self.strength, self.degree)
-        return words
+            syndromes = transpose(values, np.arange(len(values)), 64 * planes.shape[1])
+            correct_words(planes, picks, syndromes.view(np.uint16), self.strength, self.degree)
 
-    def _remainders(self, planes: Words) -> Words:
-        """Divide words by the generator. Check bits that are left out count as zeros."""
+    def _remainders(self, planes: Words, picks: np.ndarray) -> Words:
+        """Divide words by the generator. Check bits that are not picked count as zeros."""
         if missing := whole_lanes(planes.shape[1]) - planes.shape[1]:
-            planes = np.hstack([planes, np.zeros((len(planes), missing), np.int64)])
+            planes = np.hstack([planes[picks], np.zeros((len(picks), missing), np.int64)])
+            picks = np.arange(len(picks))
         quotient = aligned((self.n_checks + self.length, LANES), np.int64)
         quotient[: self.n_checks] = quotient[self.length :] = 0
         remainders = aligned((self.n_checks, planes.shape[1]), np.int64)
-        _divide(as_words(planes), _taps(self.degree, self.strength), quotient, remainders)
+        _divide(planes, as_words(picks), _taps(self.degree, self.strength), quotient, remainders)
         return remainders
 
 
@@ -123,7 +124,9 @@ def _taps(degree: int, strength: int) -> np.ndarray:
 
 
 @entry_point
-def _divide(planes: Words, taps: np.ndarray, quotient: Words, remainders: Words) -> None:
+def _divide(
+    planes: Words, picks: np.ndarray, taps: np.ndarray, quotient: Words, remainders: Words
+) -> None:
     """Long division: each bit of the result is the word's bit plus some earlier quotient bits.
 
     ``quotient`` is scratch space. It has as many rows of zeros at each end as there are check bits,
@@ -133,7 +136,7 @@ def _divide(planes: Words, taps: np.ndarray, quotient: Words, remainders: Words)
     n_data = len(quotient) - 2 * n_checks
     for first in range(0, width, LANES):
         for i in range(n_data + n_checks):
-            bits = load(planes, i * width + first) if i < len(planes) else zeros()
+            bits = load(planes, picks[i] * width + first) if i < len(picks) else zeros()
             for k in range(len(taps)):
                 bits = bits ^ load(quotient, i * LANES + taps[k])
             if i < n_data:

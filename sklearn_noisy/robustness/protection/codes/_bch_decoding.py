@@ -39,12 +39,17 @@ class _Scratch(NamedTuple):
     """The locator's value at each place."""
 
 
-def correct_words(planes: Words, syndromes: np.ndarray, strength: int, degree: int) -> None:
-    """Mend each word that has at most ``strength`` errors, given its odd syndromes as a row."""
-    sums = np.ones(-(-len(planes) // _RUN) * _RUN, np.uint16)
+def correct_words(
+    planes: Words, picks: np.ndarray, syndromes: np.ndarray, strength: int, degree: int
+) -> None:
+    """Mend those of the words ``planes[picks]`` that have at most ``strength`` errors.
+
+    ``syndromes`` has a row for each word, with its values at the odd powers of x.
+    """
+    sums = np.ones(-(-len(picks) // _RUN) * _RUN, np.uint16)
     scratch = _Scratch._make([*np.zeros((5, 2 * strength + 2), np.int64), sums])
-    terms = _tabulate_terms(degree, len(planes), min(strength, _TABLED_POWERS))
-    _correct_words(planes, syndromes, strength, make_field(degree), terms, scratch)
+    terms = _tabulate_terms(degree, len(picks), min(strength, _TABLED_POWERS))
+    _correct_words(planes, picks, syndromes, strength, make_field(degree), terms, scratch)
 
 
 @lru_cache(64)
@@ -65,6 +70,7 @@ def _tabulate_terms(degree: int, length: int, highest: int) -> _Terms:
 @entry_point
 def _correct_words(
     planes: Words,
+    picks: np.ndarray,
     syndromes: np.ndarray,
     strength: int,
     field: Field,
@@ -78,9 +84,9 @@ def _correct_words(
         if not union:
             continue
         n_errors = _find_locator(syndromes, row, strength, field, scratch)
-        if n_errors <= strength and _find_roots(n_errors, len(planes), field, terms, scratch):
+        if n_errors <= strength and _find_roots(n_errors, len(picks), field, terms, scratch):
             for k in range(n_errors):
-                planes[len(planes) - 1 - scratch.errors[k], row >> 6] ^= 1 << (row & 63)
+                planes[picks[len(picks) - 1 - scratch.errors[k]], row >> 6] ^= 1 << (row & 63)
 
 
 @inlined

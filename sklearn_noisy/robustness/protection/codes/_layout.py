@@ -77,7 +77,7 @@ class Layout:
     def encode(self, planes: np.ndarray, n_rows: int) -> np.ndarray:
         """Turn the planes of the stored bits into packed coded rows."""
         if self.blocks:
-            checks = [block.code.check_planes(planes[block.bits]) for block in self.blocks]
+            checks = [block.code.check_planes(planes, block.bits) for block in self.blocks]
             planes = np.concatenate([planes, *checks])
         return to_rows(planes, self._sources, np.arange(self.row_bits), (n_rows, self.row_bytes))
 
@@ -89,8 +89,9 @@ class Layout:
         first_check = len(self.copies)
         for block in self.blocks:
             code = block.code
-            word = np.append(block.bits, first_check + np.arange(code.n_checks))
-            planes[block.bits] = code.correct_planes(planes[word])[: code.n_data]
+            code.correct_planes(
+                planes, np.append(block.bits, first_check + np.arange(code.n_checks))
+            )
             first_check += code.n_checks
         return planes[: len(self.copies)]
 
