@@ -18,13 +18,13 @@ from sklearn_noisy.encoding.formats import check_bits, read_cells
 from sklearn_noisy.robustness._arguments import draw_seed
 from sklearn_noisy.robustness._base import StoredInputEstimator
 from sklearn_noisy.robustness._problem import Problem
+from sklearn_noisy.robustness.protection._budget import check_budget, largest_budget
 from sklearn_noisy.robustness.protection._columns import from_columns, name_columns, to_columns
 from sklearn_noisy.robustness.protection._comparison import Comparison
 from sklearn_noisy.robustness.protection._plan import MAX_ROW_BITS, RepetitionPlan
 from sklearn_noisy.robustness.protection.planning import (
     AUTO,
     BCH,
-    MAX_PAIRS_A_BIT,
     REPETITION,
     LayoutPlanner,
     Workload,
@@ -38,8 +38,6 @@ from sklearn_noisy.robustness.protection.planning import (
 _N_EXACT_QUERIES = 100
 # With verbose="auto", a fit shows its progress after this long.
 _QUIET_SECONDS = 2
-# A larger float is far more likely to be meant as bits than as a ratio.
-_MAX_RATIO = 20
 
 
 class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
@@ -304,7 +302,8 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
             raise ValueError(f"budgets must be whole numbers of bits, 0 or more; got {budgets}.")
         planner = self._planner_for(X, smoothed)
         spread = planner.even if code == REPETITION else planner.one_block
-        return np.array([planner.measure(spread(self._count_bits(int(each)))) for each in budgets])
+        counts = [check_budget(int(each), planner.n_bits) for each in budgets]
+        return np.array([planner.measure(spread(count)) for count in counts])
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Name the coded bits, as in ``flag_copy0``, ``age_bit7_copy2`` and ``blockA_check0``.
@@ -330,7 +329,9 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
 
     def _choose_budget(self, X: Any, on_step: Callable[[], object]) -> LayoutPlanner:
         self._reference_storage = self.storage_
-        self.budget_ = self._count_bits(self.budget)
+        n_bits = self.storage_.levels_.n_bits
+        default = 2 * n_bits if self.target_loss is None else largest_budget(n_bits)
+        self.budget_ = check_budget(default if self.budget is None else self.budget, n_bits)
         planner = self._workload(X, smoothed=True, on_step=on_step).planner(self.storage_)
         if self.target_loss is not None:
             self.budget_ = smallest_budget(planner, self.target_loss, self.budget_, self.code)
@@ -341,7 +342,8 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
         self._reference_storage = widest_storage(self.storage_, read_cells(X), self.n_bits)
         workload = self._workload(X, smoothed=True, on_step=on_step)
         self.storage_ = choose_widths(workload, self.total_bits, self.code)
-        self.budget_ = self._count_bits(self.total_bits - self.storage_.levels_.n_bits)
+        n_bits = self.storage_.levels_.n_bits
+        self.budget_ = check_budget(self.total_bits - n_bits, n_bits)
         self._set_rounding_loss(X)
         return workload.planner(self.storage_)
 
@@ -384,23 +386,3 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
 
     def _planner_for(self, X: Any, smoothed: bool = False) -> LayoutPlanner:
         return self._workload(self._check_rows(X, reset=False), smoothed).planner(self.storage_)
-
-    def _count_bits(self, budget: int | float | None) -> int:
-        """Return the budget in bits. Without one, a target may take all that a plan holds."""
-        n_bits = self.storage_.levels_.n_bits
-        limit = min(MAX_ROW_BITS - n_bits, 2 * MAX_PAIRS_A_BIT * n_bits)
-        if budget is None:
-            budget = 2 * n_bits if self.target_loss is None else max(limit, 0)
-        if not isinstance(budget, Integral) and budget > _MAX_RATIO:
-            raise ValueError(
-                f"budget={budget} is a float, which means that many times the stored bits, up to "
-                f"{_MAX_RATIO}. For a number of bits, pass an int."
-            )
-        # Rounded, so that 0.29 of 100 bits is not 28.999...
-        count = budget if isinstance(budget, Integral) else round(budget * n_bits, 6)
-        if count > limit:
-            raise ValueError(
-                f"budget={budget} is too large: a plan holds at most {MAX_ROW_BITS} bits a row and "
-                f"{2 * MAX_PAIRS_A_BIT + 1} copies of each of its {n_bits} bits."
-            )
-        return int(count)
