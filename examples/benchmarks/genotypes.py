@@ -72,8 +72,8 @@ def run_bitepi(X, y, folder):
     cases = [list(pair) for pair in zip(people, y.tolist(), strict=True)]
     study = bitepi.Epistasis(genotypes, cases, working_directory=str(folder))
     # Only triples with a chi-square statistic above about 70 are written out.
-    share = y.mean()
-    purity = 1 - 2 * share * (1 - share) * (1 - 70 / len(y))
+    case_rate = y.mean()
+    purity = 1 - 2 * case_rate * (1 - case_rate) * (1 - 70 / len(y))
     start = time.perf_counter()
     triples = study.compute_epistasis(p3=purity, threads=1, sort=True)["p3"]
     seconds = time.perf_counter() - start

@@ -56,7 +56,7 @@ class Cells(NamedTuple):
 def unpack_rows(packed: Packed, rows: NDArray[np.intp]) -> NDArray[np.uint8]:
     """Return some rows of packed columns, in the shape (n_rows, n_columns)."""
     octets = packed.view(np.uint8).take(rows >> 3, axis=1)
-    return (octets >> (rows & 7).astype(np.uint8) & 1).T
+    return np.right_shift(octets, (rows & 7).astype(np.uint8)).T & np.uint8(1)
 
 
 def group_rows(packed: Packed, n_rows: int, in_order: bool = False) -> Cells:

@@ -63,7 +63,7 @@ def _interactions(counts: Reals) -> Reals:
         # A constant, and then contrasts of the levels that have variance 1 and no correlation.
         contrasts = np.linalg.qr(roots * np.tri(n_levels))[0] / roots
         scores = np.tensordot(scores, contrasts, axes=(0, 0))
-    n_columns_involved = sum(index > 0 for index in np.indices(counts.shape, sparse=True))
+    n_columns_involved = sum(np.ix_(*(np.arange(n).clip(max=1) for n in counts.shape)))
     return scores[n_columns_involved > 1] ** 2 / max(counts.sum(), 1)
 
 

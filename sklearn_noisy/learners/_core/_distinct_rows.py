@@ -20,7 +20,7 @@ class DistinctRows(NamedTuple):
     packed: Packed
     codes: Callable[[], Iterator[NDArray[np.intp]]]  # yields the levels of one column at a time
 
-    def chances(self, counts: Reals) -> Reals:
+    def chances(self, counts: NDArray) -> Reals:
         """Return the product of the frequencies of each row's levels, given the rows' counts."""
         log_chances, floor = np.zeros(self.n_rows), np.log(_RARE_REPEAT / self.n_rows)
         if len(self.packed):

@@ -64,11 +64,11 @@ class _Repeats(NamedTuple):
 
     def multiplicities(self, n_targets: int) -> Reals:
         """Return each target's mean count, in which a few huge ones have little say, or else 1."""
-        means = np.ones(n_targets)
-        for label in np.unique(self.target[self.counts > 1]):
-            counts = self.counts[self.target == label]
-            means[label] = np.minimum(counts, _OUTLYING * np.median(counts)).mean()
-        return means
+        sizes = np.bincount(self.target, minlength=n_targets)
+        ordered = self.counts[np.lexsort((self.counts, self.target))]
+        medians = ordered[(np.cumsum(sizes) - (sizes + 1) // 2)[self.target]]
+        totals = np.bincount(self.target, np.minimum(self.counts, _OUTLYING * medians), n_targets)
+        return np.maximum(1, totals / np.maximum(sizes, 1))
 
 
 def discount_duplicates(
@@ -142,7 +142,8 @@ def _most_are_duplicates(repeats: _Repeats, chances: Reals) -> bool:
 def _rare_are_duplicates(rare: _Repeats) -> bool:
     """Tell whether some class repeats rows that chance would hardly draw twice."""
     _, target, counts, natural = rare
-    if not _far_more(np.bincount(target, counts - 1), np.bincount(target, natural - 1)):
+    # Allow each class one more repeat, or among many classes some would pass by chance.
+    if not _far_more(np.bincount(target, counts - 1), np.bincount(target, natural - 1) + 1):
         return False
     # Columns that depend on each other do so too. But then the rows have mixed targets, and a class
     # with more distinct rows repeats them more. Oversampling repeats those of the smaller class.

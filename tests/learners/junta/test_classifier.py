@@ -52,7 +52,7 @@ def test_finds_planted_columns(rule, p):
     assert model.p_value_ < 1e-10
 
 
-def test_a_correlated_copy_is_not_kept_beside_its_source():
+def test_a_correlated_column_is_not_kept_beside_its_source():
     rng = np.random.default_rng(0)
     X = rng.random((3000, 20)) < 0.3
     X[:, 10:] = X[:, :10] ^ (rng.random((3000, 10)) < 0.1)
@@ -65,6 +65,24 @@ def test_a_strong_parity_displaces_weak_columns_that_were_found_first():
     X = rng.integers(2, size=(4000, 300))
     chance = 0.1 + 0.5 * (X[:, 100] ^ X[:, 200] ^ X[:, 250]) + 0.1 * X[:, :3].sum(axis=1)
     assert fit(X, rng.random(4000) < chance, r=3).support_.tolist() == [100, 200, 250]
+
+
+def test_a_long_parity_is_ruled_out_only_as_far_as_it_could_enter_the_table():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(4000, 300))
+    triple, pair = X[:, :3].sum(axis=1) % 2, X[:, 10] ^ X[:, 20]
+    model = fit(X, flip(triple, 0.1, rng))
+    assert model.search_.complete
+    assert str(model.search_).endswith("no parity of 1 to 5 bits outranks the result.")
+    y = rng.random(4000) < 0.1 + 0.6 * triple + 0.15 * pair
+    assert fit(X, y).support_.tolist() == [0, 1, 2, 10, 20]
+
+
+def test_a_strong_long_parity_displaces_columns_from_a_table_with_room():
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(8000, 150))
+    chance = 0.02 + 0.7 * (X[:, 100:104].sum(axis=1) % 2) + 0.14 * X[:, :2].sum(axis=1)
+    assert set(fit(X, rng.random(8000) < chance).support_) >= {100, 101, 102, 103}
 
 
 def test_r_counts_columns_and_levels_are_worded_in_order():

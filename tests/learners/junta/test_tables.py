@@ -57,6 +57,12 @@ def test_a_cut_among_many_values_is_found_through_noise():
     assert model.score(new, new.flag ^ (new.heat > 0.3)) > 0.995
 
 
+def test_a_cut_among_many_rows_is_exact_without_noise():
+    X = np.random.default_rng(0).normal(size=(30000, 3))
+    y = (X[:, 0] > 0.3) ^ (X[:, 1] > -0.9)
+    assert fit(X, y).score(X, y) == 1
+
+
 def test_an_encoder_can_fix_the_cuts():
     X, encoder = table(1000, 0), BitEncoder(n_cuts=1, refine=False)
     model = fit(X, X.load > 71, encoder=encoder)
