@@ -35,7 +35,7 @@ from sklearn_noisy.loss._halves import pattern_sums
 from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss._sampling import SampledLoss
 from sklearn_noisy.loss._truth_table import MAX_TABLE_BITS, TruthTable
-from sklearn_noisy.loss.additive import COLUMN, ColumnSampledLoss, ColumnTerms
+from sklearn_noisy.loss.additive import COLUMN, ColumnSampledLoss, ScoreTerms
 from sklearn_noisy.loss.linear import (
     AbsoluteShift,
     ArgmaxChange,

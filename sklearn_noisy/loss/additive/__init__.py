@@ -1,4 +1,4 @@
 """The loss of models whose scores are a sum over the columns, but not over their bits."""
 
 from sklearn_noisy.loss.additive._sampling import ColumnSampledLoss
-from sklearn_noisy.loss.additive._terms import COLUMN, ColumnTerms
+from sklearn_noisy.loss.additive._terms import COLUMN, ScoreTerms

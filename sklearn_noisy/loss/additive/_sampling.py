@@ -28,7 +28,7 @@ from sklearn_noisy.loss._effort import Effort
 from sklearn_noisy.loss._flips import FlipSource, RaisedRates, draw_flips
 from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss._sampling import normal_errors, standard_deviations
-from sklearn_noisy.loss.additive._terms import ColumnTerms, find_piece, find_term
+from sklearn_noisy.loss.additive._terms import ScoreTerms, find_piece, find_term
 
 # A trial on this many rows, with this part of the draws, tells how many draws match plain sampling.
 _TRIAL_ROWS, _TRIAL_DRAWS = 128, 1 / 4
@@ -42,7 +42,7 @@ _TOGGLED_BITS = 2**22
 _DRAWS_AND_BITS_A_CALL = 2**19
 
 
-class _Rule(NamedTuple):
+class _LossRule(NamedTuple):
     """How scores become a loss."""
 
     power: int
@@ -63,7 +63,7 @@ class _Draws(NamedTuple):
     """How many of the draws also serve the gradient."""
 
 
-class _Cases(NamedTuple):
+class _Batch(NamedTuple):
     """One entry for each row."""
 
     codes: np.ndarray
@@ -120,7 +120,7 @@ class ColumnSampledLoss:
     or with only one score, the second class if that is above 0. Scores beyond ``largest`` overflow.
     """
 
-    terms: ColumnTerms
+    terms: ScoreTerms
     rows: BitRows
     scores: np.ndarray
     largest: float
@@ -177,11 +177,11 @@ class ColumnSampledLoss:
             raised.source, raised.discount, query.rates, n_draws, n_toggled * query.gradient
         )
         refused = 1.0 if self.loss == CHANGE else loss_without_output(self.loss, self.scores)
-        rule = _Rule(LOSSES.index(self.loss), self.largest, refused)
+        rule = _LossRule(LOSSES.index(self.loss), self.largest, refused)
         sums, gradient = np.empty((len(which), len(_Sums._fields))), np.zeros_like(query.rates)
         for part in chunks(len(which), _DRAWS_AND_BITS_A_CALL // (n_draws + self.rows.n_bits)):
             some = which[part]
-            cases = _Cases(
+            batch = _Batch(
                 self.terms.codes(self.rows.take(some)),
                 self.scores[some],
                 self.references[some],
@@ -189,16 +189,16 @@ class ColumnSampledLoss:
                 raised.scales[part],
                 query.row_weights[some],
             )
-            _sample_rows(self.terms, rule, cases, draws, rng, sums[part], gradient)
-            query.progress(cases.row_weights.sum())
+            _sample_rows(self.terms, rule, batch, draws, rng, sums[part], gradient)
+            query.progress(batch.row_weights.sum())
         return _Sums(*sums.T), gradient
 
 
 @kernel
 def _sample_rows(
-    terms: ColumnTerms,
-    rule: _Rule,
-    cases: _Cases,
+    terms: ScoreTerms,
+    rule: _LossRule,
+    batch: _Batch,
     draws: _Draws,
     rng: np.random.Generator,
     sums: np.ndarray,
@@ -209,17 +209,17 @@ def _sample_rows(
     states, alone = np.empty(n_bits, np.uint8), np.empty(n_bits)
     stored = np.empty((len(terms.columns), terms.weights.shape[1]))
     for at in range(len(sums)):
-        row = _Row(cases.codes[at], states, stored, cases.scores[at], cases.references[at])
+        row = _Row(batch.codes[at], states, stored, batch.scores[at], batch.references[at])
         _unpack_row(terms, row)
-        quiet, row_weight = _loss(row.scores, row.reference, rule), cases.row_weights[at]
+        quiet, row_weight = _loss(row.scores, row.reference, rule), batch.row_weights[at]
         _toggle_each(terms, rule, row, np.empty(0, np.int32), quiet, alone)
         if draws.n_toggled:
-            _add_slopes(gradient, states, alone, row_weight * cases.no_flip[at])
+            _add_slopes(gradient, states, alone, row_weight * batch.no_flip[at])
         # Effects add up for a regressor. For a classifier they are all 0 or 1, or all 0 or -1,
         # and a further one adds nothing.
         guess = _Guess(quiet, alone, 1 - 2 * quiet if rule.power == 0 else 0.0)
         mean, worst, largest = _expect(guess, states, draws)
-        weights = cases.scales[at], row_weight, max(largest, 1.0)
+        weights = batch.scales[at], row_weight, max(largest, 1.0)
         rest, rest_size, loss_size = _draw(terms, rule, row, guess, draws, weights, rng, gradient)
         worst = max(worst, rule.refused)
         for k, value in enumerate((quiet, mean, rest, rest_size, loss_size, worst)):
@@ -241,8 +241,8 @@ def _expect(guess: _Guess, states: np.ndarray, draws: _Draws) -> tuple[float, fl
 
 @kernel
 def _draw(
-    terms: ColumnTerms,
-    rule: _Rule,
+    terms: ScoreTerms,
+    rule: _LossRule,
     row: _Row,
     guess: _Guess,
     draws: _Draws,
@@ -279,7 +279,7 @@ def _draw(
 
 
 @kernel
-def _unpack_row(terms: ColumnTerms, row: _Row) -> None:
+def _unpack_row(terms: ScoreTerms, row: _Row) -> None:
     """Fill in a row's ``states`` and ``terms`` from its codes."""
     for c, column in enumerate(terms.columns):
         code, last_bit = row.codes[c], column["first_bit"] + column["width"] - 1
@@ -292,7 +292,7 @@ def _unpack_row(terms: ColumnTerms, row: _Row) -> None:
 
 @kernel(inline="always")
 def _move_scores(
-    terms: ColumnTerms, row: _Row, flips: np.ndarray, n_flips: int, spared: int, noisy: np.ndarray
+    terms: ScoreTerms, row: _Row, flips: np.ndarray, n_flips: int, spared: int, noisy: np.ndarray
 ) -> int:
     """Write the scores after the flips. Those in column ``spared`` are returned as a mask."""
     columns, pieces, weights, bit_columns, bit_masks = terms
@@ -316,7 +316,7 @@ def _move_scores(
 
 @kernel
 def _toggle_each(
-    terms: ColumnTerms, rule: _Rule, row: _Row, flips: np.ndarray, loss: float, gains: np.ndarray
+    terms: ScoreTerms, rule: _LossRule, row: _Row, flips: np.ndarray, loss: float, gains: np.ndarray
 ) -> None:
     """Write what toggling each bit adds to the ``loss`` of a row in which ``flips`` happened."""
     columns, pieces, weights = terms[:3]
@@ -366,7 +366,7 @@ def _margin(scores: np.ndarray) -> float:
 
 
 @kernel(inline="always")
-def _loss(scores: np.ndarray, reference: float, rule: _Rule) -> float:
+def _loss(scores: np.ndarray, reference: float, rule: _LossRule) -> float:
     if rule.power:
         gap = abs(scores[0] - reference)
         loss = min(gap if rule.power == 1 else gap * gap, LARGEST_LOSS)

@@ -35,7 +35,7 @@ COLUMN = np.dtype(
 )
 
 
-class ColumnTerms(NamedTuple):
+class ScoreTerms(NamedTuple):
     """The term of every code of every column."""
 
     columns: np.ndarray
@@ -92,7 +92,7 @@ def _spell_codes(
 
 
 @kernel
-def _sum_terms(terms: ColumnTerms, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _sum_terms(terms: ScoreTerms, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     columns, pieces, weights = terms[:3]
     shape = len(codes), weights.shape[1]
     sums, sizes = np.zeros(shape), np.zeros(shape)

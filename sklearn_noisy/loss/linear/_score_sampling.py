@@ -25,7 +25,7 @@ _TOGGLED_SCORES, _MIN_TOGGLED_DRAWS = 2**26, 4
 _DRAWS_A_CALL = 2**17
 
 
-class _Draws(NamedTuple):
+class _ScoreDraws(NamedTuple):
     """How each row is sampled."""
 
     source: FlipSource
@@ -37,7 +37,7 @@ class _Draws(NamedTuple):
     """How many of the draws also serve the gradient."""
 
 
-class _Cases(NamedTuple):
+class _RowInputs(NamedTuple):
     """One entry for each row."""
 
     leads: np.ndarray
@@ -66,14 +66,14 @@ def sample_scores(
     n_toggled = max(_TOGGLED_SCORES // (rows.n_rows * weights.size), _MIN_TOGGLED_DRAWS)
     n_toggled = min(n_toggled, n_draws) if query.gradient else 0
     raised, odds = RaisedRates.from_rates(query.rates, rows), query.rates / (1 - query.rates)
-    draws = _Draws(raised.source, raised.discount, odds, n_draws, n_toggled)
-    cases = _Cases(leads, references, raised.no_flip, raised.scales, query.row_weights)
+    draws = _ScoreDraws(raised.source, raised.discount, odds, n_draws, n_toggled)
+    inputs = _RowInputs(leads, references, raised.no_flip, raised.scales, query.row_weights)
 
     by_bit, by_class = np.ascontiguousarray(weights), np.ascontiguousarray(weights.T)
     rng = np.random.default_rng(effort.seed)
     sums, gradient = np.empty((rows.n_rows, 3)), np.zeros_like(odds)
     for part in chunks(rows.n_rows, _DRAWS_A_CALL // n_draws):
-        some = _Cases(*(field[part] for field in cases))
+        some = _RowInputs(*(field[part] for field in inputs))
         sums[part] = _sample(by_bit, by_class, rows.take(part), some, draws, rng, gradient)
         query.progress(some.row_weights.sum())
 
@@ -94,13 +94,13 @@ def _sample(
     by_bit: np.ndarray,
     by_class: np.ndarray,
     rows: BitRows,
-    cases: _Cases,
-    draws: _Draws,
+    inputs: _RowInputs,
+    draws: _ScoreDraws,
     rng: np.random.Generator,
     gradient: np.ndarray,
 ) -> np.ndarray:
     """Per row: the loss of the counted outcomes, and the mean and mean square of the drawn ones."""
-    leads, references, no_flip, scales, row_weights = cases
+    leads, references, no_flip, scales, row_weights = inputs
     source, discount, odds, n_draws, n_toggled = draws
     sums, noisy, reach = np.zeros((len(leads), 3)), np.empty(len(by_class)), np.empty(len(by_class))
     states, flips = np.zeros(rows.n_bits, np.uint8), np.empty(rows.n_bits, np.int32)

@@ -5,11 +5,13 @@ come from changing one cell of a clean row at a time.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from sklearn_noisy.encoding.formats import FLOAT_KINDS, Levels
-from sklearn_noisy.loss import COLUMN, BitRows, ColumnSampledLoss, ColumnTerms, Loss
+from sklearn_noisy.loss import COLUMN, BitRows, ColumnSampledLoss, Loss, ScoreTerms
 from sklearn_noisy.robustness.readers._base import MAX_PROBED_WIDTH, Cases, Reading, Request
 from sklearn_noisy.robustness.readers._refusals import with_each_cell
 from sklearn_noisy.robustness.readers._score_function import ScoreFunction, find_score_function
@@ -26,6 +28,8 @@ _WITHIN_LIMITS = 0.9
 _N_ROUNDINGS = 16
 # The rows on which a reading is checked have this many flips.
 _CHECKED_FLIPS = 4
+# Scores that are this close count as tied.
+_TIE = 1e-6
 
 
 def read_additive(request: Request) -> "_AdditiveReading | None":
@@ -55,7 +59,7 @@ def read_additive(request: Request) -> "_AdditiveReading | None":
     if weights is None:
         return None
     masks = np.left_shift(1, levels.bit_places.astype(np.int64))
-    terms = ColumnTerms(columns, pieces, weights, levels.bit_columns.astype(np.uint32), masks)
+    terms = ScoreTerms(columns, pieces, weights, levels.bit_columns.astype(np.uint32), masks)
     return _AdditiveReading(request, score, terms, scores, float(np.finfo(dtype).max))
 
 
@@ -64,7 +68,7 @@ class _AdditiveReading(Reading):
     """``scores`` are the model's own on the stored rows. Beyond ``largest`` they overflow."""
 
     score: ScoreFunction
-    terms: ColumnTerms
+    terms: ScoreTerms
     scores: np.ndarray
     largest: float
 
@@ -79,7 +83,8 @@ class _AdditiveReading(Reading):
             terms = terms._replace(weights=terms.weights[:, [cases.output]].copy())
             scores = cases.clean[:, None].copy()
         elif scores.shape[1] == 1:  # A row that is on a tie keeps the class that the model gave it.
-            scores = np.where(scores == 0, (cases.clean[:, None] - 0.5) * 1e-300, scores)
+            signs = 2 * cases.clean[:, None] - 1
+            scores = signs * np.maximum(signs * scores, 1e-300)
         effort = request.effort(cases.rows)
         return ColumnSampledLoss(
             terms, cases.rows, scores, self.largest, cases.references, request.loss, effort
@@ -90,19 +95,38 @@ class _AdditiveReading(Reading):
         model, rows = self.request.model, self.request.rows
         rng, count = np.random.default_rng(0), len(self.request.probes)
         noisy = rows.take(np.arange(count) % rows.n_rows).dense()
-        noisy[np.arange(count), rng.integers(rows.n_bits, size=(_CHECKED_FLIPS, count))] ^= 1
-        scores, outputs = model.call_where_taken(self.score, noisy), model.predict(noisy)
+        # The first row stays as it is, so that at least one is not refused.
+        noisy[np.arange(1, count), rng.integers(rows.n_bits, size=(_CHECKED_FLIPS, count - 1))] ^= 1
         with quietly():
-            scores = model.contrast(scores)
-            if not self._fits(rows, self.scores) or not self._fits(
-                BitRows.from_matrix(noisy), scores
+            scores = model.contrast(model.call_where_taken(self.score, noisy))
+            if not (
+                self._fits(rows, self.scores) and self._fits(BitRows.from_matrix(noisy), scores)
             ):
                 return False
-        if not model.is_classifier:
-            return True  # Its scores are its outputs.
-        classes = scores.argmax(axis=1) if scores.shape[1] > 1 else scores[:, 0] > 0
-        is_clear = np.isfinite(scores).all(axis=1) & (np.abs(scores[:, 0]) > 1e-6)
-        return outputs.shape[1] == 1 and bool(np.all((outputs[:, 0] == classes)[is_clear]))
+            if not model.is_classifier:
+                return True  # Its scores are its outputs.
+            is_finite = np.isfinite(scores).all(axis=1)
+            noisy, scores = noisy[is_finite], scores[is_finite]
+            return (
+                _give_classes(self.scores, self._clean)
+                and _give_classes(scores, model.predict(noisy))
+                and self._has_right_cut(noisy, scores)
+            )
+
+    def clean_outputs(self) -> np.ndarray:
+        return self._clean
+
+    @cached_property
+    def _clean(self) -> np.ndarray:
+        return super().clean_outputs()
+
+    def _has_right_cut(self, bits: np.ndarray, scores: np.ndarray) -> bool:
+        """A threshold on a probability was turned into a score as if that were logistic."""
+        model, chain = self.request.model, self.score.chain
+        if chain.final is model.chain.final or not hasattr(chain.final, "predict_proba"):
+            return True
+        chances = model.call(lambda X: chain.final.predict_proba(chain.transform(X)), bits)
+        return np.allclose(chances[:, 1:], special.expit(scores + self.score.cut), atol=1e-4)
 
     def _fits(self, rows: BitRows, scores: np.ndarray) -> bool:
         """Whether the sums of terms differ from the first row's as the scores do, where finite."""
@@ -114,6 +138,15 @@ class _AdditiveReading(Reading):
         return bool(np.all((gaps <= _precision(self.request.model.levels) * sizes)[is_finite]))
 
 
+def _give_classes(scores: np.ndarray, outputs: np.ndarray) -> bool:
+    """Whether the outputs are the classes with the highest scores, or one of them on a tie."""
+    if outputs.shape[1] > 1:
+        return False
+    scores = np.column_stack([0 * scores, scores]) if scores.shape[1] == 1 else scores
+    own = np.take_along_axis(scores, outputs.astype(int), axis=1)[:, 0]
+    return bool(np.all(own >= scores.max(axis=1) - _TIE))
+
+
 def _precision(levels: Levels) -> float:
     """The relative error that the model's own arithmetic may have."""
     narrowest = np.float16 if "float16" in levels.kinds else np.float32
@@ -123,7 +156,7 @@ def _precision(levels: Levels) -> float:
 def _describe_columns(
     model: StoredModel, is_listed: np.ndarray, n_lines: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The ``columns`` and the ``pieces`` of `ColumnTerms`."""
+    """The ``columns`` and the ``pieces`` of `ScoreTerms`."""
     levels, columns = model.levels, np.zeros(len(is_listed), COLUMN)
     columns["width"], columns["first_bit"] = levels.widths, levels.widths.cumsum() - levels.widths
     columns["line"], columns["piece"] = n_lines.cumsum() - n_lines, -1
@@ -169,7 +202,7 @@ class _Prober:
         self._raw_scores = model.refusals.apply(score, self._row)
 
     def find_weights(self, columns: np.ndarray, n_lines: int) -> np.ndarray | None:
-        """The ``weights`` of `ColumnTerms`, or None if a column of numbers is not linear."""
+        """The ``weights`` of `ScoreTerms`, or None if a column of numbers is not linear."""
         clean, lines = self._model.contrast(self._raw_scores), columns["line"]
         weights = np.full((n_lines, clean.shape[1]), np.nan)
         if len(listed := np.flatnonzero(columns["piece"] < 0)):

@@ -31,12 +31,12 @@ def read_declared(request: Request) -> CircuitReading | None:
     support = np.unique(structure.columns)
     if levels.widths[support].max() > MAX_LISTED_WIDTH:
         return None
-    reader = _Reader(request, structure, support)
+    reader = _LearnerReader(request, structure, support)
     groups = reader.find_groups()
     return reader.read_parity(groups) if structure.is_parity else reader.read_grid(groups)
 
 
-class _Reader:
+class _LearnerReader:
     """Asks a learner about the columns in ``support``, which are all that it reads."""
 
     def __init__(self, request: Request, structure: ColumnFunction, support: np.ndarray) -> None:

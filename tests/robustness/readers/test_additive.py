@@ -11,7 +11,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import Lasso, LogisticRegression, Ridge
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge, SGDClassifier
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.naive_bayes import BernoulliNB, GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -169,8 +169,11 @@ def test_other_formats_and_containers(model, storage, container):
         make_pipeline(
             SimpleImputer(missing_values=0.0, strategy="constant", fill_value=9), LOGISTIC
         ),
+        FixedThresholdClassifier(
+            SGDClassifier(loss="modified_huber", random_state=0), threshold=0.6
+        ),
     ],
-    ids=["GaussianNB", "BernoulliNB", "bins", "marker"],
+    ids=["GaussianNB", "BernoulliNB", "bins", "marker", "not logistic"],
 )
 def test_what_is_not_linear_in_a_float_is_not_read(model):
     X, y = make_table(np.float32)
