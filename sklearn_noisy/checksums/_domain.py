@@ -31,6 +31,9 @@ class Domain:
         for rows, bits in by_length(frames):
             if self.covers_length(length := bits.shape[1]):
                 positions = self._open_positions(length)
+                if not len(positions):
+                    known[rows] = True
+                    continue
                 examples = to_integers(self._examples(length)[:, positions])
                 span, words = affine_span(examples), to_integers(bits[:, positions])
                 known[rows] = [word ^ examples[0] in span for word in words]

@@ -1,10 +1,11 @@
 """Lines of hexadecimal text, as people paste them."""
 
 import re
-from collections.abc import Iterable
 from typing import NamedTuple
 
 _BARE = re.compile(r"[0-9a-fA-F\s]*")
+_WHOLE_BYTES = re.compile(r"(?:[0-9a-fA-F]{2}| )*+")
+_NOT_BINARY = re.compile(r"[2-9]")
 _COMMENT = re.compile(r"#|//")
 _CAN_FRAME = re.compile(r"[0-9a-f]{3}#([0-9a-f]{2})+\s*$", re.IGNORECASE)  # as candump logs it
 # rtl_433 writes 25 bits as {25}fb2dd58. It may put a row number or a label before them, and the
@@ -24,8 +25,12 @@ class _Line(NamedTuple):
     n_bits: int | None  # if the line says so
 
 
-def parse_lines(texts: Iterable[str], base: int | None) -> list[tuple[int, int]]:
+def parse_lines(texts: list[str], base: int | None) -> list[tuple[int, int]]:
     """Return the value and the number of bits of each line that is not blank or a comment."""
+    # Long captures are like this, and their lines need not be compared with each other.
+    if base != 2 and all(map(_WHOLE_BYTES.fullmatch, texts)) and _NOT_BINARY.search("".join(texts)):
+        frames = filter(None, map(bytes.fromhex, texts))
+        return [(int.from_bytes(frame), 8 * len(frame)) for frame in frames]
     lines = [line for number, text in enumerate(texts, 1) if (line := _split(number, text)).groups]
     if base is None and _looks_binary(lines):
         raise ValueError("Every digit is 0 or 1. Pass base=2 if they are bits, or else base=16.")
@@ -45,7 +50,7 @@ def _looks_binary(lines: list[_Line]) -> bool:
 
 
 def _split(number: int, text: str) -> _Line:
-    if _BARE.fullmatch(text):  # Long captures are like this, and need none of the other patterns.
+    if _BARE.fullmatch(text):  # It needs none of the other patterns.
         return _Line(number, text, text.split(), False, None)
     if _CAN_FRAME.search(text):
         raise _unreadable(number, text, "it looks like a CAN log. Keep only the data after the #")

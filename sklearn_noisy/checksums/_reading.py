@@ -105,8 +105,9 @@ def _from_table(table: Any) -> Frames:
     cells = read_cells(table)
     _check_bit_count(*cells.shape)
     cells = to_dense(cells)
-    if np.isin(cells, (0, 1)).all() or np.isin(cells, (-1, 1)).all():
-        bits, names = (cells > 0).view(np.uint8), column_names(table)
+    is_one = cells == 1
+    if np.all(is_one | (cells == 0)) or np.all(is_one | (cells == -1)):
+        bits, names = is_one.view(np.uint8), column_names(table)
     elif np.isin(cells, np.arange(256)).all():
         bits, names = np.unpackbits(cells.astype(np.uint8), axis=1), None
     else:

@@ -7,11 +7,13 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from sklearn_noisy._batches import batches
 from sklearn_noisy._polynomials import remainder, shifts
 from sklearn_noisy.checksums._frames import Frames, by_length
 from sklearn_noisy.checksums._layout import FrameLayout
 
 Keys = NDArray[np.uint64]
+_BATCH_BITS = 2**15  # Their keys stay in the cache.
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,10 @@ class LinearMap(Rule):
 
 def xor_keys(bits: NDArray[np.uint8], keys: Keys) -> Keys:
     """Return, for each row, the XOR of the keys of its ones."""
-    return np.bitwise_xor.reduce(np.broadcast_to(keys, bits.shape), axis=1, where=bits.view(bool))
+    sums = np.empty(len(bits), np.uint64)
+    for rows in batches(len(bits), _BATCH_BITS, len(keys)):
+        sums[rows] = np.bitwise_xor.reduce(bits[rows] * keys, axis=1)
+    return sums
 
 
 def read_checks(layout: FrameLayout, bits: NDArray[np.uint8]) -> Keys:

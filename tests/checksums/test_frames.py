@@ -148,3 +148,14 @@ def test_a_missing_file_is_not_read_as_hex(tmp_path):
 def test_a_table_with_another_cell_than_bits_or_bytes_is_refused(cell):
     with pytest.raises(ValueError, match="must hold bits, or bytes"):
         read_frames([[0, 1], [1, cell]])
+
+
+@pytest.mark.parametrize("separator", ["", " "])
+def test_a_comment_changes_no_frame(separator):
+    rng = np.random.default_rng(0)
+    frames = [rng.bytes(size) for size in rng.integers(6, size=50)]
+    lines = [separator.join(f"{byte:02x}" for byte in frame) for frame in frames]
+    plain, commented = read_frames(lines), read_frames(["# a capture", *lines])
+    assert plain.lengths.tolist() == [8 * len(frame) for frame in frames if frame]
+    assert_array_equal(plain.bits, commented.bits)
+    assert_array_equal(plain.lengths, commented.lengths)
