@@ -232,19 +232,37 @@ class AdditiveBooster:
                 terms = list(compress(pool.terms, new))
                 model = model.plus(terms, [test.output] * len(terms), 1 / pool.variances[new])
         if has_grown := len(model.terms) > len(present):
-            self._refit(model, model.coefs)
+            self._refit(model)
         return has_grown
 
     def _prune(self) -> None:
         """Move the cuts, and drop the terms that are no longer needed."""
         if not self.deadline.is_near():
-            moved = self._move_cuts()
-            kept = are_needed(self.model, self._sizes(), self.X, self.alpha)
-            if moved or self.model.coefs[~kept].any():
-                model = self.model.only(kept & (self.model.coefs != 0))
-                self._refit(model, model.coefs)
+            if self._move_cuts():
+                self._refit(self.model.only(self.model.coefs != 0))
+            self._drop_small_terms()
         if not self.model.coefs.all():
             self._set_model(self.model.only(self.model.coefs != 0))
+
+    def _drop_small_terms(self) -> None:
+        """Drop the terms that look unneeded, if the likelihood loses no more than their prices.
+
+        A term that separates classes leaves no doubt about its rows, so its standard error is huge
+        and it looks small. If too much is lost, only the smaller half is tried, and so on.
+        """
+        model, prices, sizes = self.model, self.prices, self._sizes()
+        small = np.flatnonzero(~are_needed(model, sizes, self.X, self.alpha) & (model.coefs != 0))
+        small = small[np.argsort(sizes[small], kind="stable")]
+        while len(small) and not self.deadline.is_near():
+            before = self.likelihood.by_row(self.scores, model.noise).sum()
+            kept = model.coefs != 0
+            kept[small] = False
+            self._refit(model.only(kept))
+            lost = before - self.likelihood.by_row(self.scores, self.model.noise).sum()
+            if lost <= sum(prices.full(model.terms[i]) for i in small):
+                return
+            self._set_model(model)
+            small = small[: len(small) // 2]
 
     def _move_cuts(self) -> bool:
         """Move each cut to where the likelihood is highest, in all its parities at once."""
@@ -261,7 +279,9 @@ class AdditiveBooster:
                 self._set_model(model.with_changed(reads, frozenset([bit, better])))
         return self.model is not before
 
-    def _refit(self, model: Sum, signs: Reals) -> None:
+    def _refit(self, model: Sum, signs: Reals | None = None) -> None:
+        """Fit a model and make it the current one. By default, coefficients keep their signs."""
+        signs = model.coefs if signs is None else signs
         design = model.design(self.X.packed, self.X.n_rows)
         model = fit_coefficients(model, signs, design, self.likelihood, self.deadline.is_due)
         self._set_model(model, design)

@@ -113,9 +113,9 @@ class NormalErrors(Likelihood):
         self.noise = self.estimate_noise(self.intercepts[:, None], 1.0, n_parameters=1)
 
     def evaluate(self, scores: Reals, noise: float, rows: slice) -> tuple[Reals, Reals, float]:
-        errors = self.y[rows] - scores
-        gradients = errors * (self.weights[rows] / noise**2)
-        return -0.5 * (errors * gradients)[0], gradients, 0.0
+        errors, weights = self.y[rows] - scores, self.weights[rows]
+        gradients = errors * (weights / noise**2)
+        return -0.5 * (errors * gradients)[0] - weights * np.log(noise), gradients, 0.0
 
     def residuals(self, scores: Reals, noise: float) -> Residuals:
         # Half of a row's variance is its own squared error, so that no outlier makes a term.

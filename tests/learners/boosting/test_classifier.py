@@ -64,6 +64,15 @@ def test_multiclass_probabilities_are_calibrated(model):
     assert log_loss(y[4000:], model.predict_proba(X[4000:])) < best + 0.01
 
 
+@pytest.mark.parametrize("sizes", [(1, 1), (2, 3), (1, 1, 1, 1)])
+def test_terms_that_separate_classes_are_kept(sizes):
+    X = bits(2000, 30)
+    y = sum(part.sum(axis=1) % 2 for part in np.split(X, np.cumsum(sizes), axis=1)[:-1])
+    model = BoostedParityClassifier(random_state=0).fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) == 1
+    assert model.support_.tolist() == list(range(sum(sizes)))
+
+
 def test_stages(model):
     X = bits(2000, 20)
     y = flip(majority_of_parities(X) & (X[:, 9] == 1))
