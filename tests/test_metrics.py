@@ -383,8 +383,7 @@ def test_a_column_of_ones_follows_the_evidence():
     y = bits.sum(axis=1) > 1
     for X in (bits, 2 * bits - 1):
         model = lm.LogisticRegression().fit(X, y)
-        with pytest.warns(UserWarning, match="holds only 1"):
-            assert_allclose(expected_noise_loss(model, X[[6]], 0.1), 0.172)
+        assert_allclose(expected_noise_loss(model, X[[6]], 0.1), 0.172)
     model = lm.LogisticRegression().fit(bits, y)
     for ones in (np.ones((1, 3), bool), sparse.csr_array(np.ones((1, 3)))):
         assert_allclose(expected_noise_loss(model, ones, 0.1), 0.028)

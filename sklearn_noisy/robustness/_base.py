@@ -20,7 +20,7 @@ from sklearn_noisy.robustness._arguments import resolve_loss
 from sklearn_noisy.robustness._problem import Problem
 from sklearn_noisy.robustness._rates import check_rate_values
 from sklearn_noisy.robustness._rounding import rounding_loss
-from sklearn_noisy.robustness._storage import STORAGE_CONSTRAINT, check_coding, fit_storage
+from sklearn_noisy.robustness._storage import STORAGE_CONSTRAINT, fit_storage, settle_coding
 from sklearn_noisy.robustness.readers import own_storage
 
 
@@ -88,7 +88,7 @@ class StoredInputEstimator(MetaEstimatorMixin, BaseEstimator):
             storage = own_storage(self.estimator)
         self.storage_ = fit_storage(self.estimator_, X, storage, self.n_bits)
         if storage is None and is_frozen:  # X need not be the rows that the model was fitted on.
-            check_coding(self.estimator, X, self.storage_)
+            self.storage_ = settle_coding(self.estimator, X, self.storage_)
 
     def _set_rounding_loss(self, X: Any, weights: Any = None) -> None:
         loss = resolve_loss(self.estimator_, self.loss)

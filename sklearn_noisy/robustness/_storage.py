@@ -11,7 +11,13 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.naive_bayes import BernoulliNB
-from sklearn.preprocessing import Binarizer
+from sklearn.preprocessing import (
+    Binarizer,
+    MinMaxScaler,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+)
 from sklearn.utils import get_tags
 
 from sklearn_noisy._sklearn_private import StrOptions
@@ -25,6 +31,7 @@ from sklearn_noisy.encoding.formats import (
     fitted_version,
     name_column,
     read_cells,
+    with_levels,
 )
 from sklearn_noisy.robustness._design import design_storage
 from sklearn_noisy.robustness.readers import StoredModel, own_storage, unwrap
@@ -33,8 +40,7 @@ STORAGE_CONSTRAINT = [StorageEncoder, FrozenEstimator, StrOptions({"native", *NA
 
 # The random rows on which a model is asked whether it tells 0 from -1.
 _N_PROBES = 32
-# Fewer rows say too little about their table: they span under half of the range of a normal
-# column, and over one in a thousand columns of fair bits shows only ones.
+# Fewer rows cannot stand in for their table: they span under half of a normal column's range.
 _ENOUGH_ROWS = 10
 
 
@@ -51,10 +57,7 @@ def fit_storage(model: Any, X: Any, storage: Any, n_bits: int | str) -> StorageE
 
 
 def find_storage(model: Any, X: Any, storage: Any) -> StorageEncoder:
-    """The storage of rows that are being scored, which need not be the model's training rows.
-
-    Whatever has to be guessed from these rows is refused, or comes with a warning.
-    """
+    """The storage of rows that are being scored, which need not be the model's training rows."""
     storage = own_storage(model) if storage is None else storage
     if storage is None:
         return _storage_of_bits(model, X)
@@ -63,75 +66,78 @@ def find_storage(model: Any, X: Any, storage: Any) -> StorageEncoder:
         return fitted
     encoder = clone(template).fit(X)
     if (is_guessed := _depends_on_rows(encoder, X)).any():
-        subject, n_rows = name_column(is_guessed.argmax(), column_names(X)), read_cells(X).shape[0]
+        subject = name_column(is_guessed.argmax(), column_names(X))
         remedy = f"Fit it on the training rows: storage={template!r}.fit(X_train)."
-        if n_rows < _ENOUGH_ROWS:
+        if read_cells(X).shape[0] < _ENOUGH_ROWS:
             raise ValueError(
                 f"storage is not fitted, and fewer than {_ENOUGH_ROWS} rows do not show which "
                 f"values it has to hold ({subject}). {remedy}"
             )
         warnings.warn(
-            "storage is not fitted, so the result is for a storage that holds only the values in "
-            "the rows being scored. If the real one has a wider range, flips do more harm there, "
-            f"often twice as much. {remedy}",
+            "storage is not fitted, so it takes its range from the rows being scored "
+            f"({subject}). If the real storage has a wider range, flips do more harm there than "
+            f"this result says, often twice as much. {remedy}",
             stacklevel=2,
         )
-    check_coding(model, X, encoder)
-    return encoder
+    return settle_coding(model, X, encoder)
 
 
-def check_coding(model: Any, X: Any, encoder: StorageEncoder) -> None:
-    """Check the guess at whether a column that holds only 1 flips to 0 or to -1.
+def settle_coding(model: Any, X: Any, encoder: StorageEncoder) -> StorageEncoder:
+    """Decide whether a column that holds only 1, in a table of bits, flips to 0 or to -1.
 
-    The encoder codes such a column as the others. If the model tells 0 from -1, the rows are
-    refused where the others hold both or neither. A few rows that hold one of them get a warning,
-    as they may come from a table that mixes the two codings.
+    The model may remember that from its training rows. If not, the column is coded as the others
+    are. Where those hold both or neither, and the model tells 0 from -1, the rows are refused.
     """
-    levels = encoder.levels_
-    if levels.threshold is not None or not levels.is_flag.all() or _has_range(encoder).all():
-        return
-    cells = read_cells(X)
-    if sparse.issparse(cells) or cells.dtype.kind in "bu":
-        return
-    lowest = cells.min(axis=0)
-    is_ones = lowest == 1
-    has_one_coding = len(np.unique(lowest[~is_ones])) == 1
-    if not is_ones.any() or (has_one_coding and len(cells) >= _ENOUGH_ROWS):
-        return
+    levels, cells, first = encoder.levels_, read_cells(X), unwrap(model).first
+    is_flag_table = levels.threshold is None and levels.is_flag.all()
+    if not is_flag_table or sparse.issparse(cells) or cells.dtype.kind in "bu":
+        return encoder
+    if not (is_ones := (cells.min(axis=0) == 1) & ~_has_range(encoder)).any():
+        return encoder
+    low = np.where(is_ones, _training_lows(first, len(is_ones)), levels.low)
+    is_open = np.isnan(low)
+    if len(codings := np.unique(low[~is_open])) == 1:
+        low[is_open] = codings[0]
+    elif is_open.any():
+        low[is_open] = 0
+        if _tells_zero_from_minus_one(model, X, replace(levels, low=low), is_open):
+            raise ValueError(
+                f"{name_column(is_open.argmax(), column_names(X))} holds only 1, and these rows do "
+                "not show whether that flips to 0 or to -1. Pass "
+                "storage=FixedPointEncoder().fit(X_train), or 0/1 rows as bool."
+            )
+    return with_levels(encoder, replace(levels, low=low))
+
+
+def _training_lows(step: Any, n_columns: int) -> np.ndarray:
+    """0 or -1 where a model's first step remembers that as a column's lower value, or else NaN."""
+    lows = np.full(n_columns, np.nan)
+    if getattr(step, "n_features_in_", None) != n_columns:
+        return lows
+    if isinstance(step, MinMaxScaler):
+        lows = step.data_min_
+    elif isinstance(step, StandardScaler) and step.var_ is not None:
+        # A column of two values has the variance (high - mean) * (mean - low).
+        np.divide(step.var_, step.mean_ - 1, out=lows, where=step.mean_ < 1)
+        lows = np.round(lows + step.mean_, 2)
+    elif isinstance(step, OneHotEncoder | OrdinalEncoder):
+        lows = np.array([each[0] for each in step.categories_], object)
+    return np.select([lows == 0, lows == -1], [0, -1], np.nan)
+
+
+def _tells_zero_from_minus_one(model: Any, X: Any, levels: Levels, columns: np.ndarray) -> bool:
+    """Whether the model's outputs on random rows depend on the coding of these columns."""
     if get_tags(unwrap(model).first).input_tags.positive_only:
-        return
-    outputs = _outputs_by_coding(model, X, levels, is_ones)
-    if outputs is not None and np.array_equal(*outputs):
-        return
-    subject = name_column(is_ones.argmax(), column_names(X))
-    remedy = "Pass storage=FixedPointEncoder().fit(X_train), or 0/1 rows as bool."
-    if not has_one_coding:
-        raise ValueError(
-            f"{subject} holds only 1, and these rows do not show whether that flips to 0 or to -1. "
-            f"{remedy}"
-        )
-    if outputs is not None:
-        warnings.warn(
-            f"{subject} holds only 1, which is taken to flip to {lowest.min():g} as in the other "
-            f"columns. That is wrong for a table that mixes 0/1 and -1/+1 columns. {remedy}",
-            stacklevel=2,
-        )
-
-
-def _outputs_by_coding(model: Any, X: Any, levels: Levels, columns: np.ndarray) -> list | None:
-    """The model's outputs on random rows if these columns are 0/1, and if they are -1/+1.
-
-    None if the model refuses one of the two, as a OneHotEncoder does.
-    """
+        return False
     names = "decision_function", "predict_proba", "predict"
     method = next(getattr(model, name) for name in names if hasattr(model, name))
     method(first_row(X))  # The model's own checks of the width and the names come before any probe.
     probes = np.random.default_rng(0).integers(2, size=(_N_PROBES, levels.n_bits), dtype=np.uint8)
     codings = (replace(levels, low=np.where(columns, low, levels.low)) for low in (0, -1))
     try:
-        return [StoredModel(model, coding, X).call(method, probes) for coding in codings]
-    except ValueError:
-        return None
+        return not np.array_equal(*(StoredModel(model, c, X).call(method, probes) for c in codings))
+    except ValueError:  # It refuses one of the two.
+        return True
 
 
 def _storage_of_bits(model: Any, X: Any) -> StorageEncoder:
@@ -146,8 +152,7 @@ def _storage_of_bits(model: Any, X: Any) -> StorageEncoder:
             "depends on how it is stored. Pass storage=FixedPointEncoder().fit(X_train), or "
             'storage="native".'
         )
-    check_coding(model, X, encoder)
-    return encoder
+    return settle_coding(model, X, encoder)
 
 
 def _is_bit_array(X: Any) -> bool:

@@ -7,11 +7,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, RobustScaler, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MinMaxScaler,
+    OneHotEncoder,
+    RobustScaler,
+    StandardScaler,
+)
 from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_noisy import FixedPointEncoder, FlipRates, NoiseAwareLinearModel, noisy_channel
@@ -155,29 +162,34 @@ def test_a_fitted_storage_in_a_grid_is_not_refitted():
     assert_array_equal(changed.storage_.high_, X.max(axis=0))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("storage", [None, FixedPointEncoder()])
 @pytest.mark.parametrize("low", [0, -1])
 @pytest.mark.parametrize("dtype", [int, np.int8, float])
-def test_one_row_of_a_plain_table_needs_no_storage(low, dtype):
+def test_one_row_of_a_plain_table_needs_no_fitted_storage(low, dtype, storage):
     bits = np.random.default_rng(0).integers(2, size=(200, 4))
     X = np.where(bits, 1, low).astype(dtype)
     model = LogisticRegression().fit(X, bits[:, :3].sum(axis=1) > 1)
     row = np.array([[1, 1, 1, low]], dtype)
-    with pytest.warns(UserWarning, match=f"taken to flip to {low} .* mixes 0/1 and -1/\\+1"):
-        assert_allclose(expected_noise_loss(model, row, 0.1), 0.028)
+    assert_allclose(expected_noise_loss(model, row, 0.1, storage=storage), 0.028)
 
 
 @pytest.mark.filterwarnings("error")
-def test_no_warning_where_the_coding_is_plain_or_does_not_matter():
-    X = np.random.default_rng(0).integers(2, size=(200, 4))
-    y, row = X[:, :3].sum(axis=1) > 1, np.array([[1, 1, 1, 0]])
-    one_hot = make_pipeline(OneHotEncoder(), LogisticRegression())
-    for model, rows in [
-        (LogisticRegression(), row > 0),
-        (LogisticRegression(), row.repeat(10, axis=0)),
-        (DecisionTreeClassifier(), row),
-        (one_hot, row),
-    ]:
-        assert_allclose(expected_noise_loss(model.fit(X, y), rows, 0.1), 0.028)
+@pytest.mark.parametrize("row", [[1, 1, 1, 0], [1, 1, 1, 1], [1, 1, -1, 0]], ids=str)
+@pytest.mark.parametrize(
+    "first",
+    [StandardScaler(), MinMaxScaler(), OneHotEncoder(handle_unknown="ignore"), None],
+    ids=str,
+)
+def test_one_row_of_a_mixed_table_is_coded_as_the_model_saw_it(first, row):
+    bits = np.random.default_rng(0).integers(2, size=(200, 4))
+    X, y = bits * [2, 2, 2, 1] - [1, 1, 1, 0], bits[:, :3].sum(axis=1) > 1
+    model = make_pipeline(first, LogisticRegression()) if first else DecisionTreeClassifier()
+    expected = 0.028 if row[2] == 1 else 0.172
+    assert_allclose(expected_noise_loss(model.fit(X, y), [row], 0.1), expected)
+    assert_allclose(
+        NoiseAwareLinearModel(FrozenEstimator(model), eps=0.1).fit([row]).enl_, expected
+    )
 
 
 def test_one_row_that_shows_signs_and_bits_is_refused():
@@ -219,7 +231,7 @@ def test_labels_are_corrected_whatever_the_storage(storage):
     assert_allclose(fits[0].coef_, fits[1].coef_, rtol=0.01)
 
 
-def test_a_sampled_training_loss_does_not_draw_a_thousand_copies_of_many_rows():
+def test_a_sampled_training_loss_does_not_draw_a_thousand_times_for_many_rows():
     X = np.random.default_rng(0).normal(size=(2000, 4))
     counts = []
 
