@@ -5,6 +5,9 @@ that loss is ruled by a few rows which no coefficients can save, and the minimum
 the others. A score counts each of those rows as just one error.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from sklearn_noisy.loss import FlipSource, draw_masks
@@ -20,20 +23,28 @@ _LARGEST_ERROR = 1e70
 
 
 def scores_worse(
-    adapted: StoredModel, unadapted: StoredModel, training: Training, rng: np.random.Generator
+    adapted: StoredModel,
+    unadapted: StoredModel,
+    training: Training,
+    is_linear: bool,
+    rng: np.random.Generator,
 ) -> bool:
-    """Compare two models on the same fresh replicates of the training rows."""
+    """Compare two models on the same fresh replicates of the training rows.
+
+    With `is_linear`, they are classifiers whose ``coef_`` applies to ``training.columns``.
+    """
+    models = adapted, unadapted
+    predictors = [_linear_predictor(m, training) if is_linear else m.predict for m in models]
     source = FlipSource.from_rates(np.maximum(training.rates, 0))
     bounds = training.loss_weights.cumsum() / training.loss_weights.sum()
-    errors = np.empty((2, 0))
+    errors, places = np.empty((2, 0)), np.arange(_BATCH_ROWS)
     for _ in range(_MAX_BATCHES):
         # Evenly spaced draws give each row its weight's share more exactly than independent ones.
-        which = np.searchsorted(bounds[:-1], (np.arange(_BATCH_ROWS) + rng.random()) / _BATCH_ROWS)
-        masks = draw_masks(source, training.rows.take(which), 1, False, rng)
-        bits, targets = training.rows.flipped(which, masks), training.targets[which]
-        errors = np.hstack(
-            [errors, [_errors(each, bits, targets) for each in (adapted, unadapted)]]
-        )
+        which = np.searchsorted(bounds[:-1], (places + rng.random()) / _BATCH_ROWS)
+        rows = training.rows.take(which)
+        bits = rows.flipped(places, draw_masks(source, rows, 1, False, rng))
+        batch = [_errors(predict(bits), which, training) for predict in predictors]
+        errors = np.hstack([errors, batch])
 
         drops = (errors[0] - errors[1]) / _unit(errors[1], training)
         excess = drops.mean() - _MATERIAL_DROP / 2
@@ -43,10 +54,23 @@ def scores_worse(
     return bool(excess > 0)
 
 
-def _errors(model: StoredModel, bits: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Each row's 0/1 or squared error. A row that a regressor refuses has none."""
-    outputs = model.predict(bits)
-    if model.is_classifier:
+def _linear_predictor(model: StoredModel, training: Training) -> Callable[[Any], np.ndarray]:
+    """``model.predict``, without decoding and checking the rows, which takes most of its time."""
+    (origin, matrix), final = training.columns, model.chain.final
+    coefs = np.atleast_2d(final.coef_).T
+    weights, offsets = matrix @ coefs, origin @ coefs + final.intercept_
+
+    def predict(bits: Any) -> np.ndarray:
+        scores = bits @ weights + offsets
+        return scores > 0 if len(offsets) == 1 else scores.argmax(axis=1, keepdims=True)
+
+    return predict
+
+
+def _errors(outputs: np.ndarray, which: np.ndarray, training: Training) -> np.ndarray:
+    """The 0/1 or squared error of each of the rows `which`. One that a regressor refuses has 0."""
+    targets = training.targets[which]
+    if training.plain.is_classifier:
         return (outputs != targets).mean(axis=1)
     gaps = np.nan_to_num(outputs - targets).clip(-_LARGEST_ERROR, _LARGEST_ERROR)
     return (gaps**2).mean(axis=1)

@@ -40,9 +40,9 @@ def refit_least_squares(model: Any, training: Training) -> None:
         targets = (2 * training.memberships - 1)[:, -len(np.atleast_2d(model.coef_)) :]
     total = training.loss_weights.sum()
     weights, moments = training.loss_weights / total, training.moments
-    centre = moments.means.sums(weights) * model.fit_intercept
+    centre = moments.mean_sums(weights) * model.fit_intercept
     target_means = weights @ targets * model.fit_intercept
-    means, variances = moments.means.centred(centre), moments.variances.sums(weights)
+    means, variances = moments.centred_means(centre), moments.variance_sums(weights)
     products = means.sums(weights[:, None] * (targets - target_means))
 
     alphas = np.broadcast_to(getattr(model, "alpha_", getattr(model, "alpha", 0)), targets.shape[1])

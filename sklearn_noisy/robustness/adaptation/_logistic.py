@@ -11,7 +11,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize, sparse, special
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegressionCV
 from threadpoolctl import ThreadpoolController
@@ -130,8 +130,9 @@ def _variances(training: Training, weights: np.ndarray, bit_means: np.ndarray) -
     else:
         means = levels.origin + np.bincount(levels.bit_columns, bit_means * levels.bit_values)
         for part in chunks(len(weights), _CHUNK_BITS * len(weights) // (1 + training.bits.size)):
-            values = OffsetTable(levels.from_bits(training.bits[part]).astype(float), 0 * means)
-            variances += np.maximum(values.centred(means).square_sums(weights[part]), 0)
+            values = levels.from_bits(training.bits[part]).astype(float)
+            gaps = (values, -means) if sparse.issparse(values) else (values - means, 0 * means)
+            variances += np.maximum(OffsetTable(*gaps).square_sums(weights[part]), 0)
     return variances * training.scaling[1] ** 2
 
 

@@ -4,12 +4,19 @@ The rates may be negative, to undo flips that the rows have already suffered. Th
 p (1 - p) of such a flip is negative too: it takes out the variance that those flips have added.
 """
 
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from sklearn_noisy._tables import to_dense
+from sklearn_noisy.loss import BitRows, chunks
+
+# The cells of a temporary array, so that it stays in the cache.
+_CHUNK_CELLS = 2**18
+# But a matrix product of fewer rows is slow.
+_MIN_CHUNK_ROWS = 512
 
 
 class AffineColumns(NamedTuple):
@@ -18,13 +25,10 @@ class AffineColumns(NamedTuple):
     origin: np.ndarray
     matrix: sparse.csr_array
 
-    def add_up(self, by_bit: np.ndarray) -> np.ndarray:
-        """``by_bit @ matrix``, without the cost of transposing a sparse matrix."""
-        return np.bincount(self.matrix.indices, by_bit * self.matrix.data)
-
     def mean(self, bit_means: np.ndarray, rates: np.ndarray) -> np.ndarray:
         """The mean row after flips, given how often each bit is 1 before them."""
-        return self.origin + self.add_up(rates[0] + bit_means * (1 - rates.sum(axis=0)))
+        read_as_one = rates[0] + bit_means * (1 - rates.sum(axis=0))
+        return self.origin + np.bincount(self.matrix.indices, read_as_one * self.matrix.data)
 
 
 class OffsetTable(NamedTuple):
@@ -43,37 +47,55 @@ class OffsetTable(NamedTuple):
 
     def square_sums(self, weights: np.ndarray) -> np.ndarray:
         """``(table**2).T @ weights``."""
-        squares = OffsetTable(self.matrix**2, self.offset**2).sums(weights)
-        return squares + 2 * (self.offset * (self.matrix.T @ weights).T).T
+        squares = sum((part**2).T @ weights[rows] for rows, part in _in_parts(self.matrix))
+        rest = self.sums(weights) + self.matrix.T @ weights
+        return squares + (self.offset * rest.T).T
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         """``table.T @ diag(weights) @ table``, for weights that add up to 1."""
-        inner = self.matrix.T @ (sparse.diags_array(weights) @ self.matrix)
+        roots = np.sqrt(weights)[:, None]
+        scaled = (part * roots[rows] for rows, part in _in_parts(self.matrix))
         cross = np.outer(self.matrix.T @ weights + self.offset / 2, self.offset)
-        return to_dense(inner) + cross + cross.T
-
-    def centred(self, centre: np.ndarray) -> "OffsetTable":
-        """``table - centre``. A dense matrix takes in the offset, which loses less to rounding."""
-        if sparse.issparse(self.matrix):
-            return OffsetTable(self.matrix, self.offset - centre)
-        return OffsetTable(self.matrix + (self.offset - centre), np.zeros_like(centre))
+        return sum((to_dense(part.T @ part) for part in scaled), cross + cross.T)
 
 
 class Moments(NamedTuple):
     """For each training row and column, the mean and the variance of the value after flips."""
 
-    means: OffsetTable
-    variances: OffsetTable
+    bits: Any
+    rows: BitRows
+    columns: AffineColumns
+    rates: np.ndarray
 
-    @classmethod
-    def from_bits(cls, bits: Any, columns: AffineColumns, rates: np.ndarray) -> Self:
-        def add_up(terms: np.ndarray, matrix: sparse.csr_array, origin: Any) -> OffsetTable:
-            """Sum ``terms[state of bit, bit] * matrix[bit]`` over the bits of each row."""
-            gains = sparse.diags_array(terms[1] - terms[0]) @ matrix
-            return OffsetTable(bits @ gains, origin + terms[0] @ matrix)
+    def mean_sums(self, weights: np.ndarray) -> np.ndarray:
+        """``means.T @ weights``."""
+        origin, matrix = self.columns
+        ones = self._bit_sums(np.stack([self.rates[0], 1 - self.rates[1]]), weights)
+        return matrix.T @ ones + np.multiply.outer(origin, weights.sum(axis=0))
 
-        read_as_one = np.stack([rates[0], 1 - rates[1]])
-        return cls(
-            add_up(read_as_one, columns.matrix, columns.origin),
-            add_up(rates * (1 - rates), columns.matrix**2, 0),
-        )
+    def variance_sums(self, weights: np.ndarray) -> np.ndarray:
+        """``variances.T @ weights``."""
+        return self.columns.matrix.T**2 @ self._bit_sums(self.rates * (1 - self.rates), weights)
+
+    def centred_means(self, centre: np.ndarray) -> OffsetTable:
+        """``means - centre``. A dense table takes in the offset, which loses less to rounding."""
+        origin, matrix = self.columns
+        gains = sparse.diags_array(1 - self.rates.sum(axis=0)) @ matrix
+        offset = origin + self.rates[0] @ matrix - centre
+        if sparse.issparse(self.bits):
+            return OffsetTable(self.bits @ gains, offset)
+        table = np.empty((len(self.bits), len(centre)))
+        for rows, part in _in_parts(self.bits):
+            np.add(part @ gains, offset, out=table[rows])
+        return OffsetTable(table, np.zeros_like(centre))
+
+    def _bit_sums(self, terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Add up ``terms[state of bit, bit] * weights[row, ...]`` over the rows."""
+        return np.einsum("sb,sb...->b...", terms, self.rows.gather_by_state(weights))
+
+
+def _in_parts(matrix: Any) -> Iterator[tuple[slice, Any]]:
+    """Some rows of a dense matrix at a time, or a sparse one whole."""
+    n_rows, n_columns = matrix.shape
+    size = n_rows if sparse.issparse(matrix) else max(_CHUNK_CELLS // n_columns, _MIN_CHUNK_ROWS)
+    return ((rows, matrix[rows]) for rows in chunks(n_rows, size))

@@ -12,9 +12,8 @@ from sklearn_noisy.robustness.adaptation._training import Training
 def refit_gaussian(model: Any, training: Training) -> None:
     """Set the parameters of a fitted GaussianNB."""
     weights, counts = _class_weights(training)
-    means, noise = training.moments.means, training.moments.variances.sums(weights)
-    centre = means.sums(weights).mean(axis=1)
-    centred = means.centred(centre)
+    centre = training.moments.mean_sums(weights).mean(axis=1)
+    centred, noise = training.moments.centred_means(centre), training.moments.variance_sums(weights)
     class_means = centred.sums(weights)
     variances = centred.square_sums(weights) - class_means**2
     # What is left once the training noise is taken out is uncertain by this much.
@@ -53,7 +52,7 @@ def _refit_counts(model: Any, unfitted: Any, training: Training, low: Any, high:
     A column that runs from `low` to a finite `high` is scaled to run from 0 to 1.
     """
     weights, counts = _class_weights(training)
-    means = np.clip(training.moments.means.sums(weights).T, low, high) - low
+    means = np.clip(training.moments.mean_sums(weights).T, low, high) - low
     means /= np.where(np.isfinite(high), high - low, 1)
     fitted = unfitted.fit(means, model.classes_, sample_weight=counts)
     for name in ("class_count_", "class_log_prior_", "feature_count_", "feature_log_prob_"):

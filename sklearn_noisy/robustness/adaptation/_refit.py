@@ -19,6 +19,9 @@ from sklearn_noisy.robustness.adaptation._replicates import refit_on_replicates
 from sklearn_noisy.robustness.adaptation._training import Training
 from sklearn_noisy.robustness.readers import StoredModel, only_scales
 
+# Sets the parameters of a fitted final estimator.
+_Refit = Callable[[Any, Training], None]
+
 
 def refit_for_noise(training: Training, rng: np.random.Generator) -> tuple[Any, bool]:
     """Return the model for the noise, and whether it is adapted to the flips that lie ahead.
@@ -26,31 +29,32 @@ def refit_for_noise(training: Training, rng: np.random.Generator) -> tuple[Any, 
     If adapting would lower the score under those flips, the model is only corrected for the noise
     in its training data.
     """
-    adapted = _refit(training, rng)
+    exact_refit = _exact_refit(training.plain)
+    adapted = _refit(training, exact_refit, rng)
+    is_linear = exact_refit in (refit_least_squares, refit_logistic)
     # R^2 is the loss of least squares itself, so there the adapted model is known to be better.
-    is_optimal = not adapted.is_classifier and _exact_refit(adapted) is refit_least_squares
-    if is_optimal or not np.any(training.rates > 0):
+    if (is_linear and not adapted.is_classifier) or not np.any(training.rates > 0):
         return adapted.model, True
-    unadapted = _refit(replace(training, rates=np.minimum(training.rates, 0)), rng)
-    if scores_worse(adapted, unadapted, training, rng):
+    unadapted = _refit(replace(training, rates=np.minimum(training.rates, 0)), exact_refit, rng)
+    if scores_worse(adapted, unadapted, training, is_linear, rng):
         return unadapted.model, False
     return adapted.model, True
 
 
-def _refit(training: Training, rng: np.random.Generator) -> StoredModel:
+def _refit(training: Training, exact_refit: _Refit | None, rng: np.random.Generator) -> StoredModel:
     """The model whose final estimator minimises its expected training loss."""
     if not training.eta and not training.rates.any():
         return training.plain
     model = replace(training.plain, model=deepcopy(training.plain.model))
-    if (refit := _exact_refit(training.plain)) is not None:
-        refit(model.chain.final, training)
+    if exact_refit is not None:
+        exact_refit(model.chain.final, training)
     else:
         _check_nothing_to_undo(training)
         refit_on_replicates(model.chain.final, training, rng)
     return model
 
 
-def _exact_refit(model: StoredModel) -> Callable[[Any, Training], None] | None:
+def _exact_refit(model: StoredModel) -> _Refit | None:
     """The function that fits the model's final estimator without sampling, if there is one."""
     (transformers, final), levels = model.chain, model.levels
     if only_scales(transformers) and _sums_its_bits(levels).all():

@@ -57,7 +57,7 @@ class Training:
 
     @cached_property
     def moments(self) -> Moments:
-        return Moments.from_bits(self.bits, self.columns, self.rates)
+        return Moments(self.bits, self.rows, self.columns, self.rates)
 
     @cached_property
     def targets(self) -> np.ndarray:
