@@ -17,6 +17,8 @@ from sklearn_noisy.loss._rows import BitRows
 MAX_ENUMERATED_BITS = 26
 # Rows of one sweep: enough to fill vector loops, few enough for their tables to stay in the cache.
 _ROWS_A_SWEEP = 256
+# With so many points of a guide for each sum, few sums share one.
+_POINTS_A_PARTNER = 8
 
 
 def enumeration_cost(n_bits: int, n_rows: int) -> float:
@@ -145,23 +147,42 @@ def _sweep_absolute(own: tuple, other: tuple, trees: np.ndarray) -> np.ndarray:
     """Each row's expected absolute shift, given each pattern of the half ``own``."""
     sums, order, patterns = own
     other_sums, other_order, other_patterns = other
-    size = len(other_sums)
-    losses = np.zeros((len(trees), len(sums)))
+    size, falling = len(other_sums), other_order[::-1]
+    partners = np.append(other_sums[falling], -np.inf)
+    # A merge would guess wrong at every other step. So for evenly spaced points from the highest
+    # partner down, `guide` counts the partners above, and the search for a rank starts there.
+    n_points = _POINTS_A_PARTNER * size
+    spacing = max((partners[0] - partners[size - 1]) / n_points, 1e-300)
+    guide = np.zeros(n_points + 2, np.uint32)
+    for partner in partners[:size]:
+        guide[min(int((partners[0] - partner) / spacing), n_points) + 1] += 1
+    for point in range(n_points + 1):
+        guide[point + 1] += guide[point]
+
+    losses = np.empty((len(trees), len(sums)))
+    masses, moments = np.zeros(size + 1), np.zeros(size + 1)
     for row in range(len(trees)):
         origin, other_origin = sums[patterns[row]], other_sums[other_patterns[row]]
-        for sign in (1, -1):  # The positive part of the shift, then the negative part.
-            chances, partners = trees[row, size:], other_order[::-sign]
-            taken, mass, moment = 0, 0.0, 0.0
-            for a in order[::sign]:
-                shift = sign * (sums[a] - origin)
-                while taken < size:
-                    partner_shift = sign * (other_sums[partners[taken]] - other_origin)
-                    if shift + partner_shift <= 0:
-                        break
-                    mass += chances[partners[taken]]
-                    moment += chances[partners[taken]] * partner_shift
-                    taken += 1
-                losses[row, a] += max(moment + mass * shift, 0.0)
+        chances, mass, moment = trees[row, size:], 0.0, 0.0
+        for taken in range(size):
+            mass += chances[falling[taken]]
+            moment += chances[falling[taken]] * (partners[taken] - other_origin)
+            masses[taken + 1], moments[taken + 1] = mass, moment
+        last = np.uint64(0)
+        for a in order:
+            shift = sums[a] - origin
+            cut = other_origin - shift  # Partners above this make the whole shift positive.
+            point = min(max((partners[0] - cut) / spacing, 0.0), n_points + 1.0)
+            rank = np.uint64(guide[np.uint64(point)])
+            rank += np.uint64(partners[rank] > cut)
+            if partners[rank] > cut:
+                rank = max(rank, last)
+                while partners[rank] > cut:
+                    rank += np.uint64(1)
+                last = rank
+            # |u| is twice the positive part of u, less u.
+            positive = moments[rank] + masses[rank] * shift
+            losses[row, a] = max(2 * positive - (moment + mass * shift), 0.0)
     return losses
 
 

@@ -20,12 +20,26 @@ class _Nodes(NamedTuple):
     error: float
     """The relative error of ``|u|`` by this rule, for any u."""
 
+    def place(self, scale: float, block: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Some of the nodes, and their coefficients."""
+        steps = self.growth * (np.arange(block.start, block.stop) + 0.5)
+        nodes, spacings = scale * np.sinh(steps), scale * self.growth * np.cosh(steps)
+        return nodes, 2 / np.pi * spacings / nodes**2
+
+    def rest(self, scale: float, count: int) -> float:
+        """The sum of the coefficients beyond so many nodes."""
+        return 2 / np.pi / (scale * np.sinh(self.growth * count))
+
 
 _FINE, _ROUGH = _Nodes(0.015, 4.5e-4), _Nodes(0.12, 8e-3)
 # The fine rule takes this many times as long as the rough one.
 _FINE_COST = 4
 # The nodes end after exp(this) times the lowest frequency, should they never meet their error.
 _LOG_RANGE = 80
+# From this chance of a flip on, a bound on the characteristic function saves more than it costs.
+_MANY_FLIPS = 0.8
+# That bound goes on until the rest is about one part in this many of the error.
+_BOUNDED_RANGE = 4
 # Whole weights get the exact rule if that has at most this many nodes.
 _MAX_EXACT_NODES = 2**12
 # Nodes that are summed at once: at most this many, and this many pairs of a bit and a node.
@@ -115,25 +129,41 @@ class AbsoluteShift:
         # Without noise every value is 0 at once, but the gradient still needs high frequencies.
         is_still = query.gradient and not any_flip.any()
         largest_rest = 4 * rule.error * sizes.mean() if is_still else np.inf
+        moduli = self._bound_moduli(rule, scale, query) if any_flip.min() > _MANY_FLIPS else []
         for count, block in enumerate(chunks(int(_LOG_RANGE / rule.growth), _BLOCK_NODES)):
-            steps = rule.growth * (np.arange(block.start, block.stop) + 0.5)
-            nodes, spacings = scale * np.sinh(steps), scale * rule.growth * np.cosh(steps)
-            values, slopes = self._sum(nodes, 2 / np.pi * spacings / nodes**2, query)
+            values, slopes = self._sum(*rule.place(scale, block), query)
             samples += values
             gradient += slopes
             # The number of blocks is not known beforehand, but it is about ten.
             query.progress(query.row_weights.sum() * 0.15 * 0.85**count)
             # Beyond the last node, 1 - cos(w u) averages 1 for every u but 0, give or take 1.
-            rest = 2 / np.pi / (scale * np.sinh(rule.growth * block.stop))
-            room = rule.error * samples + 1e-300 - rest * any_flip
+            rest = rule.rest(scale, block.stop)
+            doubt = rest * any_flip
+            if block.stop < len(moduli):
+                doubt = np.minimum(doubt, moduli[block.stop] + rest * (1 - any_flip))
+            room = rule.error * samples + 1e-300 - doubt
             room = query.row_weights @ room if query.mean_only else room
             if np.all(room >= 0) and rest <= largest_rest:
                 break
         no_flip = self.rows.gather_by_state(query.row_weights * (1 - any_flip))
         gradient += rest * no_flip / (1 - query.rates) * (sizes > 0)
         samples += rest * any_flip
-        error = (rule.error + ROUNDING) * samples + rest * any_flip
+        error = (rule.error + ROUNDING) * samples + doubt
         return Estimate(samples, error, float(query.row_weights @ error), gradient, "fourier")
+
+    def _bound_moduli(self, rule: _Nodes, scale: float, query: Query) -> np.ndarray:
+        """From each node on, the integral of a bound on every row's characteristic function.
+
+        With many flips a row that function is small, so the sum over the rows can end early.
+        """
+        variances = (query.rates * (1 - query.rates)).min(axis=0)
+        spread = np.sqrt(query.rates.max(axis=0) @ self.weights**2)
+        count = int(np.arcsinh(_BOUNDED_RANGE / rule.error / spread / scale) / rule.growth) + 1
+        nodes, coefficients = rule.place(scale, slice(0, count))
+        for block in chunks(count, _BLOCK_ENTRIES // self.rows.n_bits):
+            versines, _ = _versines_and_sines(np.outer(self.weights, nodes[block] / 2))
+            coefficients[block] *= np.exp(-variances @ versines)
+        return coefficients[::-1].cumsum()[::-1] + rule.rest(scale, count)
 
     def _sum(
         self, nodes: np.ndarray, coefficients: np.ndarray, query: Query
@@ -141,18 +171,20 @@ class AbsoluteShift:
         """``E[(1 - cos(nodes * shift)) @ coefficients]`` and its gradient, without cancellation."""
         samples, gradient = np.zeros(self.rows.n_rows), np.zeros_like(query.rates)
         rates, signs = query.rates[..., None], np.array([1, -1])[:, None, None]
+        is_symmetric = np.array_equal(*query.rates)  # Then all rows have the same modulus.
         for block in chunks(len(nodes), min(_BLOCK_NODES, _BLOCK_ENTRIES // self.rows.n_bits)):
             versines, sines = _versines_and_sines(np.outer(self.weights, nodes[block] / 2))
             sines = signs * sines
             # The log of each bit's factor of the characteristic function, by [state, bit, part].
             shrinkage = np.maximum(-2 * rates * (1 - rates) * versines, 1e-16 - 1)
             angles = np.arctan2(rates * sines, 1 - rates * versines)
-            logs = np.stack([np.log1p(shrinkage) / 2, angles], axis=2)
+            logs = np.log1p(shrinkage) / 2
+            shared = logs[0].sum(axis=0)
             for part in chunks(self.rows.n_rows, max(2**10, 2 * self.rows.n_bits)):
                 rows = self.rows.take(part)
-                log_modulus, phase = rows.sum_by_state(logs).transpose(1, 0, 2)
+                log_modulus = shared if is_symmetric else rows.sum_by_state(logs)
                 modulus = np.exp(log_modulus := np.minimum(log_modulus, 0))
-                row_versines, row_sines = _versines_and_sines(phase / 2)
+                row_versines, row_sines = _versines_and_sines(rows.sum_by_state(angles) / 2)
                 deficits = modulus * row_versines - np.expm1(log_modulus)
                 samples[part] += deficits @ coefficients[block]
                 if query.gradient:
