@@ -70,22 +70,29 @@ class RaisedRates(NamedTuple):
         return self.scales * self.discount**2
 
 
-@kernel
+@kernel(inline="always")
 def draw_flips(
     source: FlipSource, states: np.ndarray, active: bool, rng: np.random.Generator, out: np.ndarray
 ) -> int:
     """Write the bits that flip to ``out`` and count them. If ``active``, there is a candidate."""
-    hazards, count = source.hazards, 0
-    at = -np.log1p(rng.random() * np.expm1(-hazards[-1])) if active else rng.standard_exponential()
-    while at < hazards[-1]:
-        bit = source.guide[int(at / hazards[-1] * len(hazards))]
+    hazards, kept, guide = source
+    count, length, at = 0, hazards[-1], rng.standard_exponential()
+    density = len(hazards) / length
+    if active and at >= length:
+        at = -np.log1p(rng.random() * np.expm1(-length))
+    while at < length:
+        bit = np.uint64(guide[np.uint64(at * density)])
         while hazards[bit] <= at:
-            bit += 1
-        kept = source.kept[states[bit], bit]
-        if kept == 1 or rng.random() < kept:
-            out[count] = bit
+            bit += np.uint64(1)
+        if kept[states[bit], bit] == 1 or rng.random() < kept[states[bit], bit]:
+            out[np.uint64(count)] = bit
             count += 1
-        at = hazards[bit] + rng.standard_exponential()
+        # Going on from `at` is twice as quick, as it need not wait for the bit to be found. Other
+        # draws go on from the bit's end, which keeps the flips that a seed gives `noisy_channel`.
+        if active:
+            at += rng.standard_exponential()
+        if at < hazards[bit]:
+            at = hazards[bit] + rng.standard_exponential()
     return count
 
 

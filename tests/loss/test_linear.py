@@ -9,8 +9,10 @@ from sklearn_noisy.loss import (
     ArgmaxChange,
     BitRows,
     Effort,
+    FlipSource,
     Query,
     SignChange,
+    draw_masks,
 )
 from sklearn_noisy.loss.linear._few_bits import EnumeratedLinear, SharedThreshold
 from sklearn_noisy.loss.linear._shift import Shift, fewest_tilts, tilt_ranges
@@ -300,3 +302,43 @@ def test_flipped_rows(density):
     which = np.array([2, 2, 3, 7, 7])
     found = BitRows.from_matrix(bits).flipped(which, sparse.csr_array(masks, dtype=np.uint8))
     assert_array_equal(sparse.csr_array(found).toarray(), bits[which] ^ masks)
+
+
+@pytest.mark.parametrize("eps", [1e-12, 0.1, (0.5, 0.01)])
+@pytest.mark.parametrize("kind", [*WEIGHTS, "equal"])
+def test_the_absolute_shift_on_few_bits_is_exact(kind, eps):
+    weights, bits, _ = make_case(kind if kind in WEIGHTS else "normal", 9, 12)
+    weights = weights if kind in WEIGHTS else np.sign(weights)
+    found = AbsoluteShift(weights, BitRows.from_matrix(bits))(query(eps, bits))
+    truth = naive.enumerated(lambda each: each @ weights, bits, eps, "absolute")
+    assert_allclose(found.samples, truth, rtol=1e-9)
+
+
+@pytest.mark.parametrize("eps", [0.02, 0.4, (0.02, 0.2)])
+def test_an_integral_that_ends_early_allows_for_a_revival(eps):
+    rng = np.random.default_rng(0)
+    whole, bits = rng.integers(1, 4, 300), rng.integers(2, size=(5, 300))
+    weights = whole + 1e-7 * rng.normal(size=300)  # The spectrum is back at every multiple of 2 pi.
+    truth = [np.abs(u) @ p for u, p in (naive.convolved(whole, row, eps) for row in bits)]
+    estimate = AbsoluteShift(weights, BitRows.from_matrix(bits))(query(eps, bits))
+    assert estimate.method == "fourier"
+    assert np.all(np.abs(estimate.samples - truth) <= estimate.error)
+    assert np.all(estimate.error <= 1e-3 * estimate.samples)
+
+
+@pytest.mark.parametrize("active", [False, True])
+@pytest.mark.parametrize("scale", [0.05, 1.0])
+def test_flips_are_drawn_independently_at_their_rates(scale, active):
+    rates = scale * np.array([[0.1, 0.5, 0.0, 0.9], [0.3, 0.2, 0.4, 0.9]])
+    row, patterns, source = (
+        np.array([0, 1, 1, 0]),
+        naive.all_patterns(4),
+        FlipSource.from_rates(rates),
+    )
+    rows, n_draws = BitRows.from_matrix(row[None]), 50_000
+    masks = draw_masks(source, rows, n_draws, active, np.random.default_rng(0))
+    counts = np.bincount(masks @ np.array([8, 4, 2, 1]), minlength=16)
+    flip = rates[row, np.arange(4)]
+    expected = n_draws * np.where(patterns, flip, 1 - flip).prod(axis=1)
+    expected /= source.activity if active else 1
+    assert np.all(np.abs(counts - expected)[1:] <= 4 * np.sqrt(expected[1:]) + 1)

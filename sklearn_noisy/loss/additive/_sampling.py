@@ -41,6 +41,11 @@ _TOGGLED_BITS = 2**22
 # Short calls of the kernel keep Ctrl-C working.
 _DRAWS_AND_BITS_A_CALL = 2**19
 
+# A column that flips have touched: its new code, and the line of weights and the factor of that.
+_CHANGE = np.dtype(
+    [("column", np.uint64), ("code", np.int64), ("line", np.uint64), ("factor", np.float64)]
+)
+
 
 class _LossRule(NamedTuple):
     """How scores become a loss."""
@@ -158,7 +163,8 @@ class ColumnSampledLoss:
         plain_size = sums.loss_size * np.sqrt(FlipSource.from_rates(query.rates).activity)
         plain = np.hypot.reduce(standard_deviations(sums.guess + sums.rest, plain_size))
         ours = np.hypot.reduce(standard_deviations(sums.rest, sums.rest_size))
-        needed = _SAFETY * min(ours / plain, _MOST_DRAWS) ** 2 if plain else 0
+        # A trial that met no loss tells nothing about the other rows.
+        needed = _SAFETY * min(ours / plain, _MOST_DRAWS) ** 2 if plain else 1
         # A row's own interval also allows for outcomes that no draw met, so it needs all draws.
         fewest = _FEWEST_DRAWS if query.mean_only and n_rows > _TRIAL_ROWS else 1
         return math.ceil(np.clip(needed, fewest, _MOST_DRAWS) * n_draws)
@@ -212,7 +218,7 @@ def _sample_rows(
         row = _Row(batch.codes[at], states, stored, batch.scores[at], batch.references[at])
         _unpack_row(terms, row)
         quiet, row_weight = _loss(row.scores, row.reference, rule), batch.row_weights[at]
-        _toggle_each(terms, rule, row, np.empty(0, np.int32), quiet, alone)
+        _toggle_each(terms, rule, row, np.empty(0, np.uint32), quiet, alone)
         if draws.n_toggled:
             _add_slopes(gradient, states, alone, row_weight * batch.no_flip[at])
         # Effects add up for a regressor. For a classifier they are all 0 or 1, or all 0 or -1,
@@ -253,15 +259,17 @@ def _draw(
     """One row's ``rest``, ``rest_size`` and ``loss_size``. Adds its draws to the gradient."""
     # Sums are kept in multiples of `unit`, so that the squares of huge losses do not overflow.
     (scale, row_weight, unit), (quiet, alone, overlap) = weights, guess
-    flips, noisy = np.empty(len(alone), np.int32), np.empty(len(row.scores))
+    flips, noisy = np.empty(len(alone), np.uint32), np.empty(len(row.scores))
+    changes = np.empty(len(row.codes), _CHANGE)
     rest, rest_squares, loss_squares = 0.0, 0.0, 0.0
     for draw in range(draws.n_draws):
         n_flips = draw_flips(draws.source, row.states, True, rng, flips)
         weight, guessed = scale, 0.0
         for at in range(n_flips):
             weight *= draws.discount
-            guessed += alone[flips[at]] * (1 - overlap * guessed)
-        _move_scores(terms, row, flips, n_flips, -1, noisy)
+            guessed = guessed * (1 - overlap * alone[flips[at]]) + alone[flips[at]]
+        count = _find_changes(terms, row, flips, n_flips, changes)
+        _move_scores(terms.weights, row, changes, count, -1, noisy)
         loss = _loss(noisy, row.reference, rule)
         difference = weight * (loss - quiet - guessed) / unit
         rest += difference
@@ -291,27 +299,38 @@ def _unpack_row(terms: ScoreTerms, row: _Row) -> None:
 
 
 @kernel(inline="always")
-def _move_scores(
-    terms: ScoreTerms, row: _Row, flips: np.ndarray, n_flips: int, spared: int, noisy: np.ndarray
+def _find_changes(
+    terms: ScoreTerms, row: _Row, flips: np.ndarray, n_flips: int, changes: np.ndarray
 ) -> int:
-    """Write the scores after the flips. Those in column ``spared`` are returned as a mask."""
-    columns, pieces, weights, bit_columns, bit_masks = terms
-    for k in range(len(noisy)):
-        noisy[k] = row.scores[k]
-    mask, spared_mask = 0, 0
+    """Write a ``_CHANGE`` for each column that the flips touch, and count them."""
+    count, last, code = 0, -1, 0
     for at in range(n_flips):  # The flips come in rising order, so those of a column are together.
-        c = bit_columns[flips[at]]
-        mask |= bit_masks[flips[at]]
-        if at + 1 < n_flips and bit_columns[flips[at + 1]] == c:
-            continue
-        if c == spared:
-            spared_mask = mask
-        else:
-            line, factor = find_term(columns[c], pieces, row.codes[c] ^ mask)
-            for k in range(len(noisy)):
-                noisy[k] += factor * weights[line, k] - row.terms[c, k]
-        mask = 0
-    return spared_mask
+        c = np.int64(terms.bit_columns[flips[at]])
+        stored = row.codes[np.uint64(c)]
+        code = (code if c == last else stored) ^ terms.bit_masks[flips[at]]
+        count, last = count + (c != last), c
+        change = changes[np.uint64(count - 1)]
+        change["column"], change["code"] = c, code
+    for at in range(count):
+        change = changes[at]
+        line, factor = find_term(terms.columns[change["column"]], terms.pieces, change["code"])
+        change["line"], change["factor"] = line, factor
+    return count
+
+
+@kernel(inline="always")
+def _move_scores(
+    weights: np.ndarray, row: _Row, changes: np.ndarray, count: int, spared: int, noisy: np.ndarray
+) -> None:
+    """Write the scores after ``count`` changes, without the one at the place ``spared``."""
+    for k in range(len(noisy)):
+        score = row.scores[k]
+        for at in range(count):
+            change = changes[at]
+            if at != spared:
+                term = change["factor"] * weights[change["line"], k]
+                score += term - row.terms[change["column"], k]
+        noisy[k] = score
 
 
 @kernel
@@ -320,12 +339,21 @@ def _toggle_each(
 ) -> None:
     """Write what toggling each bit adds to the ``loss`` of a row in which ``flips`` happened."""
     columns, pieces, weights = terms[:3]
-    others, noisy = np.empty(len(row.scores)), np.empty(len(row.scores))
-    _move_scores(terms, row, flips, len(flips), -1, noisy)
-    margin = _margin(noisy) if rule.power == 0 else 0.0
+    n_scores = len(row.scores)
+    moved, others, noisy = np.empty(n_scores), np.empty(n_scores), np.empty(n_scores)
+    changes = np.empty(len(flips), _CHANGE)
+    count, at = _find_changes(terms, row, flips, len(flips), changes), 0
+    _move_scores(weights, row, changes, count, -1, moved)
+    margin = _margin(moved) if rule.power == 0 else 0.0
     gains[:] = 0.0
     for c, column in enumerate(columns):
-        code = row.codes[c] ^ _move_scores(terms, row, flips, len(flips), c, others)
+        code = row.codes[c]
+        if at < count and changes[at]["column"] == c:
+            _move_scores(weights, row, changes, count, at, others)
+            code, at = changes[at]["code"], at + 1
+        else:
+            for k in range(len(moved)):
+                others[k] = moved[k]
         n_idle = _count_idle_bits(column, pieces, weights, code, margin)
         for place in range(n_idle, column["width"]):
             line, factor = find_term(column, pieces, code ^ (1 << place))
