@@ -22,7 +22,11 @@ from sklearn_noisy.learners._core import (
 from sklearn_noisy.learners.boosting._coefficients import fit_coefficients
 from sklearn_noisy.learners.boosting._columns import ColumnTerms
 from sklearn_noisy.learners.boosting._deadline import Deadline
-from sklearn_noisy.learners.boosting._likelihoods import Likelihood
+from sklearn_noisy.learners.boosting._likelihoods import (
+    Likelihood,
+    NoisySoftmax,
+    label_probabilities,
+)
 from sklearn_noisy.learners.boosting._pools import (
     Pool,
     pool_main_effects,
@@ -96,6 +100,7 @@ class AdditiveBooster:
             lambda: self._add_terms(self._find_cheap_parities),
             lambda: self._add_pools(lambda test: pool_scaled_terms(test, self.prices)),
             lambda: self._add_terms(self._find_any_parities),
+            self._add_terms_for_dismissed_labels,
             lambda: self._add_pools(self._find_useful_main_effects),
         ):
             if step():
@@ -201,8 +206,13 @@ class AdditiveBooster:
 
     # The following change the model.
 
-    def _add_terms(self, find: Callable[[ScoreTest], dict[Term, float]]) -> bool:
-        """Add and fit terms that are significant one by one, and tell whether there were any."""
+    def _add_terms(
+        self, find: Callable[[ScoreTest], dict[Term, float]], start: Likelihood | None = None
+    ) -> bool:
+        """Add and fit terms that are significant one by one, and tell whether there were any.
+
+        With `start`, the fit begins at the best coefficients for that likelihood.
+        """
         active = set(compress(self.model.term_keys(), self.model.active))
         new = {
             key: evidence
@@ -218,8 +228,36 @@ class AdditiveBooster:
                 np.array([key not in new for key in self.model.term_keys()], bool)
             )
             signs = np.append(model.coefs, list(new.values()))
-            self._refit(model.plus(terms, outputs, np.zeros(len(new))), signs)
+            model = model.plus(terms, outputs, np.zeros(len(new)))
+            if start:
+                model = model._replace(coefs=0 * signs, intercepts=start.intercepts, noise=0.0)
+                design = model.design(self.X.packed, self.X.n_rows)
+                model = fit_coefficients(model, signs, design, start, self.deadline.is_due)
+                model = model._replace(noise=self.likelihood.noise)
+            self._refit(model, signs)
         return bool(new)
+
+    def _add_terms_for_dismissed_labels(self) -> bool:
+        """Look for a pattern in the labels that the model puts down to noise.
+
+        Their gradients have faded, so no other step could learn a rare class or an exception that
+        was once dismissed. The test and the start of the fit therefore take all labels as right.
+        """
+        model, likelihood = self.model, self.likelihood
+        if not (isinstance(likelihood, NoisySoftmax) and model.noise and model.terms):
+            return False
+        exact, before = likelihood.without_noise(), self._log_likelihood()
+        residuals = exact.residuals(np.log(label_probabilities(self.scores, model.noise).T), 0)
+        prices = Prices([], self.X, self.alpha)  # To start afresh takes as much as a first term.
+
+        def find(test: ScoreTest) -> dict[Term, float]:
+            test = ScoreTest(model, test.output, residuals, self.X)
+            found = self._find_column_terms(test) | self._find_cheap_parities(test)
+            return {t: found[t] for t in found if abs(found[t]) > prices.full(t)}
+
+        if self._add_terms(find, start=exact) and self._log_likelihood() <= before:
+            self._set_model(model)
+        return self.model is not model
 
     def _add_pools(self, find: Callable[[ScoreTest], Pool | None]) -> bool:
         """Add and fit the new terms of pools, and tell whether there were any."""
@@ -254,12 +292,10 @@ class AdditiveBooster:
         small = np.flatnonzero(~are_needed(model, sizes, self.X, self.alpha) & (model.coefs != 0))
         small = small[np.argsort(sizes[small], kind="stable")]
         while len(small) and not self.deadline.is_near():
-            before = self.likelihood.by_row(self.scores, model.noise).sum()
-            kept = model.coefs != 0
+            before, kept = self._log_likelihood(), model.coefs != 0
             kept[small] = False
             self._refit(model.only(kept))
-            lost = before - self.likelihood.by_row(self.scores, self.model.noise).sum()
-            if lost <= sum(prices.full(model.terms[i]) for i in small):
+            if before - self._log_likelihood() <= sum(prices.full(model.terms[i]) for i in small):
                 return
             self._set_model(model)
             small = small[: len(small) // 2]
@@ -300,6 +336,9 @@ class AdditiveBooster:
     def _state(self) -> dict[tuple[int, Term], bool]:
         """Return the terms, and whether each is pooled."""
         return dict(zip(self.model.term_keys(), self.model.pooled.tolist(), strict=True))
+
+    def _log_likelihood(self) -> float:
+        return self.likelihood.by_row(self.scores, self.model.noise).sum()
 
     def _sizes(self) -> Reals:
         """Return each coefficient in units of the standard error that it would have alone."""

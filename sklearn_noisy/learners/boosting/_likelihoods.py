@@ -103,6 +103,10 @@ class NoisySoftmax(Likelihood):
         highest = _MAX_NOISE * (1 - 1 / len(self.intercepts))
         return (0, highest) if self.eta is None else (self.eta, self.eta)
 
+    def without_noise(self) -> "NoisySoftmax":
+        """Take every label to be right. That likelihood has a single maximum."""
+        return NoisySoftmax(self.labels, len(self.intercepts), 0.0, self.weights)
+
 
 class NormalErrors(Likelihood):
     """The standardised target is the score plus a normal error. The noise is its deviation."""

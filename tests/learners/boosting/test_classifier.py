@@ -73,6 +73,15 @@ def test_terms_that_separate_classes_are_kept(sizes):
     assert model.support_.tolist() == list(range(sum(sizes)))
 
 
+@pytest.mark.parametrize(("n_rows", "modulus"), [(10_000, 5), (300, 3)])
+def test_a_rare_class_or_exception_is_not_put_down_to_noise(n_rows, modulus):
+    X = np.random.default_rng(0).binomial(2, 0.3, (n_rows + 2000, 30))
+    y = (X[:, 0] + X[:, 1]) % modulus
+    model = BoostedParityClassifier(random_state=0).fit(X[:n_rows], y[:n_rows])
+    assert model.score(X[n_rows:], y[n_rows:]) == 1
+    assert model.noise_floor_ == 0
+
+
 def test_stages(model):
     X = bits(2000, 20)
     y = flip(majority_of_parities(X) & (X[:, 9] == 1))
