@@ -56,13 +56,13 @@ def scores_worse(
 
 def _linear_predictor(model: StoredModel, training: Training) -> Callable[[Any], np.ndarray]:
     """``model.predict``, without decoding and checking the rows, which takes most of its time."""
-    (origin, matrix), final = training.columns, model.chain.final
-    coefs = np.atleast_2d(final.coef_).T
-    weights, offsets = matrix @ coefs, origin @ coefs + final.intercept_
+    final = model.chain.final
+    weights, offsets = training.columns.on_bits(np.atleast_2d(final.coef_).T, final.intercept_)
+    has_score_for_each_output = len(offsets) == training.targets.shape[1]
 
     def predict(bits: Any) -> np.ndarray:
         scores = bits @ weights + offsets
-        return scores > 0 if len(offsets) == 1 else scores.argmax(axis=1, keepdims=True)
+        return scores > 0 if has_score_for_each_output else scores.argmax(axis=1, keepdims=True)
 
     return predict
 

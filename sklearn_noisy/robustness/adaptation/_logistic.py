@@ -102,15 +102,12 @@ def _read_penalty(model: Any, total_weight: float) -> _Penalty:
 
 def _start(model: Any, training: Training, weights: np.ndarray, bit_means: np.ndarray) -> _Start:
     """The plain fit, shrunk as it would be to keep its probabilities under normal noise."""
-    (origin, matrix), rows = training.columns, training.rows
-    coefs = model.coef_.T.astype(float)
-    bit_weights = matrix @ coefs
+    coefs, rows = model.coef_.T.astype(float), training.rows
+    bit_weights, offsets = training.columns.on_bits(coefs, model.intercept_)
     score_variance = np.mean(np.maximum(training.rates, 0).mean(axis=0) @ bit_weights**2)
     shrinkage = 1 / np.sqrt(1 + score_variance * np.pi / 8)  # By the probit approximation.
     sample = rows.take(slice(None, None, 1 + rows.n_rows // _CURVATURE_ROWS))
-    chances = special.expit(
-        shrinkage * (sample.dot(bit_weights) + origin @ coefs + model.intercept_)
-    )
+    chances = special.expit(shrinkage * (sample.dot(bit_weights) + offsets))
     return _Start(
         shrinkage * coefs,
         shrinkage * np.broadcast_to(model.intercept_, coefs.shape[1]),
@@ -161,8 +158,7 @@ class _Objective:
     def __init__(
         self, training: Training, rates: np.ndarray, memberships: np.ndarray, max_gain: float
     ) -> None:
-        self.origin, self.matrix = training.columns
-        self.transposed = self.matrix.T
+        self.columns = training.columns
         self.rates, self.max_gain, self.latest = rates, max_gain, np.inf
         n_classes, read_as_one = memberships.shape[1], [rates[0], 1 - rates[1]]
         scores = np.eye(n_classes)[1:] if n_classes == 2 else np.eye(n_classes)
@@ -182,7 +178,7 @@ class _Objective:
         self, coefs: np.ndarray, intercept: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray]:
         """The loss, which is also kept as `latest`, and its gradient in the two arguments."""
-        bit_weights, offsets = self.matrix @ coefs, intercept + self.origin @ coefs
+        bit_weights, offsets = self.columns.on_bits(coefs, intercept)
         value, by_bits, by_intercept = 0.0, np.zeros_like(bit_weights), np.zeros_like(intercept)
         for contrast, rows, row_weights, linear_by_bits, linear_by_offset in self.pairs:
             weights, offset = bit_weights @ contrast, offsets @ contrast
@@ -191,7 +187,8 @@ class _Objective:
             by_bits += np.outer(loss.by_weights + linear_by_bits, contrast)
             by_intercept += (loss.by_offset + linear_by_offset) * contrast
         self.latest = value
-        return value, self.transposed @ by_bits + np.outer(self.origin, by_intercept), by_intercept
+        by_coefs = self.columns.add_up(by_bits) + np.outer(self.columns.origin, by_intercept)
+        return value, by_coefs, by_intercept
 
 
 def _minimize(

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_noisy._tables import to_dense
+from sklearn_noisy.encoding.formats import Levels
 from sklearn_noisy.loss import BitRows, chunks
 
 # The cells of a temporary array, so that it stays in the cache.
@@ -20,15 +21,25 @@ _MIN_CHUNK_ROWS = 512
 
 
 class AffineColumns(NamedTuple):
-    """The table ``origin + bits @ matrix``, in which each bit belongs to one column."""
+    """Columns that are their `origin` plus the `bit_values` of their ones."""
 
     origin: np.ndarray
-    matrix: sparse.csr_array
+    bit_values: np.ndarray
+    levels: Levels
+
+    def add_up(self, by_bit: np.ndarray, power: int = 1) -> np.ndarray:
+        """Sum ``by_bit[bit, ...] * bit_values[bit] ** power`` over the bits of each column."""
+        widths = self.levels.widths
+        return np.add.reduceat((by_bit.T * self.bit_values**power).T, widths.cumsum() - widths)
 
     def mean(self, bit_means: np.ndarray, rates: np.ndarray) -> np.ndarray:
         """The mean row after flips, given how often each bit is 1 before them."""
-        read_as_one = rates[0] + bit_means * (1 - rates.sum(axis=0))
-        return self.origin + np.bincount(self.matrix.indices, read_as_one * self.matrix.data)
+        return self.origin + self.add_up(rates[0] + bit_means * (1 - rates.sum(axis=0)))
+
+    def on_bits(self, coefs: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weights and the offsets with which the bits give ``columns @ coefs + intercept``."""
+        weights = self.bit_values[:, None] * coefs[self.levels.bit_columns]
+        return weights, self.origin @ coefs + intercept
 
 
 class OffsetTable(NamedTuple):
@@ -69,19 +80,19 @@ class Moments(NamedTuple):
 
     def mean_sums(self, weights: np.ndarray) -> np.ndarray:
         """``means.T @ weights``."""
-        origin, matrix = self.columns
         ones = self._bit_sums(np.stack([self.rates[0], 1 - self.rates[1]]), weights)
-        return matrix.T @ ones + np.multiply.outer(origin, weights.sum(axis=0))
+        origins = np.multiply.outer(self.columns.origin, weights.sum(axis=0))
+        return origins + self.columns.add_up(ones)
 
     def variance_sums(self, weights: np.ndarray) -> np.ndarray:
         """``variances.T @ weights``."""
-        return self.columns.matrix.T**2 @ self._bit_sums(self.rates * (1 - self.rates), weights)
+        return self.columns.add_up(self._bit_sums(self.rates * (1 - self.rates), weights), power=2)
 
     def centred_means(self, centre: np.ndarray) -> OffsetTable:
         """``means - centre``. A dense table takes in the offset, which loses less to rounding."""
-        origin, matrix = self.columns
-        gains = sparse.diags_array(1 - self.rates.sum(axis=0)) @ matrix
-        offset = origin + self.rates[0] @ matrix - centre
+        columns = self.columns
+        gains = columns.levels.spread((1 - self.rates.sum(axis=0)) * columns.bit_values)
+        offset = columns.origin + columns.add_up(self.rates[0]) - centre
         if sparse.issparse(self.bits):
             return OffsetTable(self.bits @ gains, offset)
         table = np.empty((len(self.bits), len(centre)))

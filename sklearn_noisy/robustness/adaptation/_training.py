@@ -53,7 +53,7 @@ class Training:
     def columns(self) -> AffineColumns:
         """The columns as the final estimator sees them."""
         levels, (origin, factors) = self.plain.levels, self.scaling
-        return AffineColumns(origin, levels.spread(levels.bit_values * factors[levels.bit_columns]))
+        return AffineColumns(origin, levels.bit_values * factors[levels.bit_columns], levels)
 
     @cached_property
     def moments(self) -> Moments:
@@ -70,7 +70,9 @@ class Training:
 
     @cached_property
     def memberships(self) -> np.ndarray:
-        """An unbiased estimate of each row's true class, one-hot."""
+        """An unbiased estimate of each row's true class, one-hot, or of its several labels."""
+        if self.targets.shape[1] > 1:
+            return (self.targets - self.eta) / (1 - 2 * self.eta)
         n_classes = self.plain.n_classes
         to_each_other = self.eta / max(n_classes - 1, 1)
         return (np.eye(n_classes)[self.labels] - to_each_other) / (1 - self.eta - to_each_other)

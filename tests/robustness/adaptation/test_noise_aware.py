@@ -395,3 +395,13 @@ def test_replicates_of_floats_stay_within_what_a_fit_takes(container):
     X, y = container(counts), np.arange(100) % 2
     aware = NoiseAwareLinearModel(nb.MultinomialNB(), eps=0.01, adapt=True, storage="native")
     assert aware.fit(X, y).score(X, y) > 0.9
+
+
+def test_several_labels_are_adapted_as_each_would_be_alone():
+    signals = np.random.default_rng(0).random((600, 3)) < [0.5, 0.4, 0.6]
+    noise = np.random.default_rng(1).random((600, 9)) < [0, 0.05, 0.05] * 3
+    X, labels = signals.repeat(3, axis=1) ^ noise, signals.astype(int)
+    model = NoiseAwareLinearModel(lm.RidgeClassifier(), eps=0.2, adapt=True, train_eta=0.02)
+    alone = [clone(model).fit(X, each).decision_function(X) for each in labels.T]
+    assert model.fit(X, labels).adapted_
+    assert_allclose(model.decision_function(X), np.transpose(alone))
