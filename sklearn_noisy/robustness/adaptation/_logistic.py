@@ -22,9 +22,10 @@ from sklearn_noisy.robustness.adaptation._moments import OffsetTable
 from sklearn_noisy.robustness.adaptation._training import Training
 
 _MAX_ITERATIONS = 1000
-# The solver stops at this multiple of the model's `tol`. By default that leaves the loss about 1e-4
-# above its minimum, which is far below its sampling error, and saves half of the steps.
-_TOLERANCE_FACTOR = 10
+# The solver stops at a multiple of the model's `tol`, which saves half of the steps. By default its
+# gradient is then about a tenth of the sampling error, which falls as the root of the rows. From
+# this number of rows on, the multiple stays the same.
+_TOLERANCE_FACTOR, _MANY_ROWS = 10, 2000
 # Undoing noise adds variance, so only a fraction of it is undone: half at this many rows for each
 # column, and all of it as rows are added.
 _ROWS_FOR_HALF = 10
@@ -66,7 +67,9 @@ def refit_logistic(model: Any, training: Training) -> None:
     bit_means = training.rows.gather_by_state(weights)[1]
     start = _start(model, training, weights, bit_means)
 
-    rows_per_column = 1 / (weights @ weights) / (len(start.centre) + 1)
+    n_rows = 1 / (weights @ weights)  # As many rows of equal weight would be as informative.
+    tol = model.tol * _TOLERANCE_FACTOR * np.sqrt(max(_MANY_ROWS / n_rows, 1))
+    rows_per_column = n_rows / (len(start.centre) + 1)
     # Tuned to balance the bias from fading out frequencies against the variance from keeping them.
     max_gain = max(20, 6 * rows_per_column**0.4)
     given = np.eye(len(model.classes_))[training.labels]
@@ -76,7 +79,7 @@ def refit_logistic(model: Any, training: Training) -> None:
         objective = _Objective(training, rates, memberships, max_gain)
         # The products are small, and numpy's threads would fight those of scipy's solver.
         with _thread_pools().limit(limits=1, user_api="blas"):
-            coefs, intercept = _minimize(objective, penalty, start, model.fit_intercept, model.tol)
+            coefs, intercept = _minimize(objective, penalty, start, model.fit_intercept, tol)
         if objective.latest >= _LOWEST_LOSS:
             break
     if model.fit_intercept:  # The columns' means are well known, so they are corrected in full.
@@ -228,7 +231,7 @@ def _minimize(
     is_signed = (np.arange(len(first)) < n_scores) | (not penalty.l1)
     # Unless all bounds are finite, L-BFGS-B scales its first step to length 1 and wastes the units.
     far = np.finfo(np.float32).max.item()
-    gtol = _TOLERANCE_FACTOR * tol / np.sqrt(start.curvature)  # For columns of unit variance.
+    gtol = tol / np.sqrt(start.curvature)  # For columns of unit variance.
     result = optimize.minimize(
         loss_and_gradient,
         first,
