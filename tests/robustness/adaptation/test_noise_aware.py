@@ -22,7 +22,7 @@ from sklearn.utils import estimator_checks
 from sklearn_noisy.encoding import FixedPointEncoder
 from sklearn_noisy.metrics import expected_noise_loss, make_noise_scorer
 from sklearn_noisy.robustness import FlipRates, NoiseAwareLinearModel, noisy_channel
-from sklearn_noisy.robustness.adaptation import _refit
+from sklearn_noisy.robustness.adaptation import _comparison, _refit
 
 
 @estimator_checks.parametrize_with_checks(
@@ -115,12 +115,14 @@ def test_adapting_with_an_l1_penalty_gives_zeros():
     assert_array_equal(adapted.coef_ == 0, model.coef_ == 0)
 
 
-def test_adapting_wide_least_squares():
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(40, 1100), (600, 520), (600, 500)], ids=str)
+def test_adapting_large_least_squares(shape, container):
     rng = np.random.default_rng(0)
-    X, y = (rng.random((40, 1100)) < 0.05).astype(float), rng.normal(size=40)
+    X, y = (rng.random(shape) < 0.05).astype(float), rng.normal(size=shape[0])
     adapted = NoiseAwareLinearModel(lm.Ridge(), eps=0.1, adapt=True, loss="squared")
-    expected = lm.Ridge(1 + 40 * 0.09).fit(0.1 + 0.8 * X, y)
-    assert_allclose(adapted.fit(sparse.csr_array(X), y).predict(X), expected.predict(X), atol=1e-7)
+    expected = lm.Ridge(1 + len(y) * 0.09).fit(0.1 + 0.8 * X, y)
+    assert_allclose(adapted.fit(container(X), y).predict(X), expected.predict(X), atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -405,3 +407,20 @@ def test_several_labels_are_adapted_as_each_would_be_alone():
     alone = [clone(model).fit(X, each).decision_function(X) for each in labels.T]
     assert model.fit(X, labels).adapted_
     assert_allclose(model.decision_function(X), np.transpose(alone))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("final", [lm.LogisticRegression(), lm.RidgeClassifier()], ids=str)
+def test_linear_models_are_compared_by_their_own_predictions(final, n_classes, monkeypatch):
+    rng, agreements = np.random.default_rng(0), []
+
+    def compare(adapted, _, training, is_linear, rng):
+        bits = rng.integers(2, size=training.bits.shape, dtype=np.uint8)
+        quick = _comparison._linear_predictor(adapted, training)(bits)
+        agreements.append(is_linear and np.array_equal(quick, adapted.predict(bits)))
+
+    monkeypatch.setattr(_refit, "scores_worse", compare)
+    X = rng.normal(5, 20, size=(200, 3)).astype(np.int8)
+    model = NoiseAwareLinearModel(make_pipeline(StandardScaler(), final), adapt=True)
+    model.set_params(storage="native").fit(X, X[:, :n_classes].argmax(axis=1))
+    assert agreements == [True]
