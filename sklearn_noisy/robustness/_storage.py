@@ -135,9 +135,10 @@ def _tells_zero_from_minus_one(model: Any, X: Any, levels: Levels, columns: np.n
     probes = np.random.default_rng(0).integers(2, size=(_N_PROBES, levels.n_bits), dtype=np.uint8)
     codings = (replace(levels, low=np.where(columns, low, levels.low)) for low in (0, -1))
     try:
-        return not np.array_equal(*(StoredModel(model, c, X).call(method, probes) for c in codings))
+        as_bits, as_signs = (StoredModel(model, each, X).call(method, probes) for each in codings)
     except ValueError:  # It refuses one of the two.
         return True
+    return not np.array_equal(as_bits, as_signs)
 
 
 def _storage_of_bits(model: Any, X: Any) -> StorageEncoder:
