@@ -288,14 +288,15 @@ class AdditiveBooster:
         A term that separates classes leaves no doubt about its rows, so its standard error is huge
         and it looks small. If too much is lost, only the smaller half is tried, and so on.
         """
-        model, prices, sizes = self.model, self.prices, self._sizes()
+        model, sizes = self.model, self._sizes()
         small = np.flatnonzero(~are_needed(model, sizes, self.X, self.alpha) & (model.coefs != 0))
         small = small[np.argsort(sizes[small], kind="stable")]
         while len(small) and not self.deadline.is_near():
             before, kept = self._log_likelihood(), model.coefs != 0
             kept[small] = False
             self._refit(model.only(kept))
-            if before - self._log_likelihood() <= sum(prices.full(model.terms[i]) for i in small):
+            saved = sum(self.prices.full(model.terms[i]) for i in small)  # given the kept terms
+            if before - self._log_likelihood() <= saved:
                 return
             self._set_model(model)
             small = small[: len(small) // 2]
