@@ -56,7 +56,7 @@ class Cover:
         return terms
 
     def _next_term(self, terms: list[Literals]) -> Literals | None:
-        """Grow a term from the best pairs on the uncovered rows, or else from longer parities."""
+        """Grow a term from quick searches of the uncovered rows, or else from a long one."""
         scorer, uncovered = self.scorer, self.scorer.uncovered(terms)
         weights = scorer.X.counts * ~scorer.covered(terms)
 
@@ -65,7 +65,10 @@ class Cover:
             return best_term_with_cuts(scorer, [Literals(), *seeds], terms, uncovered)
 
         pairs = self._search(weights, QUICK, min(2, scorer.r), alpha=math.inf)
-        if term := grow(self._long_parities + pairs):
+        # Terms tend to share bits, and the pairs in one term all stand out.
+        suspects = {literal // 2 for term in terms for literal in term}.union(*pairs)
+        nearby = self._search(weights, QUICK, scorer.r, alpha=1.0, among=suspects)
+        if term := grow(self._long_parities + pairs + nearby):
             return term
         fraction = LAST_RESORT
         if terms:
@@ -83,13 +86,15 @@ class Cover:
         return bool(weights[1] / (r + 1) > weights.sum() * 0.5**r / 2)
 
     def _search(
-        self, weights: Reals, fraction: float, r: int, alpha: float
+        self, weights: Reals, fraction: float, r: int, alpha: float, among: set[int] | None = None
     ) -> list[tuple[int, ...]]:
         """Return the parities that best tell the classes apart, for a fraction of the budget."""
+        X = self.scorer.X
         found = self.searcher.search(
-            self.scorer.X.bit_matrix,
+            X.bit_matrix if among is None else X.packed,
             [Contrast(self.scorer.positive, weights)],
             self.searcher.allowance(fraction),
+            among=None if among is None else np.array(sorted(among), np.intp),
             top=_N_PARITIES,
             alpha=alpha,
             r=min(r, _MAX_SEED_BITS),
@@ -104,8 +109,12 @@ class Cover:
         return [seed for seeds in by_parity for seed in seeds]
 
     def _revise(self, terms: list[Literals]) -> list[Literals]:
-        """Drop, regrow or split one term at a time, until no such change helps."""
-        queue, value = list(terms), self.scorer.value(terms)
+        """Drop, regrow or split one term at a time, until no such change helps.
+
+        The least pure goes first, or the others would grow into its negatives and lock it in.
+        """
+        queue = sorted(terms, key=lambda term: self._purity(term, _without(terms, term)))
+        value = self.scorer.value(terms)
         while queue and not self.searcher.out_of_time():
             term = queue.pop(0)
             others = _without(terms, term)
@@ -121,6 +130,11 @@ class Cover:
                 terms, value = option, new_value
                 queue += [other for other in terms if other not in queue]
         return terms
+
+    def _purity(self, term: Literals, others: list[Literals]) -> float:
+        """Estimate the rate of positives on the rows that only this term covers."""
+        counts = self.scorer.count([term], self.scorer.uncovered(others))[0]
+        return (counts[1] + 1) / (counts.sum() + 2)
 
     def _seeds_within(self, term: Literals, others: list[Literals]) -> list[Literals]:
         """Extend a term by parities that are significant within it, which no beam would find."""

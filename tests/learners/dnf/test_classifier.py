@@ -139,3 +139,20 @@ def test_a_cut_moves_until_its_rows_are_mostly_positive():
 def test_terms_that_no_pair_gives_away_are_found_after_an_obvious_one():
     y = (X[:, 10] & X[:, 11]) | (X[:, 0] ^ X[:, 1] ^ X[:, 2] ^ X[:, 3])
     np.testing.assert_array_equal(fit(X, y ^ NOISE).predict(X), y)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda b: b[0] ^ b[1] ^ b[2] ^ b[3],
+        lambda b: b[0] & (b[1] ^ b[2] ^ b[3]) | b[4] & b[5],
+        lambda b: (b[0] ^ b[1]) & (b[2] ^ b[3]) | b[4] & b[5] & b[6],
+    ],
+)
+def test_a_half_positive_term_does_not_stand_in_for_pure_ones(rule, seed):
+    rng = np.random.default_rng(seed)
+    table = rng.integers(2, size=(5000, 300), dtype=np.int8)
+    truth = rule(table.T)
+    model = fit(table[:3000], (truth ^ (rng.random(5000) < 0.15))[:3000])
+    assert model.score(table[3000:], truth[3000:]) == 1
