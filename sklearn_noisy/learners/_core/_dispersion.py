@@ -59,12 +59,20 @@ def _interactions(counts: Reals) -> Reals:
     scores = counts
     for axis, n_levels in enumerate(counts.shape):
         sizes = np.moveaxis(counts, axis, 0).reshape(n_levels, -1).sum(axis=1) + 0.5  # never 0
-        roots = np.sqrt(sizes / sizes.sum())[:, None]
-        # A constant, and then contrasts of the levels that have variance 1 and no correlation.
-        contrasts = np.linalg.qr(roots * np.tri(n_levels))[0] / roots
-        scores = np.tensordot(scores, contrasts, axes=(0, 0))
+        scores = _contrasts(np.moveaxis(scores, 0, -1), sizes / sizes.sum())
     n_columns_involved = sum(np.ix_(*(np.arange(n).clip(max=1) for n in counts.shape)))
     return scores[n_columns_involved > 1] ** 2 / max(counts.sum(), 1)
+
+
+def _contrasts(scores: Reals, frequencies: Reals) -> Reals:
+    """Replace the last axis by its sum, and by Helmert's contrast of each level with all later.
+
+    For levels of these frequencies, the contrasts have variance 1 and no correlation.
+    """
+    onwards = np.cumsum(scores[..., ::-1], axis=-1)[..., ::-1]
+    own, later = frequencies[:-1], np.cumsum(frequencies[::-1])[-2::-1]
+    differences = scores[..., :-1] / own - onwards[..., 1:] / later
+    return np.concatenate([onwards[..., :1], differences / np.sqrt(1 / own + 1 / later)], axis=-1)
 
 
 def _is_excessive(chi_squares: Reals) -> bool:

@@ -1,5 +1,7 @@
 """How often each distinct row of a table would occur if the columns were independent."""
 
+import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -8,9 +10,10 @@ from numpy.typing import NDArray
 
 from sklearn_noisy._bits import lowest_bit
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.learners._core._cells import Cells, Packed, Reals
+from sklearn_noisy.learners._core._cells import Cells, Packed, Reals, as_mask
 
 _RARE_REPEAT = 1e-3  # Columns are read only until a repeat of any row is this unlikely.
+_MAX_GRID_BITS = 256  # Placing the rows takes a pass over them for each bit.
 
 
 class DistinctRows(NamedTuple):
@@ -32,19 +35,26 @@ class DistinctRows(NamedTuple):
         return np.exp(log_chances)
 
     def in_grid(self, max_size: int) -> tuple[NDArray[np.intp], list[int]]:
-        """Place the rows in an array with one axis for each column.
+        """Place the rows in an array with one axis for each column, or set of one-hot columns.
 
         Return their flat positions, and the array's shape, which is empty if it would need more
-        than `max_size` entries, or if some columns are given as bits.
+        than `max_size` entries.
         """
-        places, shape, size = np.zeros(self.n_rows, np.intp), [], 1
-        for level, n_levels in map(Cells.of, self.codes()):
-            if len(self.packed) or (size := size * n_levels) > max_size:
-                return places, []
-            if n_levels > 1:
-                places = places * n_levels + level
-                shape.append(n_levels)
-        return places, shape
+        no_grid: tuple[NDArray[np.intp], list[int]] = np.zeros(self.n_rows, np.intp), []
+        if len(self.packed) > _MAX_GRID_BITS:
+            return no_grid
+        bits = (as_mask(bit, self.n_rows).astype(np.intp) for bit in self.packed)
+        axes = [Cells(no_grid[0], 1)]
+        for column in map(Cells.of, itertools.chain(self.codes(), bits)):
+            joint = axes[-1].split(column.of_row)
+            if joint.n_cells < axes[-1].n_cells + column.n_cells:  # It parts at most one level.
+                axes[-1] = joint
+            else:
+                axes.append(column)
+            if math.prod(axis.n_cells for axis in axes) > max_size:
+                return no_grid
+        shape = [axis.n_cells for axis in axes]
+        return np.ravel_multi_index([axis.of_row for axis in axes], shape), shape
 
 
 @kernel

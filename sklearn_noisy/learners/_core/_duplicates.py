@@ -150,8 +150,12 @@ def _rare_are_duplicates(rare: _Repeats) -> bool:
     seen, if_duplicated, if_independent = rare.mixed_rows()
     multiplicities, n_distinct = rare.multiplicities(target.max() + 1), np.bincount(target)
     of_largest = multiplicities[n_distinct.argmax()]
-    is_oversampled = of_largest < _FAR_MORE < multiplicities.max() / of_largest
-    return bool(is_oversampled or seen <= (if_duplicated + if_independent) / 2)
+    if of_largest < _FAR_MORE < multiplicities.max() / of_largest:
+        return True
+    if of_largest == multiplicities.max():
+        # A real effect keeps a rare class to a few rows, and no more than those can be mixed.
+        if_independent = min(if_independent, n_distinct.sum() - n_distinct.max())
+    return bool(seen <= (if_duplicated + if_independent) / 2)
 
 
 def _cut_to_natural(distinct: DistinctRows, row: NDArray[np.intp], counts: Reals) -> Reals:

@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import chi2_contingency
 
 from sklearn_noisy import (
     BoostedParityClassifier,
@@ -11,6 +12,7 @@ from sklearn_noisy import (
     SparseParityClassifier,
 )
 from sklearn_noisy.learners._core import encode_table
+from sklearn_noisy.learners._core._dispersion import _interactions
 
 TABLES = {
     "bits": lambda rng: rng.integers(2, size=(400, 20)),
@@ -58,8 +60,9 @@ def oversampled(y, rng):
         lambda rng: rng.binomial(2, 0.3, (400, 5)),
         lambda rng: rng.random((400, 10)) < 0.2,
         lambda rng: rng.random((400, 200)) < 0.003,
+        lambda rng: np.eye(4)[rng.integers(4, size=(400, 4))].reshape(400, -1),
     ],
-    ids=["6 bits", "8 bits", "genotypes", "skewed", "sparse"],
+    ids=["6 bits", "8 bits", "genotypes", "skewed", "sparse", "one-hot"],
 )
 def test_oversampling_a_narrow_or_sparse_table_gives_no_columns(table):
     n_found = 0
@@ -117,6 +120,27 @@ def test_linked_columns_with_independent_labels_keep_their_rows(n_snps, rate):
     for rng in map(np.random.default_rng, range(5)):
         X = rng.binomial(2, 0.3, (1000, n_snps)).repeat(5, axis=1)
         assert counts(X, rng.random(1000) < rate).sum() == 1000
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        lambda rng: np.rint(rng.normal(size=(4000, 1)) + 0.7 * rng.normal(size=(4000, 3))),
+        lambda rng: np.eye(4)[rng.integers(4, size=(4000, 3))].reshape(4000, -1, order="F"),
+    ],
+    ids=["correlated scores", "scattered one-hot columns"],
+)
+def test_a_rare_outcome_of_dependent_columns_keeps_its_evidence(table):
+    for rng in map(np.random.default_rng, range(10)):
+        X = table(rng).clip(-2, 2)
+        assert_array_equal(counts(X, rng.random(4000) < np.where(X[:, 0] > 0, 0.03, 0.004)), 1)
+
+
+def test_interactions_add_up_to_the_chi_square_of_independence():
+    table = np.random.default_rng(0).poisson(1e4 * np.outer([1, 2, 7], [5, 1, 1, 3]))
+    interactions = _interactions(table.astype(float))
+    assert len(interactions) == 6
+    assert interactions.sum() == pytest.approx(chi2_contingency(table).statistic, rel=1e-3)
 
 
 @pytest.mark.parametrize("n_rows", [8, 7])
