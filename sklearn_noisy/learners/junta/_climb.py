@@ -14,7 +14,7 @@ _LOOKAHEAD = 4  # columns added in a row before a gain must show
 _N_PRUNED_SWAPS = 2  # Pruning costs a test a bit, and seldom saves a poor swap.
 # Without these two, the cuts of smooth effects would go on shifting each other to no visible end.
 _CLEAR_GAIN = 2.0  # nats that moving a cut must gain
-_NEGLIGIBLE_LOSS = 0.002  # the fraction of a table's log loss that other cuts must save
+_NEGLIGIBLE_LOSS = 0.0005  # the fraction of a table's log loss that other cuts must save
 
 
 class Climber:

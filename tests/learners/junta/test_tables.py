@@ -63,6 +63,15 @@ def test_a_cut_among_many_rows_is_exact_without_noise():
     assert fit(X, y).score(X, y) == 1
 
 
+def test_many_rows_of_a_smooth_effect_get_fine_cuts():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90_000, 3))
+    risks = special.expit(2 * X[:, 0] * X[:, 1] + X[:, 2])
+    model = fit(X[:70_000], rng.random(70_000) < risks[:70_000])
+    errors = model.predict_proba(X[70_000:])[:, 1] - risks[70_000:]
+    assert np.sqrt(np.mean(errors**2)) < 0.078
+
+
 def test_an_encoder_can_fix_the_cuts():
     X, encoder = table(1000, 0), BitEncoder(n_cuts=1, refine=False)
     model = fit(X, X.load > 71, encoder=encoder)
