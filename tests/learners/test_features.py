@@ -21,7 +21,7 @@ def two_interactions():
     return X, rng.random(3000) < chance
 
 
-def test_a_weak_interaction_comes_before_near_copies_of_a_strong_one():
+def test_a_weak_interaction_comes_before_variants_of_a_strong_one():
     features = fit(*two_interactions())
     names = features.get_feature_names_out().tolist()
     assert names[:2] == ["(g1>=1) XOR (g4>=1)", "(g7>=1) XOR (g9>=1)"]

@@ -44,7 +44,7 @@ from sklearn_noisy.learners.boosting._sum import Sum
 from sklearn_noisy.learners.boosting._terms import Design, Ramp, Term, is_interaction
 
 _N_CANDIDATES = 32  # from one search. Similar terms enter together, and the elastic net picks.
-_FINDS_A_PARITY = 8  # more, as a search that includes the parities so far finds many twice
+_FINDS_PER_PARITY = 8  # more for each parity so far, as the search finds its extensions many times
 _MAX_ENTRIES = 2  # A dropped term may come back once, as it may be needed with the other sign.
 # The parts of alpha at which weak main effects are pooled before and after interactions.
 _EARLY_POOL_SHARE, _LATE_POOL_SHARE = 0.002, 0.5
@@ -180,7 +180,7 @@ class AdditiveBooster:
             np.concatenate([X.packed[bits], xor_columns(X.packed, so_far)]),
             [self._as_labels(test)],
             searcher.allowance(fraction / len(self.likelihood.outputs)),
-            top=_N_CANDIDATES + _FINDS_A_PARITY * min(len(so_far), _N_CANDIDATES),
+            top=_N_CANDIDATES + _FINDS_PER_PARITY * min(len(so_far), _N_CANDIDATES),
             alpha=alpha,
             r=min(r, searcher.settings.r or r),
             coarse=True,
@@ -211,7 +211,7 @@ class AdditiveBooster:
     ) -> bool:
         """Add and fit terms that are significant one by one, and tell whether there were any.
 
-        With `start`, the fit begins at the best coefficients for that likelihood.
+        With `start`, which has no noise, the fit begins afresh at that likelihood's maximum.
         """
         active = set(compress(self.model.term_keys(), self.model.active))
         new = {
@@ -229,7 +229,7 @@ class AdditiveBooster:
             )
             signs = np.append(model.coefs, list(new.values()))
             model = model.plus(terms, outputs, np.zeros(len(new)))
-            if start:
+            if start is not None:
                 model = model._replace(coefs=0 * signs, intercepts=start.intercepts, noise=0.0)
                 design = model.design(self.X.packed, self.X.n_rows)
                 model = fit_coefficients(model, signs, design, start, self.deadline.is_due)

@@ -162,9 +162,8 @@ class BranchingBooster:
     def _best_split(self, leaf: _Leaf, bits_in_use: NDArray[np.intp]) -> BitSet:
         """Return the parity that splits a leaf best, or the empty one if none is significant."""
         X, parity = self.X, self._search(leaf.weights, bits_in_use)
-        for bit in sorted(
-            parity
-        ):  # Move each cut, if that gains half the surcharge for its choice.
+        # Move each cut, if that gains half the surcharge for its choice.
+        for bit in sorted(parity):
             if X.column_of[bit] in X.coarse_columns:
                 splits = X.splits(X.column_of[bit])
                 value, index = leaf.best_completion(parity - {bit}, splits)

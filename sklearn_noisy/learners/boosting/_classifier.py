@@ -50,7 +50,7 @@ class BoostedParityClassifier(BitClassifier, BoostedParities):
     ----------
     r : int, default=3
         The most bits in an XOR that is found from scratch. The additive booster can also extend
-        the terms that it has, to any length.
+        the terms that it has, by up to ``r - 1`` bits at a time.
     eta : float or "auto", default="auto"
         The rate of wrong labels, below 0.5. The additive booster keeps its probabilities that far
         from 0 and 1, and with "auto" it fits the rate. The branching booster does not split a leaf

@@ -42,7 +42,7 @@ class BoostedParityRegressor(RegressorMixin, BoostedParities):
     ----------
     r : int, default=3
         The most bits in an XOR that is found from scratch. The booster can also extend the terms
-        that it has, to any length.
+        that it has, by up to ``r - 1`` bits at a time.
     n_estimators : int, default=100
         The most rounds. A round adds several terms.
     alpha : float, default=0.05

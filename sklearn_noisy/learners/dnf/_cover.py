@@ -79,8 +79,9 @@ class Cover:
     def _can_hide_a_term(self, uncovered: Uncovered) -> bool:
         """Tell whether enough positives are left for a term that no bit or pair would give away.
 
-        If r fair bits are still pairwise independent on the positives, at most ``1 / (r + 1)`` of
-        those agree in all r. That must be most of the ``2**-r`` of all rows that do.
+        A term of r fair bits holds on ``2**-r`` of the rows, and most of those must be positive.
+        If its bits are still pairwise independent on the positives, it holds on at most
+        ``1 / (r + 1)`` of them.
         """
         r, weights = self.scorer.r, uncovered.counts * self.scorer.class_weights
         return bool(weights[1] / (r + 1) > weights.sum() * 0.5**r / 2)

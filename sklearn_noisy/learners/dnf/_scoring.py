@@ -45,9 +45,8 @@ class TermScorer:
         self.columns = self.counter.lay_out(X.packed)
         self.totals = self.counter.count(self.counter.every_row)
         # The user's class weights are no evidence, but they decide which class a term predicts.
-        self.class_weights = np.bincount(positive, X.weights, 2) / np.bincount(
-            positive, X.counts, 2
-        )
+        weights, counts = np.bincount(positive, X.weights, 2), np.bincount(positive, X.counts, 2)
+        self.class_weights = weights / counts
         # By size, the Bonferroni correction with which all ANDs together spend alpha once.
         sizes = np.arange(1, self.r + 1)
         log_counts = np.cumsum(np.log(2 * np.maximum(len(X.packed) - sizes + 1, 1) / sizes))

@@ -36,6 +36,15 @@ def test_planted_terms_are_recovered(noise):
     assert model.support_.tolist() == list(range(8))
 
 
+def test_chance_terms_far_below_the_real_ones_are_dropped():
+    rng = np.random.default_rng(704)
+    table, sizes = rng.integers(2, size=(3000, 300)), [1, 2, 2, 3, 3, 3, 4, 4, 4, 4]
+    planted = {tuple(sorted(rng.choice(300, size, replace=False).tolist())) for size in sizes}
+    y = sum(rng.uniform(0.5, 1.5) * (table[:, term].sum(axis=1) % 2 * 2 - 1) for term in planted)
+    model = BoostedParityRegressor(r=4, random_state=0).fit(table, y + rng.normal(size=3000))
+    assert {term.columns for term in model.terms_} == planted
+
+
 def test_the_written_sum_is_the_model():
     model = fit(X, CLEAN + NOISE)
     value = float(re.match(r"y = (\S+)", model.formula_)[1])
