@@ -230,8 +230,8 @@ class RedundancyAllocator(TransformerMixin, StoredInputEstimator):
             Zeros and ones as uint8, sparse if `X` is.
         """
         cells = read_cells(self._check_rows(X, reset=False))
-        bits = self.storage_.levels_.encode(cells, self.plan_.feature_names)
-        return sparse_like(X, to_columns(self._layout, bits))
+        coded = to_columns(self._layout, self.storage_.levels_, cells, self.plan_.feature_names)
+        return sparse_like(X, coded)
 
     def inverse_transform(self, X: Any) -> Any:
         """Correct what flips can be corrected, and read the bits as the original columns.

@@ -1,11 +1,13 @@
 """Coded rows as a table, with one column for each copy and then for each check bit."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from sklearn_noisy._bits import unpack_columns
+from sklearn_noisy.encoding.formats import Levels
 from sklearn_noisy.loss import chunks
 from sklearn_noisy.robustness.protection._printing import block_label
 from sklearn_noisy.robustness.protection.codes import Layout
@@ -16,17 +18,13 @@ _MAX_ENTRIES = 2**32
 _CHUNK_ENTRIES = 2**24
 
 
-def to_columns(layout: Layout, bits: Any) -> Any:
-    """Encode stored bits. The copies of sparse ones stay sparse."""
-    is_sparse, n_rows = sparse.issparse(bits), bits.shape[0]
-    n_entries = n_rows * layout.row_bits
+def to_columns(layout: Layout, levels: Levels, cells: Any, names: Sequence[str] | None) -> Any:
+    """Store and encode cells. The copies of sparse ones stay sparse."""
+    is_sparse, n_rows = sparse.issparse(cells), cells.shape[0]
+    _check_size(n_rows * (layout.n_checks if is_sparse else layout.row_bits))
+    bits = levels.encode(cells, names)
     if is_sparse:
-        n_entries = layout.copies[bits.indices].sum() + n_rows * layout.n_checks
-    if n_entries > _MAX_ENTRIES:
-        raise ValueError(
-            f"The copies would fill {n_entries} cells, and the limit is {_MAX_ENTRIES}. "
-            "Pass fewer rows, or use plan_.encode, which packs them into bytes."
-        )
+        _check_size(n_rows * layout.n_checks + layout.copies[bits.indices].sum())
     checks = [block.encode(bits)[:, len(block.bits) :] for block in layout.blocks]
     if is_sparse:
         parts = [bits @ _copy_matrix(layout, np.uint8), *map(sparse.csr_array, checks)]
@@ -57,6 +55,14 @@ def name_columns(layout: Layout, bit_names: np.ndarray) -> np.ndarray:
     for number, block in enumerate(layout.blocks):
         names += [f"block{block_label(number)}_check{i}" for i in range(block.code.n_checks)]
     return np.array(names, dtype=object)
+
+
+def _check_size(n_entries: int) -> None:
+    if n_entries > _MAX_ENTRIES:
+        raise ValueError(
+            f"The copies would fill {n_entries} cells, and the limit is {_MAX_ENTRIES}. "
+            "Pass fewer rows, or use plan_.encode, which packs them into bytes."
+        )
 
 
 def _copy_matrix(layout: Layout, dtype: type) -> sparse.csr_array:

@@ -24,8 +24,6 @@ _EVEN_DRAWS = 0.3
 _SEARCH_CAUTION = 0.5
 # The rows on which a classifier's scores are checked against its predictions.
 _N_CHECKED_ROWS = 1024
-# Sums of such losses are still finite.
-_LARGEST_LOSS = 1e300
 
 
 class Responses:
@@ -136,8 +134,7 @@ class Responses:
             before, after = self._clean_margins[rows], class_margins(outputs, clean[:, 0])
             return self._bands.smooth(before, after, (top_classes(outputs) != clean)[:, 0])
         outputs = top_classes(outputs) if self._has_scores else outputs
-        with np.errstate(over="ignore"):  # A flip in a float's exponent can do anything.
-            losses = distance(self.problem.loss_name, outputs, clean).clip(max=_LARGEST_LOSS)
+        losses = distance(self.problem.loss_name, outputs, clean)
         if (is_refused := np.isnan(losses)).any():
             losses[is_refused] = loss_without_output(self.problem.loss_name, self.problem.clean)
         return losses.mean(axis=1)
