@@ -28,8 +28,10 @@ _WITHIN_LIMITS = 0.9
 _N_ROUNDINGS = 16
 # The rows on which a reading is checked have this many flips.
 _CHECKED_FLIPS = 4
-# Scores that are this close count as tied.
-_TIE = 1e-6
+# Scores count as tied within this part of their usual size.
+_TIE = 1e-10
+# Among scores that are this close, a model in single precision may pick either class.
+_SINGLE_PRECISION_TIE = 1e-6
 
 
 def read_additive(request: Request) -> "_AdditiveReading | None":
@@ -82,9 +84,10 @@ class _AdditiveReading(Reading):
         if not request.model.is_classifier:
             terms = terms._replace(weights=terms.weights[:, [cases.output]].copy())
             scores = cases.clean[:, None].copy()
-        elif scores.shape[1] == 1:  # A row that is on a tie keeps the class that the model gave it.
-            signs = 2 * cases.clean[:, None] - 1
-            scores = signs * np.maximum(signs * scores, 1e-300)
+        elif scores.shape[1] == 1:  # A tie that flips bring about goes to the class that wins ties.
+            scores = scores + self._tolerance * (2 * self.score.tie_class - 1)
+        else:
+            scores = scores - self._tolerance * np.linspace(0, 1, scores.shape[1])
         effort = request.effort(cases.rows)
         return ColumnSampledLoss(
             terms, cases.rows, scores, self.largest, cases.references, request.loss, effort
@@ -107,9 +110,10 @@ class _AdditiveReading(Reading):
                 return True  # Its scores are its outputs.
             is_finite = np.isfinite(scores).all(axis=1)
             noisy, scores = noisy[is_finite], scores[is_finite]
+            # On a tie, the model's own rounding decides whether a tiny flip changes the class.
             return (
-                _give_classes(self.scores, self._clean)
-                and _give_classes(scores, model.predict(noisy))
+                _lead_by(self._tolerance, self.scores, self._clean)
+                and _lead_by(-_SINGLE_PRECISION_TIE, scores, model.predict(noisy))
                 and self._has_right_cut(noisy, scores)
             )
 
@@ -119,6 +123,10 @@ class _AdditiveReading(Reading):
     @cached_property
     def _clean(self) -> np.ndarray:
         return super().clean_outputs()
+
+    @cached_property
+    def _tolerance(self) -> float:
+        return _TIE * float(np.median(np.abs(self.scores)))
 
     def _has_right_cut(self, bits: np.ndarray, scores: np.ndarray) -> bool:
         """A threshold on a probability was turned into a score as if that were logistic."""
@@ -138,13 +146,13 @@ class _AdditiveReading(Reading):
         return bool(np.all((gaps <= _precision(self.request.model.levels) * sizes)[is_finite]))
 
 
-def _give_classes(scores: np.ndarray, outputs: np.ndarray) -> bool:
-    """Whether the outputs are the classes with the highest scores, or one of them on a tie."""
+def _lead_by(lead: float, scores: np.ndarray, outputs: np.ndarray) -> bool:
+    """Whether the score of each row's output is above all others by more than ``lead``."""
     if outputs.shape[1] > 1:
         return False
     scores = np.column_stack([0 * scores, scores]) if scores.shape[1] == 1 else scores
-    own = np.take_along_axis(scores, outputs.astype(int), axis=1)[:, 0]
-    return bool(np.all(own >= scores.max(axis=1) - _TIE))
+    gaps = np.take_along_axis(scores, outputs.astype(int), axis=1) - scores
+    return bool(np.all((gaps > lead) | (outputs == np.arange(scores.shape[1]))))
 
 
 def _precision(levels: Levels) -> float:

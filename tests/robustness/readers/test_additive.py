@@ -10,6 +10,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge, SGDClassifier
 from sklearn.model_selection import FixedThresholdClassifier
@@ -179,6 +180,33 @@ def test_what_is_not_linear_in_a_float_is_not_read(model):
     X, y = make_table(np.float32)
     X[-1, 0] = 0
     assert not is_read_by_columns(clone(model).fit(X, y), X, NativeEncoder().fit(X))
+
+
+def test_the_smallest_flip_breaks_a_tie():
+    X, y = make_table(np.float64)
+    model, zeros = LogisticRegression(fit_intercept=False).fit(X, y), np.zeros((1, 4))
+    model.coef_[:] = 1  # Every flip but that of a sign then makes the score positive.
+    report = noise_loss_report(model, zeros, 1e-9, storage="native")
+    assert abs(report.mean - 4 * 63e-9) <= report.mean_error <= 0.02 * report.mean
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_tie_after_flips_goes_as_predict_breaks_it(n_classes):
+    X = np.random.default_rng(0).integers(64, size=(200, 4)).astype(float)
+    storage = FixedPointEncoder(6, gray=True).fit(X)
+    if n_classes == 2:  # This one gives a tie to the second class.
+        inner = FrozenEstimator(naive.linear_classifier([1, -1, 0, 0], 0))
+        model = FixedThresholdClassifier(inner, threshold=0, response_method="decision_function")
+        model.fit(X, X[:, 0] > X[:, 1])
+    else:
+        model = naive.linear_classifier(0.1 * np.eye(3, 4), np.zeros(3))
+    rows = np.array([[20.0, 21, 3, 0], [41, 40, 7, 0], [13, 12, 2, 0]])
+    assert is_read_by_columns(model, rows, storage)
+    bits = storage.transform(rows)
+    flipped = (bits[:, None] ^ np.eye(24, dtype=np.uint8)).reshape(-1, 24)
+    changes = model.predict(storage.inverse_transform(flipped)) != model.predict(rows).repeat(24)
+    found = noise_loss_report(model, rows, 1e-9, storage=storage).samples
+    assert_allclose(found, 1e-9 * changes.reshape(3, 24).sum(axis=1), rtol=1e-5)
 
 
 def test_a_model_that_makes_nan_of_the_largest_floats_is_not_read():
