@@ -9,9 +9,9 @@ import numpy as np
 
 from sklearn_noisy.loss._rows import BitRows
 
-# The cost of sampling one noisy row of a linear model, and what each of its ones adds. The
+# The cost of sampling one noisy row of a linear model, and what each cell that is not 0 adds. The
 # container is left out, as a result must not depend on it.
-_COST_A_DRAW, _COST_A_ONE = 300.0, 10.0
+_COST_A_DRAW, _COST_A_CELL = 300.0, 10.0
 # A more accurate method may take this many times the cost of sampling.
 _ACCURACY_FACTOR = 1.5
 # Any method may take this long, as nobody would trade accuracy for less.
@@ -26,8 +26,9 @@ class Effort(NamedTuple):
     budget: float = np.inf
 
     @classmethod
-    def like_sampling(cls, rows: BitRows, n_draws: int, seed: int) -> Self:
-        sampling = n_draws * (_COST_A_DRAW * rows.n_rows + _COST_A_ONE * rows.n_ones)
+    def like_sampling(cls, rows: BitRows, n_columns: int, n_draws: int, seed: int) -> Self:
+        n_cells = min(rows.n_ones, rows.n_rows * n_columns)
+        sampling = n_draws * (_COST_A_DRAW * rows.n_rows + _COST_A_CELL * n_cells)
         return cls(n_draws, seed, max(_ACCURACY_FACTOR * sampling, _SMALLEST_BUDGET))
 
     def part(self, fraction: float) -> Self:

@@ -54,7 +54,7 @@ class Request:
 
     def effort(self, rows: BitRows) -> Effort:
         """The work that the loss of these rows is worth."""
-        return Effort.like_sampling(rows, self.n_draws, self.seed)
+        return Effort.like_sampling(rows, len(self.model.levels.widths), self.n_draws, self.seed)
 
     @cached_property
     def probes(self) -> np.ndarray:
