@@ -14,7 +14,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 from threadpoolctl import threadpool_limits
 
+from sklearn_noisy import NativeEncoder
 from sklearn_noisy.metrics import expected_noise_loss, noise_loss_report
+from sklearn_noisy.robustness import Problem
 
 # The baseline's time is linear in the rows, so it is measured on this many and scaled.
 BASELINE_ROWS = 500
@@ -119,19 +121,38 @@ def against_sampling(name, model, X, eps):
     print(line)
 
 
-def native_case(dtype, n_rows=3000, n_columns=100):
-    """The seconds of the mean alone, and the report's relative error beside that of sampling."""
+def flip_and_predict(model, X, eps, n_draws):
+    """Whether the class changes in each draw of each row. Only the flips cost random numbers."""
+    rng, clean, changes = np.random.default_rng(0), model.predict(X), []
+    for _ in range(n_draws):
+        noisy = X.copy()
+        octets = noisy.view(np.uint8).ravel()
+        places = rng.integers(8 * octets.size, size=rng.binomial(8 * octets.size, eps))
+        np.bitwise_xor.at(octets, places >> 3, (1 << (places & 7)).astype(np.uint8))
+        is_refused = ~np.isfinite(noisy).all(axis=1)
+        noisy[is_refused] = 0
+        changes.append(is_refused | (model.predict(noisy) != clean))
+    return np.array(changes)
+
+
+def native_case(dtype, n_rows=3000, n_columns=100, n_draws=30):
+    """The mean alone, and how much longer flipping the real bytes takes to be as precise."""
     rng = np.random.default_rng(0)
     values = rng.normal(size=(n_rows, n_columns))
     y = values @ rng.normal(size=n_columns) + rng.normal(0, 3, n_rows) > 0
-    X = ((30 * values).clip(-127, 127) if dtype == "int8" else values).astype(dtype)
-    model, line = LogisticRegression().fit(X, y), f"{dtype:8}"
-    for eps in 1e-3, 1e-6:
-        _, seconds = timed(partial(expected_noise_loss, storage="native"), model, X, eps)
-        line += f"{seconds:9.3f}"
-        for method in "auto", "sampled":
-            report = noise_loss_report(model, X[:100], eps, storage="native", method=method)
-            line += f"{report.mean_error / report.mean:9.2%}"
+    X = ((30 * values).clip(-127, 127) if "int" in dtype else values).astype(dtype)
+    model, storage, line = LogisticRegression().fit(X, y), NativeEncoder().fit(X), f"{dtype:8}"
+    for eps in 1e-2, 1e-3, 1e-5:
+        problem, rates = Problem(model, X, storage), np.full((2, 8 * X[0].nbytes), eps)
+        estimate = problem.evaluate(rates, mean_only=True)
+        loss, seconds = timed(partial(expected_noise_loss, storage=storage), model, X, eps)
+        error = estimate.mean_error if estimate.method == "sampled" else 1e-3 * loss
+        with np.errstate(all="ignore"):
+            changes, baseline = timed(flip_and_predict, model, X, eps, n_draws)
+        # Its 99.9% interval reaches 3.29 standard errors to each side.
+        plain_error = 3.29 * np.sqrt(changes.var(axis=0, ddof=1).mean() / changes.size)
+        speed_up = baseline * (plain_error / error) ** 2 / seconds
+        line += f"{seconds:9.3f} {error / loss:7.2%} {speed_up:8.1f}x"
     print(line)
 
 
@@ -147,6 +168,6 @@ if __name__ == "__main__":
     against_sampling("2 classes, 20000 words, 40 rows", *documents(20_000, 2, 40), 0.001)
     against_sampling("4 classes, 5000 words, 20 rows", *documents(5000, 4, 20), 0.001)
     against_sampling("30 classes, 200 bits, 100 rows", *many_classes(200, 30, 100), 0.01)
-    print("native   eps=1e-3: seconds, error, sampled's; the same at eps=1e-6")
-    for dtype in "int8", "float16", "float32", "float64":
+    print("native   seconds, error, speed-up at equal error, for eps=1e-2, 1e-3 and 1e-5")
+    for dtype in "int8", "int32", "float16", "float32", "float64":
         native_case(dtype)
