@@ -260,6 +260,18 @@ def test_the_mean_of_many_rows_keeps_its_contract(kind):
     assert found == pytest.approx(truth, rel=1e-3)
 
 
+@pytest.mark.parametrize("eps", [1e-3, 0.03, 0.2])
+@pytest.mark.parametrize("ratio", [100, 3000])
+def test_a_mean_allows_for_errors_that_share_their_sign(ratio, eps):
+    weights, bits, _ = make_case("normal", 28, 400)
+    weights[:6], bits[:, :6] = ratio * weights[:6], 0  # As the high bits of small integers are.
+    rows, asked = BitRows.from_matrix(bits), query(eps, bits, mean_only=True)
+    scores = (bits - bits.mean(axis=0)) @ weights
+    truth = EnumeratedLinear(weights, rows, np.arange(28), -scores)(asked).samples.mean()
+    found = SignChange(weights, rows, scores, Effort(budget=1e9))(asked).samples.mean()
+    assert found == pytest.approx(truth, rel=1e-3)
+
+
 @pytest.mark.parametrize("density", [0.05, 0.6])
 @pytest.mark.parametrize("n_columns", [1, 7, 300])
 def test_products_with_rows_of_bits(density, n_columns):

@@ -10,10 +10,9 @@ from sklearn_noisy.loss.linear._shift import Shift
 ROW_TOLERANCE, MEAN_TOLERANCE, SMALLEST = 1e-2, 1e-3, 1e-12
 # A rough query allows the mean this many times its tolerance.
 _ROUGH_SLACK = 30
-# True errors are about a hundredth of the estimates. So where only the mean matters, and no error
-# is reported, the mean and each row get this many times their tolerance. The rows' slack must stay
-# bounded however many they are, as the errors of those with the smallest margins share their sign.
-MEAN_SLACK, _ROW_SLACK = 4, 8
+# Where only the mean matters, a row gets this many times its tolerance. On integers, the errors of
+# most rows share their sign and are a twentieth of the estimates, so more would show in the mean.
+ROW_SLACK = 2
 # Floats lose their precision soon below this.
 _LOWEST_TOLERANCE = 1e-280
 
@@ -62,10 +61,16 @@ class RowBounds:
         if mean < MEAN_TOLERANCE * SMALLEST:  # Far below what is promised.
             for_mean *= _ROUGH_SLACK
         if self._query.mean_only:  # The rarest changes are the hardest to resolve, and add least.
-            for_mean *= MEAN_SLACK
-            least = _ROW_SLACK * np.maximum(least, mean / self.total_weight)
+            least = ROW_SLACK * np.maximum(least, mean / self.total_weight)
         for_row = 0.9 * ROW_TOLERANCE * np.maximum(least, SMALLEST)  # The rest is for revivals.
         return np.maximum(np.minimum(for_row, for_mean), _LOWEST_TOLERANCE)
+
+    def bound_tolerances(self, group: np.ndarray | int) -> np.ndarray:
+        """What rows may be off by if they are known only within bounds, which err alike in all."""
+        if self._query.rough:
+            return self.tolerances(group)
+        size = np.maximum(self.least[group], max(self.least_mean / self.total_weight, SMALLEST))
+        return np.minimum(self.tolerances(group), MEAN_TOLERANCE * size)
 
     def is_open(self, group: np.ndarray | int) -> np.ndarray:
         """Which rows are not yet known closely enough."""

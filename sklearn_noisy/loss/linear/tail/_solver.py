@@ -8,8 +8,8 @@ from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss.linear._score_sampling import sample_scores
 from sklearn_noisy.loss.linear._shift import Shift, fewest_tilts, tilt_ranges
 from sklearn_noisy.loss.linear.tail._bounds import (
-    MEAN_SLACK,
     MEAN_TOLERANCE,
+    ROW_SLACK,
     ROW_TOLERANCE,
     SMALLEST,
     RowBounds,
@@ -97,7 +97,7 @@ class _Solver:
         else:
             while len(pending) and size <= self.max_size:
                 pending, size = self._invert(pending, size), 4 * size
-        self._bracket(pending[self.known.is_open(pending)])
+        self._bracket(pending[self.known.errors[pending] > self.known.bound_tolerances(pending)])
         self._sample(self._unfinished(pending))
 
         values = np.clip(self.known.values, 0, 1)
@@ -217,7 +217,7 @@ class _Solver:
         inversion = Inversion(self.shift, theta, grid, rows, margins, lightest)
         other_errors = inversion.rounding + self._wrapping(group, tilt, grid.period)
         if not self.query.rough:  # A revival errs alike in all rows, so a mean has no slack for it.
-            other_errors += inversion.revival() * (MEAN_SLACK if self.query.mean_only else 1)
+            other_errors += inversion.revival() * (ROW_SLACK if self.query.mean_only else 1)
         known.record(group, inversion.values, errors := other_errors + inversion.blur)
 
         blurred = np.flatnonzero(errors > (tolerances := known.tolerances(group)))
@@ -265,7 +265,7 @@ class _Solver:
         for _ in range(_MAX_BRACKETS):
             if budget < bracket_cost(len(bits)):
                 break
-            guess, tolerance = known.values[row], 0.9 * float(known.tolerances(row))
+            guess, tolerance = known.values[row], 0.9 * float(known.bound_tolerances(row))
             if known.least[row] < guess / 2:
                 tolerance = max(tolerance, MEAN_TOLERANCE * guess)
             lower, upper, cost = bracket(pushes, rates, self.margins[row], guess, tolerance, budget)
@@ -274,7 +274,8 @@ class _Solver:
             if (upper - lower) / 2 <= known.errors[row] or not was_right:
                 known.record(row, np.array((upper + lower) / 2), np.array((upper - lower) / 2))
             # A miss is worth another try only if it came from a poor guess.
-            if not known.is_open(row) or known.errors[row] > (1 if was_right else 2) * tolerance:
+            allowed = (1 if was_right else 2) * tolerance
+            if not known.bound_tolerances(row) < known.errors[row] <= allowed:
                 break
 
     def _sample(self, group: np.ndarray) -> None:
