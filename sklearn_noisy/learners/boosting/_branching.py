@@ -164,7 +164,7 @@ class BranchingBooster:
         X, parity = self.X, self._search(leaf.weights, bits_in_use)
         # Move each cut, if that gains half the surcharge for its choice.
         for bit in sorted(parity):
-            if X.column_of[bit] in X.coarse_columns:
+            if X.column_of[bit] in X.coarse_columns and not self.searcher.out_of_time():
                 splits = X.splits(X.column_of[bit])
                 value, index = leaf.best_completion(parity - {bit}, splits)
                 if value > leaf.log_likelihood(parity) + splits.surcharge / 2:
@@ -174,7 +174,7 @@ class BranchingBooster:
         to_beat, unsplit = leaf.log_likelihood(parity), leaf.log_likelihood(frozenset())
         columns_in_use = np.intersect1d(X.column_of[bits_in_use], X.coarse_columns)
         for column in np.union1d(columns_in_use, X.level_columns).tolist():
-            if len(splits := X.splits(column)):
+            if not self.searcher.out_of_time() and len(splits := X.splits(column)):
                 value, index = leaf.best_completion(frozenset(), splits)
                 alpha = self.alpha / (2 * len(X.usable) * len(splits))
                 is_significant = (
