@@ -17,6 +17,7 @@ _N_ADDITIONS = 3  # The quick score ranks bits only roughly, so a few go on to t
 _MAX_CELLS = 256  # Only the most mixed cells of a larger table are looked into.
 _BATCH = 2**18  # counts at a time, which stay in the cache
 _GRID = 48  # thresholds tried at a time, before zooming in on the best
+_MAX_LEVELS = 64  # added at a time, each of which takes a byte a row until it is packed
 
 
 class Candidates:
@@ -40,10 +41,11 @@ class Candidates:
             self._additions[bits] = self.X.usable[best[gains[best] > 0]].tolist()
         return self._additions[bits]
 
-    def splits(self, bits: BitSet, columns: Iterable[int], tolerance: float = 0.0) -> list[int]:
-        """Return as bits the best splits of these columns, where they gain their surcharge.
+    def splits(self, bits: BitSet, columns: Iterable[int], tolerance: float = 0.0) -> list[BitSet]:
+        """Return as bits the best splits of a few of these columns, if they gain their surcharge.
 
-        A threshold may fall short of the best by about `tolerance` nats.
+        Each set holds one threshold, or levels that shift the labels alike. A threshold may fall
+        short of the best by about `tolerance` nats.
         """
         (cell, counts), X = self._mixed_cells(bits), self.X
         places = np.maximum(cell, 0) * counts.shape[1] + self.training.labels
@@ -51,10 +53,11 @@ class Candidates:
         options = []
         for splits in map(X.splits, columns):
             if len(splits):
-                gain, index = _best_split(splits, places, weights, counts, tolerance)
-                options.append((gain - splits.surcharge, splits.column, index))
+                gain, indices = _best_splits(splits, places, weights, counts, tolerance)
+                if gain > splits.surcharge:
+                    options.append((gain - splits.surcharge, splits, indices))
         best = sorted(options, key=lambda option: -option[0])[:_N_ADDITIONS]
-        return [X.add_split(X.splits(column), index) for gain, column, index in best if gain > 0]
+        return [BitSet(X.add_splits(splits, indices).tolist()) for _, splits, indices in best]
 
     def _mixed_cells(self, bits: BitSet) -> tuple[NDArray[np.intp], Reals]:
         """Number the cells with most to explain, with -1 for the others, and count them."""
@@ -89,23 +92,42 @@ def _gains_in_cells(ones: Reals, counts: Reals) -> Reals:
     return np.where((rate > 0) & (rate < 1), statistic - freedom, 0).sum(axis=0)
 
 
-def _best_split(
+def _best_splits(
     splits: Splits, places: NDArray[np.intp], weights: Reals, counts: Reals, tolerance: float
-) -> tuple[float, int]:
+) -> tuple[float, list[int]]:
     """Return the most log likelihood that one split gains within the cells, and its index.
 
-    `places` holds each row's flat position in `counts`, whose shape is (n_cells, n_classes).
+    If the split is a level, the indices of levels like it follow. `places` holds each row's flat
+    position in `counts`, whose shape is (n_cells, n_classes).
     """
     before, low, high = log_likelihoods(counts).sum(), 0, splits.n_cuts - 1
-    levels = np.arange(splits.n_cuts, len(splits))
     while True:
         cuts = np.linspace(low, high, min(high - low + 1, _GRID)).round().astype(np.intp)
         ones = splits.sums(weights, places, counts.size, cuts).reshape(-1, *counts.shape)
         after = log_likelihoods(ones) + log_likelihoods(np.maximum(counts - ones, 0))
         gains = after.sum(axis=1) - before
         best = int(gains.argmax())
+        if best >= len(cuts):
+            to_beat = max(2 * splits.surcharge, gains[: len(cuts)].max(initial=0))
+            alike = _like_the_best(gains[len(cuts) :], ones[len(cuts) :], counts, to_beat)
+            return float(gains[best]), (splits.n_cuts + alike).tolist()
         around = [max(best - 1, 0), min(best + 1, len(cuts) - 1)]
-        is_exact = best >= len(cuts) or len(cuts) > high - low  # a level, or no cut was skipped
+        is_exact = len(cuts) > high - low  # No threshold was skipped.
         if is_exact or gains[best] - gains[around].min() < tolerance:
-            return float(gains[best]), int(np.append(cuts, levels)[best])
+            return float(gains[best]), [int(cuts[best])]
         low, high = cuts[around]
+
+
+def _like_the_best(gains: Reals, ones: Reals, counts: Reals, to_beat: float) -> NDArray[np.intp]:
+    """Return the best level, and those that shift the labels the same way and gain half as much.
+
+    They must also gain more than `to_beat`. Taking one of them out of its cell makes the others
+    stand out more, so all would be taken in the end, at the cost of a pass over the rows for each.
+    """
+    order = np.argsort(-gains, kind="stable")[:_MAX_LEVELS]
+    rates = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    excess = ones[order] - ones[order].sum(axis=2, keepdims=True) * rates
+    agrees = np.tensordot(excess, excess[0]) > 0
+    is_taken = agrees & (gains[order] > max(to_beat, gains.max() / 2))
+    is_taken[0] = True
+    return order[is_taken]

@@ -12,6 +12,7 @@ from sklearn_noisy.learners.junta._evidence import Evidence
 MAX_TABLE_SIZE = 2**22  # cells times classes
 _LOOKAHEAD = 4  # columns added in a row before a gain must show
 _N_PRUNED_SWAPS = 2  # Pruning costs a test a bit, and seldom saves a poor swap.
+_MAX_MOVED_BITS = 32  # A column with more has many levels that matter, and no cuts to fine-tune.
 # Without these two, the cuts of smooth effects would go on shifting each other to no visible end.
 _CLEAR_GAIN = 2.0  # nats that moving a cut must gain
 _NEGLIGIBLE_LOSS = 0.0005  # the fraction of a table's log loss that other cuts must save
@@ -83,7 +84,7 @@ class Climber:
         yield [self.whole_columns(bits), *swaps[:_N_PRUNED_SWAPS]]
         if coarse:
             yield [self._move_cuts(bits, coarse, tolerance)]
-            yield [self._add_cuts(bits, coarse, tolerance)]
+            yield [self.add_cuts(bits, coarse, tolerance)]
         # The columns of a rare AND are worth their place only together.
         for _ in range(min(_LOOKAHEAD, self.r - len(self.evidence.columns(bits))) - 1):
             yield (longer := self._extensions(longer[:1]))
@@ -94,19 +95,20 @@ class Climber:
 
     def _move_cuts(self, bits: BitSet, columns: list[int], tolerance: float) -> BitSet:
         """Replace each bit of these columns in turn by the best split, where that clearly helps."""
-        log_p = self.evidence.log_p
+        log_p, n_used = self.evidence.log_p, self.evidence.columns(bits)
+        columns = [column for column in columns if n_used[column] <= _MAX_MOVED_BITS]
         for old in sorted(bits):
             if (column := int(self.X.column_of[old])) in columns and not self.out_of_time():
                 for new in self.candidates.splits(bits - {old}, [column], tolerance):
-                    if log_p(moved := bits - {old} | {new}) < log_p(bits) - _CLEAR_GAIN:
+                    if log_p(moved := bits - {old} | new) < log_p(bits) - _CLEAR_GAIN:
                         bits = moved
         return bits
 
-    def _add_cuts(self, bits: BitSet, columns: list[int], tolerance: float) -> BitSet:
+    def add_cuts(self, bits: BitSet, columns: list[int], tolerance: float) -> BitSet:
         """Add the best split of these columns for as long as that clearly helps."""
         log_p = self.evidence.log_p
         while not self.out_of_time():
-            options = (bits | {bit} for bit in self.candidates.splits(bits, columns, tolerance))
+            options = (bits | new for new in self.candidates.splits(bits, columns, tolerance))
             finer = min(filter(self.fits, options), key=log_p, default=bits)
             if log_p(finer) >= log_p(bits) - tolerance:
                 break

@@ -237,8 +237,12 @@ class JuntaSearch:
         """Try the levels and thresholds that no first bit shows, in columns that have many."""
         if not len(self.X.level_columns):
             return False
-        found = self.climber.candidates.splits(self.best, self.X.level_columns.tolist())
-        return self._improve([self.best | {bit} for bit in found])
+        best, columns = self.best, self.X.level_columns.tolist()
+        sets = [best | splits for splits in self.climber.candidates.splits(best, columns)]
+        if sets and (used := [c for c in columns if c in self.evidence.columns(best)]):
+            # Many levels may each gain a little, and a climb after each would take long.
+            sets.append(self.climber.add_cuts(best, used, tolerance=0.0))
+        return self._improve(sets)
 
     def _improve(self, sets: list[BitSet]) -> bool:
         """Climb on from the best of these sets, if it is better already."""

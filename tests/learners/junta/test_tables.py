@@ -72,6 +72,14 @@ def test_many_rows_of_a_smooth_effect_get_fine_cuts():
     assert np.sqrt(np.mean(errors**2)) < 0.078
 
 
+def test_hundreds_of_levels_that_matter_are_all_learned():
+    rng = np.random.default_rng(0)
+    shops = rng.integers(200, size=20_000)
+    y = np.where(rng.random(20_000) < 0.3, rng.integers(3, size=20_000), shops % 3)
+    model = fit(shops.astype(str)[:, None], y)
+    assert_array_equal(model.predict(np.arange(200).astype(str)[:, None]), np.arange(200) % 3)
+
+
 def test_an_encoder_can_fix_the_cuts():
     X, encoder = table(1000, 0), BitEncoder(n_cuts=1, refine=False)
     model = fit(X, X.load > 71, encoder=encoder)
