@@ -1,7 +1,8 @@
 """The chance that a rival's linear score overtakes that of a row's class, by sampling the scores.
 
-Outcomes with no flip or one flip are counted exactly. The others are drawn at raised rates. A draw
-costs only its flips, so this is both quicker and more precise than asking the model.
+The chance that some flip happens that changes the outcome on its own is counted exactly. Only what
+flips do differently together is drawn, at raised rates. A draw costs only its flips, so this is
+both quicker and more precise than asking the model.
 """
 
 import math
@@ -21,6 +22,8 @@ DRAWS_FACTOR, _ROUGH_FACTOR = 3, 1 / 8
 # The gradient toggles every bit of a draw. It is a mean over rows, so a part of the draws will do:
 # enough for this many scores in all, and at least a few draws a row.
 _TOGGLED_SCORES, _MIN_TOGGLED_DRAWS = 2**26, 4
+# Odds are cut off here, where they mean certainty, so that they stay finite.
+_HUGE_ODDS = 1e100
 # Short calls of the kernel keep Ctrl-C working.
 _DRAWS_A_CALL = 2**17
 
@@ -79,12 +82,12 @@ def sample_scores(
 
     counted, drawn, mean_squares = sums.T
     samples, deviations = (
-        np.minimum(counted + drawn, 1),
+        np.clip(counted + drawn, 0, 1),
         standard_deviations(drawn, mean_squares**0.5),
     )
     error, mean_error = normal_errors(deviations, raised.heaviest, n_draws, query.row_weights)
     several_flips = rows.sum_by_state(odds) ** 2 / 2  # A bound on the chance of two or more.
-    error = np.minimum(error, np.maximum(several_flips, drawn))
+    error = np.minimum(error, np.maximum(several_flips, np.abs(drawn)))
     mean_error = min(mean_error, query.row_weights @ error) + ROUNDING * query.row_weights @ samples
     return Estimate(samples, error + ROUNDING * samples, mean_error, gradient, "sampled")
 
@@ -99,39 +102,45 @@ def _sample(
     rng: np.random.Generator,
     gradient: np.ndarray,
 ) -> np.ndarray:
-    """Per row: the loss of the counted outcomes, and the mean and mean square of the drawn ones."""
+    """Per row: the counted loss, and the mean and mean square of what the draws add to it."""
     leads, references, no_flip, scales, row_weights = inputs
     source, discount, odds, n_draws, n_toggled = draws
     sums, noisy, reach = np.zeros((len(leads), 3)), np.empty(len(by_class)), np.empty(len(by_class))
-    states, flips = np.zeros(rows.n_bits, np.uint8), np.empty(rows.n_bits, np.int32)
+    states, flips = np.zeros(rows.n_bits, np.uint8), np.empty(rows.n_bits, np.uint32)
     signs, slopes, toggled = np.ones(rows.n_bits), np.empty(rows.n_bits), np.empty(rows.n_bits)
+    decides = np.empty(rows.n_bits, np.bool_)
     for row, own in enumerate(references):
         for bit in rows.ones[rows.start[row] : rows.stop[row]]:
             states[bit], signs[bit] = 1, -1.0
-        # Count the outcomes with no flip and with one. `reach` is the most that a flip adds.
+        # Find the flips that decide on their own. `reach` is the most that a flip adds.
         for c in range(len(noisy)):
             noisy[c], reach[c] = leads[row, c], 0.0
             for bit in range(rows.n_bits):
                 reach[c] = max(reach[c], abs(by_class[c, bit] - by_class[own, bit]))
-        loss = _is_overtaken(noisy)
+        quiet, any_odds = _is_overtaken(noisy), 0.0
         _toggle_each(by_class, own, noisy, reach, signs, toggled)
-        sums[row, 0] = no_flip[row] * loss
         for bit in range(rows.n_bits):
-            sums[row, 0] += no_flip[row] * odds[states[bit], bit] * toggled[bit]
-            slopes[bit] = no_flip[row] * (toggled[bit] - loss)
+            decides[bit] = toggled[bit] != quiet
+            slopes[bit] = no_flip[row] * (toggled[bit] - quiet)
+            if decides[bit]:
+                any_odds = min(any_odds + odds[states[bit], bit] * (1 + any_odds), _HUGE_ODDS)
+        sums[row, 0] = (1 if quiet else any_odds) / (1 + any_odds)
 
-        for draw in range(n_draws):  # Draw the others.
+        for draw in range(n_draws):
+            is_decided = False
             n_flips, weight = draw_flips(source, states, True, rng, flips), scales[row]
             for c in range(len(noisy)):
                 noisy[c] = leads[row, c]
             for at in range(n_flips):
                 bit, weight = flips[at], weight * discount
+                is_decided |= decides[bit]
                 for c in range(len(noisy)):
                     noisy[c] += signs[bit] * (by_bit[bit, c] - by_bit[bit, own])
             loss = _is_overtaken(noisy)
             if n_flips > 1:
-                sums[row, 1] += loss * weight / n_draws
-                sums[row, 2] += loss * weight**2 / n_draws
+                rest = weight * (loss - abs(quiet - is_decided))
+                sums[row, 1] += rest / n_draws
+                sums[row, 2] += rest**2 / n_draws
             if draw < n_toggled and n_flips:
                 for bit in flips[:n_flips]:
                     signs[bit] = -signs[bit]
