@@ -305,8 +305,8 @@ def _find_changes(
     """Write a ``_CHANGE`` for each column that the flips touch, and count them."""
     count, last, code = 0, -1, 0
     for at in range(n_flips):  # The flips come in rising order, so those of a column are together.
-        c = np.int64(terms.bit_columns[flips[at]])
-        stored = row.codes[np.uint64(c)]
+        c = terms.bit_columns[flips[at]]
+        stored = row.codes[c]
         code = (code if c == last else stored) ^ terms.bit_masks[flips[at]]
         count, last = count + (c != last), c
         change = changes[np.uint64(count - 1)]

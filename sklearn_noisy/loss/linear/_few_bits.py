@@ -172,8 +172,8 @@ def _sweep_absolute(own: tuple, other: tuple, trees: np.ndarray) -> np.ndarray:
         for a in order:
             shift = sums[a] - origin
             cut = other_origin - shift  # Partners above this make the whole shift positive.
-            point = min(max((partners[0] - cut) / spacing, 0.0), n_points + 1.0)
-            rank = np.uint64(guide[np.uint64(point)])
+            place = min(max((partners[0] - cut) / spacing, 0.0), n_points + 1.0)
+            rank = np.uint64(guide[np.uint64(place)])
             rank += np.uint64(partners[rank] > cut)
             if partners[rank] > cut:
                 rank = max(rank, last)

@@ -129,7 +129,8 @@ class AbsoluteShift:
         # Without noise every value is 0 at once, but the gradient still needs high frequencies.
         is_still = query.gradient and not any_flip.any()
         largest_rest = 4 * rule.error * sizes.mean() if is_still else np.inf
-        moduli = self._bound_moduli(rule, scale, query) if any_flip.min() > _MANY_FLIPS else []
+        has_many_flips = any_flip.min() > _MANY_FLIPS
+        moduli = self._bound_moduli(rule, scale, query) if has_many_flips else np.empty(0)
         for count, block in enumerate(chunks(int(_LOG_RANGE / rule.growth), _BLOCK_NODES)):
             values, slopes = self._sum(*rule.place(scale, block), query)
             samples += values

@@ -127,7 +127,7 @@ def _sample(
         sums[row, 0] = (1 if quiet else any_odds) / (1 + any_odds)
 
         for draw in range(n_draws):
-            is_decided = False
+            is_decided = np.bool_(False)
             n_flips, weight = draw_flips(source, states, True, rng, flips), scales[row]
             for c in range(len(noisy)):
                 noisy[c] = leads[row, c]
