@@ -127,13 +127,13 @@ def _sample(
         sums[row, 0] = (1 if quiet else any_odds) / (1 + any_odds)
 
         for draw in range(n_draws):
-            is_decided = np.bool_(False)
+            is_decided = False
             n_flips, weight = draw_flips(source, states, True, rng, flips), scales[row]
             for c in range(len(noisy)):
                 noisy[c] = leads[row, c]
             for at in range(n_flips):
                 bit, weight = flips[at], weight * discount
-                is_decided |= decides[bit]
+                is_decided |= bool(decides[bit])
                 for c in range(len(noisy)):
                     noisy[c] += signs[bit] * (by_bit[bit, c] - by_bit[bit, own])
             loss = _is_overtaken(noisy)
