@@ -171,7 +171,7 @@ def _read_study(
     for message in *doubts, *columns.doubts():
         warnings.warn(message, stacklevel=4)
     n_incomplete = n_rows - len(trait.rows)
-    is_duplicate = find_duplicates(columns.fine.table, trait)
+    is_duplicate = find_duplicates(columns.fine, trait)
     if is_duplicate.any():
         trait = trait.take(~is_duplicate)
         columns = read_levels(X, trait.rows, max_levels)

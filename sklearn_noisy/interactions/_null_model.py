@@ -85,7 +85,7 @@ def _scale_fits(factors: FactorColumns, fit: RidgeFit) -> bool:
     trends = _correlation(fit.predictor, sizes), _correlation(curve, fit.residuals)
     if any(len(sizes) * trend**2 > special.chdtri(1, _MISFIT_ALPHA) for trend in trends):
         return False
-    return _rough_log_p(factors, sizes).min() > math.log(_MISFIT_ALPHA / factors.table.n_columns)
+    return rough_log_p(factors, sizes).min() > math.log(_MISFIT_ALPHA / factors.table.n_columns)
 
 
 def _fit_with_leads(
@@ -133,13 +133,13 @@ def _level_flags(levels: NDArray[np.int8]) -> NDArray[np.float64]:
 
 def _significant_columns(factors: FactorColumns, model: NullModel) -> NDArray[np.intp]:
     """Return the columns that add to the model on their own, best first."""
-    columns = np.argsort(_rough_log_p(factors, model.fit.residuals), kind="stable")[:_N_CANDIDATES]
+    columns = np.argsort(rough_log_p(factors, model.fit.residuals), kind="stable")[:_N_CANDIDATES]
     log_p = model.test(factors, columns[:, None])["log_p"]
     n_significant = np.count_nonzero(log_p < math.log(_LEAD_ALPHA / factors.table.n_columns))
     return columns[np.argsort(log_p, kind="stable")[:n_significant]]
 
 
-def _rough_log_p(factors: FactorColumns, values: NDArray[np.float64]) -> NDArray[np.float64]:
+def rough_log_p(factors: FactorColumns, values: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return each column's better score test: for a trend in the values, or for any difference."""
     counts, (sizes, _, variances) = factors.counts, factors.moments()
     sums, standard = np.empty(counts.shape), (values / (values.std() + 1e-12)).astype(np.float32)

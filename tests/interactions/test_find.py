@@ -222,6 +222,30 @@ def test_rows_that_agree_by_chance_are_kept(rng, n_columns, frequency):
             assert find_interactions(table, y, among=slice(10)).search.n_duplicates == 0
 
 
+def one_region(n_snps, rng):
+    """Draw each person's two haplotypes from a few, most of which are rare."""
+    haplotypes, frequencies = rng.integers(2, size=(6, n_snps)), 0.4 ** np.arange(6)
+    return haplotypes[rng.choice(6, (N, 2), p=frequencies / frequencies.sum())].sum(axis=1)
+
+
+@pytest.mark.parametrize("n_snps", [4, 12])
+@pytest.mark.parametrize("seed", range(5))
+def test_people_who_share_their_haplotypes_are_kept(n_snps, seed):
+    rng = np.random.default_rng(seed)
+    X, ages = one_region(n_snps, rng), rng.integers(40, 60, N)
+    for y, covariates in (
+        (rng.normal(X[:, 0] * X[:, 1] / 2).round(1), None),
+        (cases(0, rng), ages),
+        (cases(3 * X[:, 0] - 3, rng), None),
+    ):
+        assert find_interactions(X, y, covariates=covariates).search.n_duplicates == 0
+
+
+def test_a_region_that_was_merged_twice_counts_once(rng):
+    X, y = one_region(12, rng), rng.normal(size=N)
+    assert find_interactions(np.tile(X, (2, 1)), np.tile(y, 2)).search.n_duplicates == N
+
+
 @pytest.mark.parametrize("differing", [slice(30), slice(120, 150)])
 def test_rows_are_compared_in_all_columns(rng, differing):
     X, y = np.tile(rng.binomial(2, 0.3, (100, 150)), (2, 1)), np.tile(rng.normal(size=100), 2)
