@@ -9,6 +9,8 @@ from sklearn_noisy.checksums._integers import to_integers
 from sklearn_noisy.checksums._rules import CRC, Cyclic, Rule
 from sklearn_noisy.checksums._span import affine_span
 
+_MAX_DAMAGED = 1 / 3  # of the frames. Where more stand alone, the header really varies.
+
 
 class Domain:
     """A rule in its customary form, and the frames whose check it determines.
@@ -34,7 +36,7 @@ class Domain:
                 if not len(positions):
                     known[rows] = True
                     continue
-                examples = to_integers(self._examples(length)[:, positions])
+                examples = self._examples(length, positions)
                 span, words = affine_span(examples), to_integers(bits[:, positions])
                 known[rows] = [word ^ examples[0] in span for word in words]
         return known
@@ -48,8 +50,7 @@ class Domain:
     def count_unknown(self, length: int) -> int:
         """Return the number of keys that remain to be learnt."""
         positions = self._open_positions(length)
-        examples = to_integers(self._examples(length)[:, positions])
-        return len(positions) - len(affine_span(examples))
+        return len(positions) - len(affine_span(self._examples(length, positions)))
 
     def _open_positions(self, length: int) -> NDArray[np.intp]:
         """Return the payload's bits whose keys do not follow from the form of the rule."""
@@ -66,7 +67,17 @@ class Domain:
             is_open[np.isin(np.arange(length) // 8, np.flatnonzero(varies) // 8)] = False
         return np.flatnonzero(is_open)
 
-    def _examples(self, length: int) -> NDArray[np.uint8]:
-        """Return the good frames, cut or filled up to a length. They share their first bytes."""
+    def _examples(self, length: int, positions: NDArray[np.intp]) -> list[int]:
+        """Return some bits of the good frames, cut or filled up to a length.
+
+        A frame with a damaged header passes a cyclic rule that leaves the header out. So a few
+        frames that each differ from all others in some bit do not show that this bit is left out.
+        """
         bits = self._good.bits[:, :length]
-        return np.pad(bits, ((0, 0), (0, length - bits.shape[1])))
+        bits = np.pad(bits, ((0, 0), (0, length - bits.shape[1])))[:, positions]
+        if isinstance(self.rule, Cyclic):
+            n_ones = bits.sum(axis=0)
+            is_alone = bits[:, n_ones == 1].any(axis=1) | ~bits[:, n_ones == len(bits) - 1].all(1)
+            if is_alone.mean() <= _MAX_DAMAGED:
+                bits = bits[~is_alone]
+        return to_integers(bits)

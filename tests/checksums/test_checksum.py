@@ -300,3 +300,18 @@ def test_a_crc_is_found_when_most_distinct_frames_are_damaged():
     frames = framed(payloads_of(100, [8]), lambda p: binascii.crc_hqx(p, 0), 2)
     found = find_checksum(damage(frames, range(55)))
     assert (found.name, found.rejected.tolist()) == ("CRC-16/XMODEM", list(range(55)))
+
+
+def test_a_damaged_header_does_not_show_that_the_header_is_left_out():
+    def frame(*payload):
+        return bytes(payload) + binascii.crc_hqx(bytes(payload), 0x1D0F).to_bytes(2)
+
+    readings = np.random.default_rng(0).integers(256, size=(40, 2)).tolist()
+    frames = [bytearray(frame(0x45, 0x80, *reading)) for reading in readings]
+    frames[3][1] ^= 0x01
+    frames[9][0] ^= 0x10
+    checksum = find_checksum(frames)
+    later = [frame(0x45, 0x80, 1, 2), frame(0x45, 0x81, 1, 2)]
+    assert checksum.poly == 0x1021
+    assert checksum.determined(later)[0]
+    assert checksum.verify(later)[checksum.determined(later)].all()
