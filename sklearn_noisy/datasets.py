@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import Bunch, check_random_state, gen_batches
+from sklearn.utils import Bunch, check_random_state
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._sklearn_private import Interval, validate_params
 
 __all__ = ["make_dnf", "make_junta", "make_sparse_parity"]
@@ -258,7 +259,7 @@ def _draw_bits(
         octets = np.frombuffer(rng.bytes(-(-size // 8)), np.uint8)
         return np.unpackbits(octets, count=size).reshape(n_samples, n_features)
     X = np.empty((n_samples, n_features), np.uint8)
-    for rows in gen_batches(n_samples, 1 + _BATCH_ENTRIES // int(n_features)):
+    for rows in chunks(n_samples, 1 + _BATCH_ENTRIES // int(n_features)):
         X[rows] = rng.random_sample(X[rows].shape) < p
     return X
 

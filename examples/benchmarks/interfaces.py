@@ -190,14 +190,11 @@ def storage_operations():
     yield "expected_noise_loss, logistic", on_model(loss)
     yield "expected_noise_loss, ridge", on_model(loss, Ridge)
 
-    def native(model, X, _, dtype, **options):
-        return metrics.expected_noise_loss(
-            model, X.astype(dtype), 1e-3, storage="native", **options
-        )
+    def native(model, X, _, dtype):
+        return metrics.expected_noise_loss(model, X.astype(dtype), 1e-3, storage="native")
 
     yield "expected_noise_loss, logistic on int8", on_model(partial(native, dtype="int8"))
-    sampled = partial(native, dtype="float16", n_draws=10)
-    yield "expected_noise_loss, logistic on float16, 10 draws", on_model(sampled)
+    yield "expected_noise_loss, logistic on float16", on_model(partial(native, dtype="float16"))
     yield (
         "noise_loss_report with sensitivity",
         on_model(lambda model, X, _: metrics.noise_loss_report(model, X, EPS).sensitivity),

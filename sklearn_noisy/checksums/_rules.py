@@ -7,13 +7,13 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_noisy._batches import batches
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._polynomials import remainder, shifts
 from sklearn_noisy.checksums._frames import Frames, by_length
 from sklearn_noisy.checksums._layout import FrameLayout
 
 Keys = NDArray[np.uint64]
-_BATCH_BITS = 2**15  # Their keys stay in the cache.
+_CHUNK_BITS = 2**15  # Their keys stay in the cache.
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class LinearMap(Rule):
 def xor_keys(bits: NDArray[np.uint8], keys: Keys) -> Keys:
     """Return, for each row, the XOR of the keys of its ones."""
     sums = np.empty(len(bits), np.uint64)
-    for rows in batches(len(bits), _BATCH_BITS, len(keys)):
+    for rows in chunks(len(bits), _CHUNK_BITS // len(keys)):
         sums[rows] = np.bitwise_xor.reduce(bits[rows] * keys, axis=1)
     return sums
 

@@ -22,7 +22,6 @@ from sklearn_noisy.loss._base import (
     Loss,
     Progress,
     Query,
-    chunks,
     distance,
     loss_without_output,
     no_progress,

@@ -1,6 +1,6 @@
 """What every way of computing a loss takes and returns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -74,12 +74,6 @@ def exact_estimate(samples: np.ndarray, gradient: np.ndarray, query: Query) -> E
 def least_exact(estimates: list[Estimate]) -> str:
     """Name the method of a result that is put together from several estimates."""
     return next((each.method for each in estimates if each.method != "exact"), "exact")
-
-
-def chunks(length: int, size: int) -> Iterator[slice]:
-    """Cut ``range(length)`` into slices of ``size``, which is taken as at least 1."""
-    size = max(1, size)
-    return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
 def distance(loss: str, outputs: np.ndarray, references: np.ndarray) -> np.ndarray:

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.loss._base import Estimate, Query, chunks, distance, exact_estimate
+from sklearn_noisy.loss._base import Estimate, Query, distance, exact_estimate
 from sklearn_noisy.loss._rows import BitRows
 
 # The node that holds the constant 1.

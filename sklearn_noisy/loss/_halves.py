@@ -9,8 +9,9 @@ from functools import cache
 
 import numpy as np
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.loss._base import Estimate, Query, chunks, exact_estimate
+from sklearn_noisy.loss._base import Estimate, Query, exact_estimate
 from sklearn_noisy.loss._rows import BitRows
 
 # Patterns, over all rows, that are handled at once. So many stay in the cache.

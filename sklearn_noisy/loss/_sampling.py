@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from sklearn_noisy.loss._base import CHANGE, Estimate, Query, chunks, distance, loss_without_output
+from sklearn_noisy._chunks import chunks
+from sklearn_noisy.loss._base import CHANGE, Estimate, Query, distance, loss_without_output
 from sklearn_noisy.loss._effort import Effort
 from sklearn_noisy.loss._flips import FlipSource, draw_masks
 from sklearn_noisy.loss._rows import BitRows

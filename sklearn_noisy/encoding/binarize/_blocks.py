@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import gen_batches
 
 from sklearn_noisy._bits import count_words, pack_columns, pack_matches
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy.encoding.binarize._rules import Histogram, Kind, Rules, Scale
 
 _SLAB = 1 << 17  # entries handled at a time, so that temporaries stay in the cache
@@ -127,7 +127,7 @@ def dense_blocks(cells: NDArray, columns: NDArray[np.intp], max_levels: int) -> 
     if (block := _few_whole_numbers(cells, columns, max_levels)) is not None:
         yield block
         return
-    for part in gen_batches(len(columns), 1 + _SLAB // len(cells)):
+    for part in chunks(len(columns), _SLAB // len(cells)):
         slab = np.asfortranarray(cells[:, part], dtype=np.float64)
         block = _few_whole_numbers(slab, columns[part], max_levels)
         yield Dense(columns[part], slab.T) if block is None else block
@@ -144,7 +144,7 @@ def sparse_blocks(cells: sparse.sparray, columns: NDArray[np.intp]) -> Iterator[
         yield Flags(columns, packed, cells.shape[0])
         return
     cells = sparse.csc_array(cells, dtype=np.float64)
-    for part in gen_batches(len(columns), 1 + _SLAB * len(columns) // cells.nnz):
+    for part in chunks(len(columns), _SLAB * len(columns) // cells.nnz):
         yield Sparse(columns[part], cells[:, part])
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array, gen_batches
+from sklearn.utils import check_array
 
 from sklearn_noisy._bits import unpack_columns
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._tables import (
     NUMERIC_KINDS,
     column_groups,
@@ -122,7 +123,7 @@ class Reader:
         if not len(columns):
             return
         if is_packed(self.table):
-            for part in gen_batches(len(columns), 1 + _PACKED_ENTRIES // self.table.shape[0]):
+            for part in chunks(len(columns), _PACKED_ENTRIES // self.table.shape[0]):
                 yield Planes(columns[part], *self.table.value_planes(columns[part]))
             return
         for cells, group in self._arrays(columns):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy.encoding.formats import _code_bits, _records
 from sklearn_noisy.encoding.formats._cells import has_text, is_missing, name_column
 from sklearn_noisy.encoding.formats._codecs import (
@@ -165,7 +166,7 @@ class Levels:
         if low is not None and (flags := _code_bits.match_flags(cells, low)) is not None:
             return flags, 0
         bits, n_outside = np.empty((len(cells), self.n_bits), np.uint8), 0
-        for part in _chunks(*cells.shape):
+        for part in chunks(len(cells), _CHUNK_CELLS // cells.shape[1]):
             codes, count = self.to_codes(cells[part], names)
             bits[part] = _code_bits.write_bits(codes, self.widths)
             n_outside += count
@@ -181,7 +182,7 @@ class Levels:
             values = self._decode_at(columns, codes_at, self._sparse_dtype)
             return _code_bits.to_csr(values, rows, columns, codes.shape)
         values = np.empty((len(bits), len(self.widths)), self.dtype)
-        for part in _chunks(len(bits), len(self.widths)):
+        for part in chunks(len(bits), _CHUNK_CELLS // len(self.widths)):
             values[part] = self.from_codes(_code_bits.read_codes(bits[part], self.widths))
         return values
 
@@ -308,7 +309,7 @@ class Levels:
     def _by_codec(self, columns: np.ndarray) -> Iterator[tuple[Codec, Any, np.ndarray]]:
         """Group a list of columns: yield a codec, its entries in the list, and their `which`."""
         if len(self._codecs) == 1:
-            for part in _chunks(len(columns), 1):
+            for part in chunks(len(columns), _CHUNK_CELLS):
                 yield self._codecs[0][0], part, columns[part]
             return
         numbers, places = self._codec_places[:, columns]
@@ -360,9 +361,3 @@ class Levels:
                     f"{name_column(columns[faults.argmax()], names)} holds {what}, for which its "
                     "storage has no code. Replace those cells, or fit a storage that has one."
                 )
-
-
-def _chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
-    # scikit-learn's gen_batches checks its arguments, which takes as long as a small table does.
-    size = 1 + _CHUNK_CELLS // n_columns
-    return (slice(start, start + size) for start in range(0, n_rows, size))

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import gen_batches
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._jit import kernel
 from sklearn_noisy._tables import to_dense
 from sklearn_noisy.encoding.formats._cells import is_missing
@@ -46,7 +46,7 @@ def measure_extent(numbers: Any) -> Extent:
     else:
         # The kernel is compiled for only two types of array.
         dtype = np.uint8 if numbers.dtype in (np.uint8, np.bool_) else np.float64
-        for part in gen_batches(n_rows, 1 + _CHUNK_CELLS // n_columns):
+        for part in chunks(n_rows, _CHUNK_CELLS // n_columns):
             cells = np.require(numbers[part], dtype, ["C", "W"])
             _update_extent(cells, low, high, has_third, has_fraction, has_missing)
     low, high = np.where(low > high, 0, [low, high])
@@ -100,7 +100,7 @@ def summarize_sample(numbers: Any, columns: np.ndarray, n_sampled: int) -> Sampl
     if sparse.issparse(sample):
         sample = sample.tocsc()
         places = places[np.diff(sample.indptr)[columns] >= _MIN_STORED_CELLS]
-    for part in gen_batches(len(places), 1 + _CHUNK_CELLS // len(rows)) if len(places) else ():
+    for part in chunks(len(places), _CHUNK_CELLS // len(rows)):
         by_column = np.array(to_dense(sample[:, columns[places[part]]]).T, float, order="C")
         by_column.sort()
         summary[:, places[part]] = _summarize_sorted(by_column)

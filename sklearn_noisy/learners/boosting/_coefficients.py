@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import optimize
-from sklearn.utils import gen_batches
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy.learners._core import Reals
 from sklearn_noisy.learners.boosting._likelihoods import Likelihood
 from sklearn_noisy.learners.boosting._sum import Sum
@@ -60,7 +60,7 @@ class _Objective:
         directions = np.append(np.where(~model.pooled & (signs < 0), -1, 1), np.ones(n_outputs + 1))
         self.units = directions / np.sqrt(np.concatenate(information) + 1)
         self.lasso = np.append(_L1 * ~model.pooled, np.zeros(n_outputs + 1))
-        batches = gen_batches(design.parities.shape[1], max(1, _BLOCK_WORDS // n_outputs))
+        batches = chunks(design.parities.shape[1], _BLOCK_WORDS // n_outputs)
         self.blocks = [(design.take_words(w), slice(64 * w.start, 64 * w.stop)) for w in batches]
 
     def __call__(self, point: Reals) -> tuple[float, Reals]:

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import gen_batches
 
 from sklearn_noisy._bits import Words, as_words, pack_columns, transpose
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy.encoding import Splits
 from sklearn_noisy.learners._core import BitSet, Reals, log_likelihoods
 from sklearn_noisy.learners._counting import ClassCounter
@@ -35,7 +35,7 @@ class Candidates:
             identity = as_words(pack_columns(np.eye(len(counts), dtype=bool)))
             masks = transpose(identity, np.append(cell, -1)[counter.rows], len(counts))
             counts, gains = counter.count(masks.view(np.uint64)), np.zeros(len(self._usable))
-            for part in gen_batches(len(gains), 1 + _BATCH // counts.size):
+            for part in chunks(len(gains), _BATCH // counts.size):
                 gains[part] = _gains_in_cells(counter.overlaps(masks, self._usable[part]), counts)
             best = np.argsort(-gains, kind="stable")[:_N_ADDITIONS]
             self._additions[bits] = self.X.usable[best[gains[best] > 0]].tolist()

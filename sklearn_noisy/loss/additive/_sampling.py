@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss._base import (
     CHANGE,
@@ -21,7 +22,6 @@ from sklearn_noisy.loss._base import (
     ROUNDING,
     Estimate,
     Query,
-    chunks,
     loss_without_output,
 )
 from sklearn_noisy.loss._effort import Effort

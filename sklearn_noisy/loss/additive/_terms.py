@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.loss._base import chunks
 from sklearn_noisy.loss._rows import BitRows
 
 # Codes that are written out at once.

@@ -8,8 +8,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.loss._base import Estimate, Query, chunks, exact_estimate
+from sklearn_noisy.loss._base import Estimate, Query, exact_estimate
 from sklearn_noisy.loss._halves import Halves, average_out, chance_trees, pattern_sums
 from sklearn_noisy.loss._rows import BitRows
 

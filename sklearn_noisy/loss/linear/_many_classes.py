@@ -16,8 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.loss._base import Estimate, Query, chunks
+from sklearn_noisy.loss._base import Estimate, Query
 from sklearn_noisy.loss._effort import Effort
 from sklearn_noisy.loss._flips import FlipSource, draw_flips
 from sklearn_noisy.loss._rows import BitRows

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_noisy.loss._base import ROUNDING, Estimate, Query, chunks, exact_estimate
+from sklearn_noisy._chunks import chunks
+from sklearn_noisy.loss._base import ROUNDING, Estimate, Query, exact_estimate
 from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss.linear._few_bits import MAX_ENUMERATED_BITS, EnumeratedLinear
 from sklearn_noisy.loss.linear._weights import common_unit

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.loss._base import ROUNDING, Estimate, Query, chunks
+from sklearn_noisy.loss._base import ROUNDING, Estimate, Query
 from sklearn_noisy.loss._effort import Effort
 from sklearn_noisy.loss._flips import FlipSource, RaisedRates, draw_flips
 from sklearn_noisy.loss._rows import BitRows

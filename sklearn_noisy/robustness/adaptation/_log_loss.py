@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from sklearn_noisy.loss import BitRows, chunks
+from sklearn_noisy._chunks import chunks
+from sklearn_noisy.loss import BitRows
 
 # Beyond this frequency, 1 / sinh(pi w) is below 2e-6.
 _HIGHEST_FREQUENCY = 4.5

@@ -16,7 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegressionCV
 from threadpoolctl import ThreadpoolController
 
-from sklearn_noisy.loss import BitRows, chunks
+from sklearn_noisy._chunks import chunks
+from sklearn_noisy.loss import BitRows
 from sklearn_noisy.robustness.adaptation._log_loss import expected_log_loss
 from sklearn_noisy.robustness.adaptation._moments import OffsetTable
 from sklearn_noisy.robustness.adaptation._training import Training

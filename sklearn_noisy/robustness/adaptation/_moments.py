@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._tables import to_dense
 from sklearn_noisy.encoding.formats import Levels
-from sklearn_noisy.loss import BitRows, chunks
+from sklearn_noisy.loss import BitRows
 
 # The cells of a temporary array, so that it stays in the cache.
 _CHUNK_CELLS = 2**18

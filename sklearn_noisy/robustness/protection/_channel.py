@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_scalar
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._tables import as_frame_like, column_names, is_frame, sparse_like
 from sklearn_noisy.encoding.formats import check_bits
-from sklearn_noisy.loss import BitRows, FlipSource, check_noisy_size, chunks, draw_masks
+from sklearn_noisy.loss import BitRows, FlipSource, check_noisy_size, draw_masks
 from sklearn_noisy.robustness._arguments import draw_seed
 from sklearn_noisy.robustness._rates import expand_rates, stored_bit_rates
 from sklearn_noisy.robustness.protection._plan import RepetitionPlan

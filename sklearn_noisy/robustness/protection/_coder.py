@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sklearn_noisy._bits import LANES
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._tables import to_dense
 from sklearn_noisy.encoding.formats import Levels
-from sklearn_noisy.loss import chunks
 from sklearn_noisy.robustness.protection.codes import Layout, to_planes, to_rows
 
 # Rows are coded in chunks that stay in the cache, but that fill the lanes of each plane. Only rows

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from sklearn_noisy._bits import unpack_columns
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy.encoding.formats import Levels
-from sklearn_noisy.loss import chunks
 from sklearn_noisy.robustness.protection._printing import block_label
 from sklearn_noisy.robustness.protection.codes import Layout
 

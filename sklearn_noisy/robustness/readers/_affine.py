@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy.encoding.formats import Levels
-from sklearn_noisy.loss import BitRows, chunks
+from sklearn_noisy.loss import BitRows
 from sklearn_noisy.robustness.readers._base import MAX_PROBED_WIDTH, Request
 from sklearn_noisy.robustness.readers._kinds import is_affine_kind
 from sklearn_noisy.robustness.readers._score_function import find_score_function

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sklearn_noisy.loss import MAX_TABLE_BITS, Loss, SampledLoss, TruthTable, chunks
+from sklearn_noisy._chunks import chunks
+from sklearn_noisy.loss import MAX_TABLE_BITS, Loss, SampledLoss, TruthTable
 from sklearn_noisy.robustness.readers._base import Cases, Reading, Request
 
 # Lines of a truth table that are predicted between two reports of progress.

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._jit import kernel
 from sklearn_noisy.loss import (
     ABSOLUTE,
@@ -20,7 +21,6 @@ from sklearn_noisy.loss import (
     SignChange,
     SquaredShift,
     TruthTable,
-    chunks,
     pattern_sums,
     with_buckets,
 )

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._tables import rows_like, take_rows, to_dense
 from sklearn_noisy.encoding.formats import (
     FLOAT_KINDS,
@@ -22,7 +23,6 @@ from sklearn_noisy.encoding.formats import (
     is_missing,
     read_cells,
 )
-from sklearn_noisy.loss import chunks
 from sklearn_noisy.robustness.readers._kinds import checks_all_cells
 from sklearn_noisy.robustness.readers._wrappers import unwrap
 

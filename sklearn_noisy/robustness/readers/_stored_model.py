@@ -13,9 +13,9 @@ from sklearn.base import is_classifier
 from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 from sklearn.utils import get_tags
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._tables import as_frame_like, is_frame, rows_like, to_dense
 from sklearn_noisy.encoding.formats import Levels, read_cells
-from sklearn_noisy.loss import chunks
 from sklearn_noisy.robustness.readers._refusals import REFUSALS, Refusals, holds_integers
 from sklearn_noisy.robustness.readers._wrappers import Chain, unwrap
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sklearn_noisy.loss._base import ROUNDING, Estimate, Query, chunks
+from sklearn_noisy._chunks import chunks
+from sklearn_noisy.loss._base import ROUNDING, Estimate, Query
 from sklearn_noisy.loss._effort import Effort
 from sklearn_noisy.loss._rows import BitRows
 from sklearn_noisy.loss.linear._score_sampling import sample_scores

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy._jit import kernel
-from sklearn_noisy.loss._base import chunks
 from sklearn_noisy.loss._rows import BitRows
 
 # Long products are kept between this and its inverse.
@@ -40,22 +40,22 @@ def _blocks(n_bits: int, n_frequencies: int) -> list[slice]:
     return list(chunks(n_frequencies, size))
 
 
-def _to_complex(planes: np.ndarray) -> np.ndarray:
-    values = np.empty(planes[:, 0].shape, complex)
-    values.real, values.imag = planes[:, 0], planes[:, 1]
+def _to_complex(parts: np.ndarray) -> np.ndarray:
+    values = np.empty(parts[:, 0].shape, complex)
+    values.real, values.imag = parts[:, 0], parts[:, 1]
     return values
 
 
 def _gather(rows: BitRows, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sum complex values over all rows, and over the rows that have each bit set."""
-    planes = np.concatenate([values.real, values.imag], axis=1)
-    at_one = rows.transposed_dot(planes).reshape(rows.n_bits, 2, -1)
-    return planes.sum(axis=0).reshape(2, -1), at_one
+    parts = np.concatenate([values.real, values.imag], axis=1)
+    at_one = rows.transposed_dot(parts).reshape(rows.n_bits, 2, -1)
+    return parts.sum(axis=0).reshape(2, -1), at_one
 
 
 def phases(angles: np.ndarray, n_frequencies: int) -> np.ndarray:
     """``exp(1j * angle * (k + 1/2))`` for each angle and frequency."""
-    return _to_complex(_phase_planes(angles, 0, n_frequencies))
+    return _to_complex(_phase_parts(angles, 0, n_frequencies))
 
 
 def spectra(
@@ -65,11 +65,11 @@ def spectra(
     products = np.empty((rows.n_rows, n_frequencies), complex)
     sums = np.zeros_like(products)
     for block in _blocks(rows.n_bits, n_frequencies):
-        table = _phase_planes(factors.angles, block.start, block.stop)
+        table = _phase_parts(factors.angles, block.start, block.stop)
         if single is not None:
             base, corrections = _single_terms(table, single)
-            planes = rows.dot(corrections.reshape(rows.n_bits, -1))
-            sums[:, block] = _to_complex(planes.reshape(rows.n_rows, 2, -1) + base)
+            parts = rows.dot(corrections.reshape(rows.n_bits, -1))
+            sums[:, block] = _to_complex(parts.reshape(rows.n_rows, 2, -1) + base)
         base, exponents = _to_ratios(table, factors)
         _multiply_over_ones(rows, table, base, exponents, products[:, block])
     return products, sums
@@ -85,7 +85,7 @@ def spectrum_slopes(
     """
     result = np.zeros((3, 2, rows.n_bits))
     for block in _blocks(rows.n_bits, on_products.shape[1]):
-        table = _phase_planes(factors.angles, block.start, block.stop)
+        table = _phase_parts(factors.angles, block.start, block.stop)
         _add_product_slopes(table, factors, *_gather(rows, on_products[:, block]), result)
         if on_sums is not None:
             _add_sum_slopes(table, *_gather(rows, on_sums[:, block]), result[2])
@@ -93,7 +93,7 @@ def spectrum_slopes(
 
 
 @kernel(fastmath=True)
-def _phase_planes(angles: np.ndarray, first: int, last: int) -> np.ndarray:
+def _phase_parts(angles: np.ndarray, first: int, last: int) -> np.ndarray:
     """`phases` for the frequencies from ``first`` up to ``last``, with two sines an angle."""
     count = np.uint64(last - first)
     table = np.empty((len(angles), 2, count))

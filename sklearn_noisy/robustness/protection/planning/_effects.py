@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy.encoding.formats import Levels
-from sklearn_noisy.loss import chunks
 from sklearn_noisy.robustness.protection.planning._responses import Responses, one_in_each_row
 
 # Single flips that are tried in all, and the fewest and most for one bit.

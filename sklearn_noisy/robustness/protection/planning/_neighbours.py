@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy.encoding.formats import Levels
-from sklearn_noisy.loss import chunks
 
 # A row's usual distance is the mean of the distances to this many of its nearest rows.
 _N_USUAL = 8
