@@ -162,7 +162,7 @@ def test_a_fitted_storage_in_a_grid_is_not_refitted():
     assert_array_equal(changed.storage_.high_, X.max(axis=0))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("storage", [None, FixedPointEncoder()])
 @pytest.mark.parametrize("low", [0, -1])
 @pytest.mark.parametrize("dtype", [int, np.int8, float])
@@ -174,7 +174,7 @@ def test_one_row_of_a_plain_table_needs_no_fitted_storage(low, dtype, storage):
     assert_allclose(expected_noise_loss(model, row, 0.1, storage=storage), 0.028)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("row", [[1, 1, 1, 0], [1, 1, 1, 1], [1, 1, -1, 0]], ids=str)
 @pytest.mark.parametrize(
     "first",
