@@ -4,12 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_noisy.checksums._cyclic import first_varying_byte, settles_length, usual_form
-from sklearn_noisy.checksums._frames import Frames, by_length
+from sklearn_noisy.checksums._frames import Frames, by_length, stand_alone
 from sklearn_noisy.checksums._integers import to_integers
 from sklearn_noisy.checksums._rules import CRC, Cyclic, Rule
 from sklearn_noisy.checksums._span import affine_span
-
-_MAX_DAMAGED = 1 / 3  # of the frames. Where more stand alone, the header really varies.
 
 
 class Domain:
@@ -55,16 +53,15 @@ class Domain:
     def _open_positions(self, length: int) -> NDArray[np.intp]:
         """Return the payload's bits whose keys do not follow from the form of the rule."""
         layout = self.rule.layout
-        is_open = np.zeros(length, bool)
+        is_open, message = np.zeros(length, bool), layout.message(length)
         is_open[layout.payload(length)] = True
         if isinstance(self.rule, CRC) and self.rule.poly != 1:
-            message = layout.message(length)
             is_open[message[message >= self._start]] = False
             if not layout.covers_rest:
                 is_open[layout.start % length :] = False
         elif isinstance(self.rule, Cyclic):  # These often start afresh at some byte.
-            varies = np.ptp(self._good.bits[:, :length], axis=0)
-            is_open[np.isin(np.arange(length) // 8, np.flatnonzero(varies) // 8)] = False
+            varying = np.flatnonzero(np.ptp(self._good.bits[:, :length], axis=0))
+            is_open[message[np.isin(message // 8, varying // 8)]] = False
         return np.flatnonzero(is_open)
 
     def _examples(self, length: int, positions: NDArray[np.intp]) -> list[int]:
@@ -75,9 +72,4 @@ class Domain:
         """
         bits = self._good.bits[:, :length]
         bits = np.pad(bits, ((0, 0), (0, length - bits.shape[1])))[:, positions]
-        if isinstance(self.rule, Cyclic):
-            n_ones = bits.sum(axis=0)
-            is_alone = bits[:, n_ones == 1].any(axis=1) | ~bits[:, n_ones == len(bits) - 1].all(1)
-            if is_alone.mean() <= _MAX_DAMAGED:
-                bits = bits[~is_alone]
-        return to_integers(bits)
+        return to_integers(bits[~stand_alone(bits)] if isinstance(self.rule, Cyclic) else bits)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sklearn_noisy._polynomials import degree, gcd
 from sklearn_noisy.checksums._catalogue import named_crcs
 from sklearn_noisy.checksums._cyclic import count_mere_shifts
-from sklearn_noisy.checksums._frames import Frames, by_length
+from sklearn_noisy.checksums._frames import Frames, by_length, stand_alone
 from sklearn_noisy.checksums._integers import to_integers
 from sklearn_noisy.checksums._layout import FrameLayout
 from sklearn_noisy.checksums._linear import Elimination, LinearSystem
@@ -67,17 +67,29 @@ def judge_cyclic(rule: Cyclic, frames: Frames, log_prior: float) -> Fit | None:
     n_random_bits = width if check_rank >= min(width, rank - 1) - _RANK_SLACK else check_rank
     n_parameters = 2 + (isinstance(rule, Digest) or np.ptp(good.lengths) > 0)
     n_confirming = sum(map(len, _distinct_messages(good, layout))) - n_parameters
-    log_choices = log_choose(len(frames), len(good)) - log_prior
-    log_chance = n_confirming * _log_guess(checks, n_random_bits) + log_choices
+    log_chance = n_confirming * _log_guess(checks, n_random_bits)
+    log_chance += log_choose(len(frames), len(good)) - log_prior
     # Any linear map passes the XOR of frames that it passes, so only independent ones show a form.
     n_telling = rank - (count_mere_shifts(rule, good) if isinstance(rule, Digest) else 0)
     log_form = (n_parameters - n_telling) * n_random_bits * _LOG_2 - log_prior
     log_form += log_choose(_message_rank(frames, layout), rank)
 
     # One relation fits several fields. Checks that are equal by luck must not choose among them.
-    score = n_confirming * _log_guess(checks, n_random_bits, n_sigmas=3) + log_choices
+    # Nor must a rule win by leaving out constant bits, and so passing the frames damaged there.
+    n_doubtful = _count_alone_outside(good, layout) if len(good) < len(frames) else 0
+    # Nor must a part of a check win because only that part is within the slack.
+    n_shown_bits = min(width, check_rank + _RANK_SLACK) if rank > width else n_random_bits
+    score = (n_confirming - n_doubtful) * _log_guess(checks, n_shown_bits, n_sigmas=3)
+    score += log_choose(len(frames), len(good) - n_doubtful) - log_prior
     score += (_ODD_PLACE_BITS * is_oddly_placed(layout, good) - width * is_named) * _LOG_2
     return Fit(rule, good, len(good), max(log_chance, log_form), score)
+
+
+def _count_alone_outside(frames: Frames, layout: FrameLayout) -> int:
+    """Count the frames that stand alone in a bit that is neither message nor check."""
+    parts = [np.delete(bits, layout.codeword(bits.shape[1]), 1) for _, bits in by_length(frames)]
+    n_shared = min(part.shape[1] for part in parts)
+    return int(stand_alone(np.concatenate([part[:, :n_shared] for part in parts])).sum())
 
 
 def is_oddly_placed(layout: FrameLayout, frames: Frames) -> bool:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from sklearn_noisy._bits import pack_columns
 
+_MAX_DAMAGED = 1 / 3  # of the frames
+
 
 class Frames:
     """A table of bits with one frame a row, as `read_frames` returns it.
@@ -115,3 +117,10 @@ def distinct(frames: Frames) -> Frames:
     for row, key in enumerate(keys):
         firsts.setdefault(key, row)
     return frames[list(firsts.values())]
+
+
+def stand_alone(bits: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """Mark the frames that differ from all others in some bit, if damage can explain so many."""
+    n_ones = bits.sum(axis=0)
+    is_alone = bits[:, n_ones == 1].any(axis=1) | ~bits[:, n_ones == len(bits) - 1].all(axis=1)
+    return is_alone & (is_alone.mean() <= _MAX_DAMAGED)

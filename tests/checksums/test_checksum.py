@@ -315,3 +315,23 @@ def test_a_damaged_header_does_not_show_that_the_header_is_left_out():
     assert checksum.poly == 0x1021
     assert checksum.determined(later)[0]
     assert checksum.verify(later)[checksum.determined(later)].all()
+
+
+@pytest.mark.parametrize(("place", "flip"), [(0, 0x01), (4, 0x02), (-1, 0x40)])
+def test_an_xor_of_damaged_text_keeps_its_width_and_its_header(place, flip):
+    readings = np.random.default_rng(0).integers(5, 300, (60, 2)).tolist()
+    payloads = [b"T=%d,H=%d" % tuple(reading) for reading in readings]
+    frames = [bytearray([*payload, reduce(xor, payload)]) for payload in payloads]
+    frames[3][place] ^= flip
+    frames[9][5] ^= 0x01
+    checksum = find_checksum(frames)
+    assert (checksum.width, checksum.poly, checksum.rejected.tolist()) == (8, 0x01, [3, 9])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_xor_of_slow_readings_keeps_its_constant_top_bit(seed):
+    steps = np.random.default_rng(seed).integers([-3, -1], [4, 2], (60, 2))
+    payloads = [[0x45, 0xA7, *reading] for reading in np.add(steps.cumsum(0), [224, 50]).tolist()]
+    frames = [bytearray([*payload, reduce(xor, payload)]) for payload in payloads]
+    frames[9][2] ^= 0x01
+    assert find_checksum(frames).width == 8
