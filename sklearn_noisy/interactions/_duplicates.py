@@ -4,31 +4,27 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
-from sklearn.utils import gen_batches
 
 from sklearn_noisy._bits import first_equal_rows
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy.interactions._levels import FactorColumns, PackedLevels
 from sklearn_noisy.interactions._linkage import correlations
 from sklearn_noisy.interactions._null_model import rough_log_p
 from sklearn_noisy.interactions._trait import Trait
-from sklearn_noisy.learners import DistinctRows, discount_duplicates
+from sklearn_noisy.learners import DistinctRows, discount_duplicates, is_varied, rows_by_chance
 
 _HARMLESS_FRACTION = 0.005  # So few repeats, such as some twins, hardly move a p-value.
 _BATCH_COLUMNS = 64  # The first so many usually tell all rows apart.
 _MIN_LINKAGE = 0.05  # an r^2 that duplicates alone seldom give to independent columns
 _MIN_MULTIPLES = 12  # Fewer counts may have a common factor by chance.
-# Equal rows are different people if their outcomes show this much of the variety that chance gives.
-# Real effects beside the strongest one take a little of it away, and doubling a class nearly half.
-_MIN_VARIETY = 0.8
 
 
 def find_duplicates(factors: FactorColumns, trait: Trait) -> NDArray[np.bool_]:
     """Mark the repeats that are no further evidence, by the learners' rule.
 
     Every test takes its rows as independent, so duplicates would turn chance into findings. But
-    that rule expects independent columns, and linked SNPs repeat whole haplotypes far more often.
-    Their equal rows are therefore kept if their outcomes show them to be different people.
+    linked SNPs repeat whole haplotypes, and a strong effect among them makes their outcomes agree.
+    Their equal rows are therefore kept if, beyond that effect, their outcomes differ as any do.
     """
     table = factors.table
     first_equal = _first_equal_rows(table)
@@ -69,29 +65,17 @@ def _outcomes_vary(pattern: NDArray[np.intp], outcome: NDArray[np.intp], levels:
 
     Chance is taken within the `levels` of one column, whose effect makes equal rows agree too.
     """
-    n_patterns = pattern.max() + 1
-    seen = len(np.unique(outcome * n_patterns + pattern)) - n_patterns
-    strata = (levels == level for level in np.unique(levels))
-    expected = sum(_expected_groups(pattern[rows], outcome[rows]) for rows in strata) - n_patterns
-    return seen > 0 and seen + 1 >= _MIN_VARIETY * expected  # The 1 allows for very few patterns.
-
-
-def _expected_groups(pattern: NDArray[np.intp], outcome: NDArray[np.intp]) -> float:
-    """Return the mean number of different pairs of pattern and outcome, if one is shuffled."""
-    (a, n_with_a), (b, n_with_b) = (
-        np.unique(np.unique(codes, return_counts=True)[1], return_counts=True)
-        for codes in (pattern, outcome)
-    )
-    # The hypergeometric chance that none of a pattern's a rows is among an outcome's b rows
-    a, n, log_gamma = a[:, None], len(pattern) + 1, special.gammaln
-    log_apart = log_gamma(n - a) + log_gamma(n - b) - log_gamma(n) - log_gamma(n - a - b)
-    return float(n_with_a @ -np.expm1(log_apart) @ n_with_b)
+    n_patterns, by_chance = pattern.max() + 1, 0.0
+    for level in np.unique(levels):
+        sizes = (np.unique_counts(codes[levels == level]).counts for codes in (pattern, outcome))
+        by_chance += rows_by_chance(*sizes).sum()
+    return is_varied(n_patterns, len(np.unique(outcome * n_patterns + pattern)), by_chance)
 
 
 def _first_equal_rows(table: PackedLevels) -> NDArray[np.int64] | None:
     """Return the first row that equals each row, or None as soon as the repeats are harmless."""
     first_equal = np.zeros(table.n_rows, np.int64)
-    for batch in gen_batches(table.n_columns, _BATCH_COLUMNS):
+    for batch in chunks(table.n_columns, _BATCH_COLUMNS):
         # The first word keeps rows apart that differed before. The others hold a level a byte.
         words = np.zeros((table.n_rows, 1 + _BATCH_COLUMNS // 8), np.int64)
         words[:, 0] = first_equal + 1  # `first_equal_rows` would single out a row of zeros.

@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import gen_batches
 
 from sklearn_noisy._bits import (
     count_ones,
@@ -15,6 +14,7 @@ from sklearn_noisy._bits import (
     pick_rows,
     unpack_columns,
 )
+from sklearn_noisy._chunks import chunks
 
 MISSING = -1
 N_GENOTYPES = 3
@@ -23,7 +23,7 @@ _BATCH_ENTRIES = 1 << 21  # Only so many are unpacked at a time, however large t
 
 def column_batches(n_rows: int, n_columns: int) -> Iterator[slice]:
     """Cut a table's columns into runs that are small enough to unpack."""
-    return gen_batches(n_columns, 1 + _BATCH_ENTRIES // n_rows) if n_columns else iter(())
+    return chunks(n_columns, _BATCH_ENTRIES // n_rows)
 
 
 class PackedLevels(NamedTuple):

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
-from sklearn.utils import gen_batches
 
+from sklearn_noisy._chunks import chunks
 from sklearn_noisy.interactions._cells import CellSums, cell_design, sum_by_cell
 from sklearn_noisy.interactions._levels import FactorColumns
 from sklearn_noisy.interactions._likelihood import BinaryLikelihood, MeasuredLikelihood
@@ -45,7 +45,7 @@ class NullModel:
             places = np.flatnonzero(shape_of_set.ravel() == index)
             bytes_of_sums = 8 * math.prod(shape) * self.fit.explained.shape[1]
             batch_size = _MIN_BATCH + _BATCH_BYTES // max(bytes_of_sums, 2 * factors.table.n_rows)
-            for batch in gen_batches(len(places), batch_size):
+            for batch in chunks(len(places), batch_size):
                 results[places[batch]] = self._test_batch(factors, sets[places[batch]], shape)
         return results
 

@@ -7,7 +7,9 @@ from sklearn_noisy.learners._core import (
     TruthTableWarning,
     discount_duplicates,
     encode_table,
+    is_varied,
     new_generator,
+    rows_by_chance,
     warn_out_of_time,
     xor_formula,
 )

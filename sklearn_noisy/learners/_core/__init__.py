@@ -48,4 +48,5 @@ from sklearn_noisy.learners._core._truth_table import (
     warn_truth_table,
 )
 from sklearn_noisy.learners._core._unknown import Background
+from sklearn_noisy.learners._core._variety import is_varied, rows_by_chance
 from sklearn_noisy.learners._core._wording import join_conditions, xor_formula

@@ -20,6 +20,7 @@ from scipy import optimize, special
 from sklearn_noisy.learners._core._cells import Reals
 from sklearn_noisy.learners._core._dispersion import SIGMAS, class_dispersions
 from sklearn_noisy.learners._core._distinct_rows import DistinctRows
+from sklearn_noisy.learners._core._variety import is_varied, rows_by_chance
 
 _MIN_CLASS_ROWS = 12  # Fewer counts may have a common factor by chance.
 _MIN_IRREGULAR = 4  # different numbers of repeats; a planned design has fewer, and round counts
@@ -62,6 +63,15 @@ class _Repeats(NamedTuple):
             expected(np.bincount(self.target, self.counts), np.bincount(row, self.counts)),
         )
 
+    def targets_vary(self) -> bool:
+        """Tell whether the targets are spread over the rows as widely as if they were shuffled."""
+        row, target = np.unique_inverse(self.row)[1], np.unique_inverse(self.target)[1]
+        sizes = np.bincount(target, self.counts)
+        by_chance = rows_by_chance(np.bincount(row, self.counts), sizes)
+        deviations = np.sqrt(np.minimum(by_chance, np.abs(sizes - by_chance)) + 1)
+        is_bunched = np.bincount(target) < by_chance - SIGMAS * deviations
+        return not is_bunched.any() and is_varied(row.max() + 1, len(row), by_chance.sum())
+
     def multiplicities(self, n_targets: int) -> Reals:
         """Return each target's mean count, in which a few huge ones have little say, or else 1."""
         sizes = np.bincount(self.target, minlength=n_targets)
@@ -86,11 +96,12 @@ def discount_duplicates(
     chances = distinct.chances(np.bincount(row, counts))
     repeats = _Repeats(row, target, counts, _natural_occurrences(chances, counts.sum())[row])
     is_rare, n_targets = repeats.natural < _RARE, target.max() + 1
-    if _most_are_duplicates(repeats, chances):
+    # Linked columns also repeat their rows far more often, but with all kinds of targets.
+    if _most_are_duplicates(repeats, chances) and not repeats.targets_vary():
         # Dividing first keeps the classes in the same proportion on common and on rare rows.
         counts = _divided(counts, repeats.take(is_rare).multiplicities(n_targets)[target])
         return _cut_to_natural(distinct, row, counts)
-    if _rare_are_duplicates(rare := repeats.take(is_rare)):
+    if _rare_are_duplicates(rare := repeats.take(is_rare)) and not rare.targets_vary():
         return np.where(is_rare, 1, _divided(counts, rare.multiplicities(n_targets)[target]))
     return _divided(counts, _dispersions(distinct, repeats)[target])
 

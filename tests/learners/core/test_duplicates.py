@@ -13,6 +13,7 @@ from sklearn_noisy import (
 )
 from sklearn_noisy.learners._core import encode_table
 from sklearn_noisy.learners._core._dispersion import _interactions
+from sklearn_noisy.learners._core._variety import rows_by_chance
 
 TABLES = {
     "bits": lambda rng: rng.integers(2, size=(400, 20)),
@@ -134,6 +135,26 @@ def test_a_rare_outcome_of_dependent_columns_keeps_its_evidence(table):
     for rng in map(np.random.default_rng, range(10)):
         X = table(rng).clip(-2, 2)
         assert_array_equal(counts(X, rng.random(4000) < np.where(X[:, 0] > 0, 0.03, 0.004)), 1)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [lambda rng: rng.integers(3, size=1900), lambda rng: rng.normal(size=1900).round(1)],
+    ids=["three classes", "a rounded measurement"],
+)
+@pytest.mark.parametrize("n_snps", [4, 10])
+def test_haplotypes_with_many_targets_keep_their_rows(n_snps, target):
+    for rng in map(np.random.default_rng, range(20)):
+        haplotypes = rng.integers(2, size=(6, n_snps))
+        X = haplotypes[rng.choice(6, (2, 1900), p=rng.dirichlet(np.ones(6)))].sum(axis=0)
+        assert_array_equal(counts(X, target(rng)), 1)
+
+
+def test_rows_by_chance_is_the_mean_over_all_shuffles():
+    row, target = np.array([0, 0, 0, 0, 1, 1, 2]), [0, 0, 0, 0, 1, 1, 2]
+    shuffles = map(np.array, set(itertools.permutations(target)))
+    seen = [[len(set(row[shuffled == k])) for k in range(3)] for shuffled in shuffles]
+    assert_allclose(rows_by_chance(np.bincount(row), np.bincount(target)), np.mean(seen, axis=0))
 
 
 def test_interactions_add_up_to_the_chi_square_of_independence():
