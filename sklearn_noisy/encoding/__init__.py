@@ -5,7 +5,6 @@ from sklearn_noisy.encoding.binarize import (
     MIN_LEVEL_ROWS,
     BitEncoder,
     Encoded,
-    PackedTable,
     Refiner,
     Splits,
     parse_column,

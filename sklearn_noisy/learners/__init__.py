@@ -6,7 +6,6 @@ from sklearn_noisy.learners._core import (
     NothingFoundWarning,
     TruthTableWarning,
     discount_duplicates,
-    encode_table,
     is_varied,
     new_generator,
     rows_by_chance,
