@@ -1,6 +1,8 @@
 """The guarantee rests on this: rounds meet all that they should, and hazards are bounds."""
 
+import itertools
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -9,7 +11,12 @@ from scipy import stats
 
 from sklearn_noisy.search.kernels import Goal, MeteredCosts, RoundPlan, best_of, size_penalties
 from sklearn_noisy.search.planning import Ledger, Scan, Sizes, cost_model_for
-from sklearn_noisy.search.planning._bounds import Assumptions, bet_chance, hazard
+from sklearn_noisy.search.planning._bounds import (
+    Assumptions,
+    bet_chance,
+    hazard,
+    list_other_partitions,
+)
 from sklearn_noisy.search.running._tasks import Task, run_task
 
 METERED = MeteredCosts(1.0, 1.0, 1.0)
@@ -48,11 +55,14 @@ def count_meetings(sample, support, plan, n_rounds):
     return met, sum(outcome.lacked_rank for outcome in outcomes)
 
 
-@pytest.mark.parametrize("size", range(1, 8))
-def test_a_round_without_a_key_meets_every_parity(size):
+@pytest.mark.parametrize(
+    ("size", "middle"), [*((n, 0) for n in range(1, 8)), (3, 1), (5, 1), (7, 1)]
+)
+def test_a_round_without_a_key_meets_every_parity(size, middle):
     X, y, _ = plant("uniform", 100, 9, 2, 0.2, np.random.default_rng(size))
     sample = sample_of(X, y)
-    outcome = run(goal_for(sample, size, np.inf, 300), sample, RoundPlan(size, max_differences=64))
+    plan = RoundPlan(size, max_differences=64, middle_size=middle)
+    outcome = run(goal_for(sample, size, np.inf, 300), sample, plan)
     met = {find.support: find.score for find in outcome.finds if len(find.support) == size}
     assert met == pytest.approx({s: score for score, s in rank_all(X, y, size) if len(s) == size})
 
@@ -85,9 +95,41 @@ def test_skipping_mirrored_slices_loses_no_parity(size):
         assert sliced
 
 
+@pytest.mark.parametrize("kind", ["uniform", "sparse"])
+@pytest.mark.parametrize(("size", "n_columns", "key_bits"), [(3, 60, 1), (3, 60, 6), (5, 20, 3)])
+def test_a_middle_changes_nothing_that_a_full_round_meets(kind, size, n_columns, key_bits):
+    X, y, _ = plant(kind, 300, n_columns, size, 0.1, np.random.default_rng(size))
+    sample = sample_of(X, y)
+    cutoff = rank_all(X, y, size)[1500][0]
+    goal = goal_for(sample, size, cutoff, 1600)
+
+    def meet(slice_bits, middle_size):  # All plans draw the same rows.
+        plan = RoundPlan(size, key_bits, slice_bits, 1, 28, middle_size=middle_size)
+        finds = run(goal, sample, plan, stop=6).finds
+        return {find for find in finds if len(find.support) == size}
+
+    without = meet(0, 0)
+    assert meet(0, 1) == without
+    assert set() < meet(1, 1) <= without
+
+
+@pytest.mark.parametrize(
+    "sizes", [(1, 1, 0), (2, 3, 0), (3, 3, 0), (1, 1, 1), (2, 2, 1), (3, 3, 1)]
+)
+def test_other_partitions_are_counted_as_listing_them_would(sizes):
+    parts = tuple(part for part, size in enumerate(sizes) for _ in range(size))
+    listed = Counter()
+    for other in set(itertools.permutations(parts)) - {parts}:
+        swaps = Counter(old for old, new in zip(parts, other, strict=True) if old != new)
+        listed[tuple(sorted(swaps.values()))] += 1
+    assert {swaps: count for swaps, count in list_other_partitions(*sizes) if count} == listed
+
+
 @pytest.mark.parametrize(
     ("kind", "plan"),
     [
+        ("sparse", RoundPlan(3, 4, 1, 2, 12, middle_size=1)),
+        ("uniform", RoundPlan(5, 8, 4, 2, 14, middle_size=1)),
         ("sparse", RoundPlan(4, 6, 3, 8, 8)),
         ("uniform", RoundPlan(2, 1, 1, 2, 26, n_pivots=90, max_guesses=4, decodes=True)),
     ],
@@ -95,7 +137,7 @@ def test_skipping_mirrored_slices_loses_no_parity(size):
 def test_pausing_changes_nothing(kind, plan):
     X, y, _ = plant(kind, 500, 90, 4, 0.05, np.random.default_rng(0))
     sample = sample_of(X, y)
-    goal = goal_for(sample, 90 if plan.decodes else 4, np.inf, 20)
+    goal = goal_for(sample, 90 if plan.decodes else plan.size, np.inf, 20)
     finds, outcome, pauses = [], run_task(goal, sample, Task(plan, 0, 12, 0, METERED, 500.0)), 0
     while outcome.reached < 12:
         finds, pauses = finds + outcome.finds, pauses + 1
@@ -105,12 +147,21 @@ def test_pausing_changes_nothing(kind, plan):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("size", "positive_rate"), [(3, 0.5), (4, 0.5), (4, 0.125), (6, 0.5)])
-def test_hazard_bounds_the_rate_of_meeting_a_parity(kind, size, positive_rate):
-    rng = np.random.default_rng(size)
+@pytest.mark.parametrize(
+    "plan",
+    [
+        *(RoundPlan(size, 6, 5, 2, 8) for size in (3, 4, 6)),
+        RoundPlan(4, 6, 5, 2, 8, positive_rate=0.125),
+        RoundPlan(3, 5, 3, 3, 8, middle_size=1),
+        RoundPlan(5, 6, 4, 8, 8, middle_size=1),
+        RoundPlan(5, 6, 4, 8, 8, positive_rate=0.125, middle_size=1),
+    ],
+)
+def test_hazard_bounds_the_rate_of_meeting_a_parity(kind, plan):
+    size, positive_rate, rng = plan.size, plan.positive_rate, np.random.default_rng(plan.size)
     X, y, support = plant(kind, 2000, 16, size, 0.04, rng)
     weights = rng.integers(1, 4, size=len(y)).astype(float)
-    sample, plan = sample_of(X, y, weights), RoundPlan(size, 6, 5, 2, 8, positive_rate)
+    sample = sample_of(X, y, weights)
     ledger = ledger_for(sample)
     for scan in Scan(1), Scan(2):
         n_prefixes = math.comb(sample.n_columns - 1, scan.size - 1)
@@ -119,8 +170,8 @@ def test_hazard_bounds_the_rate_of_meeting_a_parity(kind, size, positive_rate):
     chance = bound(ledger, size, plan, drawn_error(X, y, support, weights, positive_rate))
     met, _ = count_meetings(sample, support, plan, 300)
     assert stats.binom.cdf(met, 300, chance) > 1e-3
-    if kind == "uniform":  # The bound is close, and counts more than one split.
-        assert chance > max(met / 300 / 2.2, 2 / 32)
+    if kind == "uniform":  # The bound is close, and counts more than one partition.
+        assert chance > max(met / 300 / 2.2, plan.visited_fraction)
 
 
 @pytest.mark.parametrize("remaining", [0, 1, 2, 3, 4])

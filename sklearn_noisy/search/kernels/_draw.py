@@ -54,6 +54,7 @@ class RoundPlan(NamedTuple):
     min_window: Any = 0  # rows, where the pivots and the key alone would lack the rank
     max_guesses: int = 0  # Up to this many pivots that no row can serve are tried both ways.
     decodes: bool = False
+    middle_size: int = 0  # 1 keeps an unknown out of both halves: see `_middles`.
 
     @property
     def method(self) -> str:
@@ -65,6 +66,16 @@ class RoundPlan(NamedTuple):
     def window(self) -> Any:
         """The number of rows that are bet on. One of them tells a parity from its negation."""
         return np.maximum(self.min_window, 1 + self.n_pivots + self.key_bits)
+
+    @property
+    def half_sizes(self) -> tuple[Any, Any]:
+        """The numbers of unknowns in the left half and in the right one."""
+        return self.size // 2, self.size - self.size // 2 - self.middle_size
+
+    @property
+    def visited_fraction(self) -> Any:
+        """The chance that a round visits a given partition. A middle's slice must be drawn too."""
+        return self.n_slices / 2.0 ** (self.slice_bits * (1 + self.middle_size))
 
     def count_unknowns(self, n_columns: int) -> Any:
         """Decoding has one for each row in use, and a dummy that stands for no wrong label."""

@@ -5,7 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_noisy._bits import LANES, Words, entry_point, inlined, lowest_bit, pick_next, scramble
+from sklearn_noisy._bits import (
+    LANES,
+    Words,
+    entry_point,
+    inlined,
+    lowest_bit,
+    pick_next,
+    scramble,
+    uniform,
+)
 from sklearn_noisy.search.kernels import _join
 from sklearn_noisy.search.kernels._draw import (
     Draw,
@@ -17,12 +26,13 @@ from sklearn_noisy.search.kernels._draw import (
     solve_pivots,
 )
 from sklearn_noisy.search.kernels._join import Grouped, Half
+from sklearn_noisy.search.kernels._middles import Middles, add_middles, new_middles, prepare_middles
 from sklearn_noisy.search.kernels._sample import PackedColumns, PackedRows, Sample
 from sklearn_noisy.search.kernels._top_k import COST, TopK, must_pause, offer
 
 # Places in a cursor, which lets a paused task carry on exactly where it was. LACKED_RANK tells
 # that some round had more pivots to guess than it may try.
-ROUND, GUESS, SLICE, LEFT, RIGHT, BLOCK, LACKED_RANK = range(7)
+ROUND, GUESS, SLICE, LEFT, RIGHT, MIDDLE, BLOCK, LACKED_RANK = range(8)
 
 
 class MeteredCosts(NamedTuple):
@@ -35,6 +45,7 @@ class MeteredCosts(NamedTuple):
 
 class _Workspace(NamedTuple):
     left: Half
+    middles: Middles  # none, unless the plan has a middle
     right: Half
     id_bits: int
     slices: Words  # their keys, shuffled as they are visited
@@ -89,22 +100,24 @@ def run_rounds(
 def _new_workspace(plan: RoundPlan, n_unknowns: int) -> _Workspace:
     """Allocate both sides of the join. Heads and tails of the same size share their lists."""
     id_bits, bucket_bits = n_unknowns.bit_length(), plan.key_bits - plan.slice_bits
-    sizes = plan.size // 2, plan.size - plan.size // 2
-    tail_sizes = {size - size // 2 for size in sizes}
+    tail_sizes = {size - size // 2 for size in plan.half_sizes}
     subsets = _join.list_entries(n_unknowns, max(tail_sizes), id_bits)
     grouped = {
         size: _join.new_grouped(len(subsets[size].ids), plan.slice_bits) for size in tail_sizes
     }
     halves = []
-    for size, limit in zip(sizes, (np.inf, right_chunk_limit(bucket_bits)), strict=True):
+    for size, limit in zip(plan.half_sizes, (np.inf, right_chunk_limit(bucket_bits)), strict=True):
         capacity = int(chunk_capacity(math.comb(n_unknowns, size) / 2**plan.slice_bits, limit))
         head, tail = size // 2, size - size // 2
         chunk, buckets = _join.new_entries(capacity), _join.new_grouped(capacity, bucket_bits)
         halves.append(Half(subsets[head], subsets[tail], grouped[tail], head, tail, chunk, buckets))
     left, right = halves
+    middles = new_middles(0, 0, 0, id_bits)
+    if plan.middle_size:
+        middles = new_middles(n_unknowns, plan.slice_bits, len(right.chunk.ids), id_bits)
     hits = np.empty((len(left.chunk.ids) // 4 + 1 + _join.HIT_ROOM, 2), np.int64)
     slices = np.arange(1 << plan.slice_bits)
-    return _Workspace(left, right, id_bits, slices, hits, np.zeros(plan.size, np.int64))
+    return _Workspace(left, middles, right, id_bits, slices, hits, np.zeros(plan.size, np.int64))
 
 
 @entry_point
@@ -121,7 +134,7 @@ def _run(
     cursor: Words,
     stop: int,
 ) -> None:
-    left, right, id_bits, slices, _, _ = work
+    left, middles, right, id_bits, slices, _, _ = work
     while cursor[ROUND] < stop:
         draw.random_state[0] = scramble(seed + cursor[ROUND])
         if tableau is None:
@@ -129,15 +142,18 @@ def _run(
         else:
             label, n_guesses = draw_eliminated_words(rows, plan, draw, tableau, cursor[GUESS])
         _join.prepare(left, right, id_bits, draw.words)
+        prepare_middles(middles, draw.words)
         mirror = label & (len(slices) - 1) if skips_mirrors(plan) else 0
         for i in range(len(slices)):
             slices[i] = i
         for visit in range(plan.n_slices):  # A resumed round repeats the draws up to its cursor.
             slice_key = pick_next(slices, visit, draw.random_state)
+            middle_key = int(uniform(draw.random_state) * len(slices)) if plan.middle_size else 0
             if cursor[SLICE] == visit and slice_key ^ mirror < slice_key:
                 cursor[SLICE] += 1
             if cursor[SLICE] == visit:
-                _join_slice(columns, top_k, plan, costs, work, tableau, slice_key, label, cursor)
+                keys = slice_key, middle_key
+                _join_slice(columns, top_k, plan, costs, work, tableau, keys, label, cursor)
                 if cursor[SLICE] == visit:  # The task has paused.
                     return
         # A round with pivots to guess is drawn again for each guess.
@@ -155,22 +171,31 @@ def _join_slice(
     costs: MeteredCosts,
     work: _Workspace,
     tableau: Tableau | None,
-    slice_key: int,
+    keys: tuple[int, int],
     label: int,
     cursor: Words,
 ) -> None:
-    """Compare each chunk of left halves with each of right ones, and move on to the next slice."""
+    """Compare each chunk of left halves with each of right ones, and move on to the next slice.
+
+    `keys` name the slices of the left halves and of the middles. The right ones make up the rest.
+    """
+    (left_key, middle_key), right_key = keys, keys[0] ^ keys[1]
     left, right, id_bits, zero = work.left, work.right, work.id_bits, _join.TYPED_ZERO
     while cursor[LEFT] >= 0:
-        n_left, next_left = _join.fill(left, id_bits, slice_key, label, cursor[LEFT])
+        n_left, next_left = _join.fill(left, id_bits, left_key, label, cursor[LEFT])
         lefts = _join.arrange(left, n_left, plan.slice_bits)
         while n_left and cursor[RIGHT] >= 0:
-            n_right, next_right = _join.fill(right, id_bits, slice_key, zero, cursor[RIGHT])
-            chunks = lefts, _join.arrange(right, n_right, plan.slice_bits)
-            _join_chunks(columns, top_k, plan, costs, work, tableau, chunks, cursor)
-            if cursor[BLOCK] >= 0:
-                return
-            cursor[RIGHT], cursor[BLOCK] = next_right, 0
+            n_right, next_right = _join.fill(right, id_bits, right_key, zero, cursor[RIGHT])
+            rights = _join.arrange(right, n_right, plan.slice_bits)
+            while cursor[MIDDLE] >= 0:
+                chunks, at, next_middle = (lefts, rights), cursor[MIDDLE], -1
+                if plan.middle_size:
+                    chunks, next_middle = add_middles(work.middles, middle_key, lefts, rights, at)
+                _join_chunks(columns, top_k, plan, costs, work, tableau, chunks, cursor)
+                if cursor[BLOCK] >= 0:
+                    return
+                cursor[MIDDLE], cursor[BLOCK] = next_middle, 0
+            cursor[RIGHT], cursor[MIDDLE] = next_right, 0
         cursor[LEFT], cursor[RIGHT] = next_left, 0
     cursor[SLICE], cursor[LEFT] = cursor[SLICE] + 1, 0
 

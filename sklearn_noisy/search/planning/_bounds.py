@@ -6,7 +6,9 @@ the chance that a drawn row has the wrong label for the parity. Errors and the f
 be arrays, which broadcast. `kernels._draw` describes a round's window, key and signature.
 """
 
+import functools
 import math
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ from sklearn_noisy.search.kernels import RoundPlan, log_choose
 from sklearn_noisy.search.planning._steps import Scan, Sizes
 
 _MAX_WINDOW = 0.98  # of the rows: a signature needs some others
-MAX_SPLIT_SIZE = 9  # Bounding the bias for longer parities would cost more than it saves.
+MAX_BIAS_SIZE = 9  # Bounding the bias for longer parities would cost more than it saves.
 _SCREEN_WORDS = np.unique(2 * np.rint(1.4 ** np.arange(30)).astype(int))  # the sizes to choose from
 
 
@@ -45,12 +47,12 @@ def max_training_error(eta: float | None, n_rows: float, delta: float) -> float:
 
 
 def size_to_scan(size: int) -> int:
-    """Return the size up to which the bias must be known for all splits of a parity to count.
+    """Return the size up to which the bias must be known for all partitions of a parity to count.
 
-    Two splits into halves differ in an even number of columns. Either those columns or the rest
+    Two partitions into halves differ in an even number of columns. Either those columns or the rest
     must be few enough to have been scanned: see `_chance_of_agreeing`.
     """
-    return 2 * (size // 4) + (size % 4 == 3) if size <= MAX_SPLIT_SIZE else 0
+    return 2 * (size // 4) + (size % 4 == 3) if size <= MAX_BIAS_SIZE else 0
 
 
 def list_screens(size: int, error: float, max_words: int, delta: float) -> list[Scan]:
@@ -71,7 +73,7 @@ def list_screens(size: int, error: float, max_words: int, delta: float) -> list[
 
 
 def hazard(assumptions: Assumptions, sizes: Sizes, plan: RoundPlan, error: Any) -> Any:
-    """Bound the chance that the bet holds, the signature passes and a split's slice is visited."""
+    """Bound the chance that the bet holds, the signature passes and a partition is visited."""
     capped = np.minimum(error, 0.5)
     bet = bet_chance(assumptions, sizes, plan, capped)
     passes = _signature_chance(assumptions, plan, error)
@@ -134,25 +136,50 @@ def _signature_chance(assumptions: Assumptions, plan: RoundPlan, error: Any) -> 
 
 
 def _visit_chance(assumptions: Assumptions, plan: RoundPlan, error: Any) -> Any:
-    """Bound the chance that some split of the unknowns into halves lies in a visited slice.
+    """Bound the chance that some partition of the unknowns into halves lies in a visited slice.
 
-    This is the second-moment bound: the expected number of splits that are visited, over the
+    This is the second-moment bound: the expected number of partitions that are visited, over the
     expected number given that one of them is.
     """
-    visited, size, half = plan.n_slices / (1 << plan.slice_bits), plan.size, plan.size // 2
-    given_one = 1.0
-    for n_swaps in range(1, half + 1):
-        agrees = np.minimum(1.0, _chance_of_agreeing(assumptions, plan, 2 * n_swaps, error))
+    agreeing = {
+        n_swaps: np.minimum(1.0, _chance_of_agreeing(assumptions, plan, 2 * n_swaps, error))
+        for n_swaps in range(1, plan.size // 2 + 1)
+    }
+    visited, n_partitions, given_one = plan.visited_fraction, 1, 1.0
+    for swaps, n_others in list_other_partitions(*plan.half_sizes, plan.middle_size):
+        agrees = agreeing[swaps[0]]
+        if len(swaps) == 3:  # In one key bit, either all three parts agree or just one does.
+            left, middle, right = (agreeing[n_swaps] for n_swaps in swaps)
+            least = np.minimum(np.minimum(left, middle), right)
+            agrees = np.minimum(least, (left + middle + right - 1) / 2)
         same_slice = agrees**plan.slice_bits
-        n_others = math.comb(half, n_swaps) * math.comb(size - half, n_swaps)
         given_one = given_one + n_others * (same_slice + (1 - same_slice) * visited)
-    return math.comb(size, half) * visited / given_one
+        n_partitions += n_others
+    return n_partitions * visited / given_one
+
+
+@functools.cache
+def list_other_partitions(left: int, right: int, middle: int) -> list[tuple[tuple[int, ...], int]]:
+    """Count the other partitions into parts of these sizes, by how they differ from a given one.
+
+    That is the number of unknowns swapped in each part that changes, ascending. A middle must
+    stand between halves of one size.
+    """
+    counts: Counter[tuple[int, ...]] = Counter()
+    for n in range(1, left + 1):
+        counts[n, n] = math.comb(left, n) * math.comb(right, n)
+    # One half gives up the new middle and n more. The old middle joins that half or the other one.
+    for n in range(left * middle):
+        n_ways = 2 * left * math.comb(left - 1, n)
+        counts[(1, n, n + 1) if n else (1, 1)] += n_ways * math.comb(right, n)
+        counts[1, n + 1, n + 1] += n_ways * math.comb(right, n + 1)
+    return list(counts.items())
 
 
 def _chance_of_agreeing(
     assumptions: Assumptions, plan: RoundPlan, n_differing: int, error: Any
 ) -> Any:
-    """Bound the chance that two splits which differ in so many columns agree in one key bit.
+    """Bound the chance that two halves which differ in so many columns agree in one key bit.
 
     They do if the parity of those columns is the same on two rows that have the right label. On
     such rows that parity also equals the label XOR the parity of the rest of the columns.

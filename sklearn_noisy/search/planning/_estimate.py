@@ -17,7 +17,7 @@ from sklearn_noisy.search.kernels import (
     size_penalties,
 )
 from sklearn_noisy.search.planning._bkw_tuning import bkw_bytes_a_row
-from sklearn_noisy.search.planning._bounds import MAX_SPLIT_SIZE, size_to_scan
+from sklearn_noisy.search.planning._bounds import MAX_BIAS_SIZE, size_to_scan
 from sklearn_noisy.search.planning._costs import CostModel
 from sklearn_noisy.search.planning._ledger import Ledger
 from sklearn_noisy.search.planning._planner import Planner
@@ -123,7 +123,7 @@ def _imagine_first_steps(ledger: Ledger, costs: CostModel, space: ColumnSpace | 
     """Record what a search learns early on, the rank and the biases, but leave all sizes open."""
     if space is not None:
         ledger.record_column_space(space)
-    n_scanned = size_to_scan(min(ledger.max_size, MAX_SPLIT_SIZE))
+    n_scanned = size_to_scan(min(ledger.max_size, MAX_BIAS_SIZE))
     if not ledger.pivots_count:
         n_scanned = min(n_scanned, _MAX_UNBIASED_SIZE)
     ledger.biases += [_guess_bias(costs)] * n_scanned

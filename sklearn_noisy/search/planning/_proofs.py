@@ -48,7 +48,7 @@ def bias_scan(
 ) -> Step | None:
     """Return an exact scan of short parities, up to `limit`, if it would cheapen a proof.
 
-    Once they are known to be nearly unbiased, more of a parity's splits count in each round.
+    Once they are known to be nearly unbiased, more of a parity's partitions count in each round.
     """
     size = len(planner.ledger.biases)
     if not proof.round_counts or proof.method == "decoding" or size > size_to_scan(sizes.high):
@@ -60,7 +60,7 @@ def bias_scan(
 
 
 def _most_saved_by_bias_scan(sizes: Sizes) -> int:
-    """Return the largest factor by which a bias scan can cheapen a proof: the number of splits."""
+    """Return the most that a bias scan can divide a proof's cost by: the number of partitions."""
     return math.comb(sizes.high, sizes.high // 2) if size_to_scan(sizes.high) else 1
 
 

@@ -1,4 +1,4 @@
-"""What a round costs. `kernels._draw` and `kernels._join` describe the parts that are priced."""
+"""What a round costs. `kernels._draw`, `_join` and `_middles` describe what is priced."""
 
 import functools
 from typing import Any, NamedTuple
@@ -92,8 +92,12 @@ class RoundCostModel(NamedTuple):
         # The bytes of the tails, the slices, the tableau and the halves, in that order
         memory = 64 * join.n_tails + 24 * (join.n_slices + plan.count_unknowns(self.n_columns))
         memory = memory + (plan.window + 64) * self.n_columns / 8 + 40 * join.n_stored
+        per_visit = self._write_slice(join)
+        if plan.middle_size:
+            grouping = grouping + time.tail * (self.n_columns + _TAILS_A_GROUP * join.n_slices)
+            per_visit = per_visit + self._add_middles(join)
         return RoundCost(
-            fixed=self.draw(plan) + grouping + join.n_visits * self._write_slice(join),
+            fixed=self.draw(plan) + grouping + join.n_visits * per_visit,
             metered=join.n_visits * self._compare_slice(plan, join) * self.correction,
             memory=memory,
         )
@@ -107,12 +111,19 @@ class RoundCostModel(NamedTuple):
         halves = time.sorted_half * (join.n_left + join.n_right) * per_half
         return time.slice + heads + time.bucket * join.n_buckets * join.n_chunks + halves
 
+    def _add_middles(self, join: "_JoinCounts") -> Any:
+        """Return the cost of giving each right half of one slice each middle of another."""
+        time = self.timings
+        writing = _WRITING_A_HALF * time.sorted_half * join.n_right
+        return join.n_middles * (time.middle * join.n_buckets * join.n_chunks + writing)
+
     def _compare_slice(self, plan: RoundPlan, join: "_JoinCounts") -> Any:
         """Return the cost of comparing within the buckets of one slice, and checking the hits."""
         chances, costs = self.collision_chances, self.metered_costs(plan)
-        n_pairs = join.n_left * join.n_right * join.n_slices  # The chances include the slice's.
-        n_compared = n_pairs * chances[plan.key_bits, 64] + BLOCK_OVERHEAD * join.n_right
-        part_filled = join.n_left * join.n_chunks * np.minimum(0.5, join.n_right / join.n_buckets)
+        n_right = join.n_right * join.n_middles
+        n_pairs = join.n_left * n_right * join.n_slices  # The chances include the slice's.
+        n_compared = n_pairs * chances[plan.key_bits, 64] + BLOCK_OVERHEAD * n_right
+        part_filled = join.n_left * join.n_chunks * np.minimum(0.5, n_right / join.n_buckets)
         n_checks = n_pairs * chances[plan.key_bits, plan.max_differences]
         comparing = (n_compared / LANES + part_filled) * costs.comparison
         return comparing + n_checks * (costs.hit + costs.check)
@@ -127,14 +138,14 @@ class _JoinCounts(NamedTuple):
     n_heads: Any
     n_left: Any  # halves
     n_right: Any
+    n_middles: Any  # 1 where there are none
     n_buckets: Any
     n_chunks: Any  # of right halves
     n_stored: Any  # halves at one time
 
 
 def _count_join(plan: RoundPlan, n_columns: int) -> _JoinCounts:
-    n_unknowns, left_size = plan.count_unknowns(n_columns), plan.size // 2
-    right_size = plan.size - left_size
+    n_unknowns, (left_size, right_size) = plan.count_unknowns(n_columns), plan.half_sizes
     n_subsets = [1.0]  # by size
     for size in range(right_size):
         n_subsets.append(n_subsets[-1] * (n_unknowns - size) / (size + 1))
@@ -148,6 +159,7 @@ def _count_join(plan: RoundPlan, n_columns: int) -> _JoinCounts:
         n_heads=n_subsets[left_size // 2] + n_subsets[right_size // 2],
         n_left=n_left,
         n_right=n_right,
+        n_middles=n_unknowns / n_slices if plan.middle_size else 1,
         n_buckets=1 << bucket_bits,
         n_chunks=np.maximum(1.0, n_right / capacity),
         n_stored=n_left + capacity,

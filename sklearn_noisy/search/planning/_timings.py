@@ -32,11 +32,12 @@ class Timings(NamedTuple):
     pivot: float = 4.0
     exchange: float = 1.0  # one word of 16 rows, for one pivot
     elimination_step: float = 1.2  # 16 words of one row, for one pivot of a rank check
-    # Joining halves, for each of the items that `kernels._join` describes
+    # Joining halves, for each of the items that `kernels._join` and `_middles` describe
     tail: float = 2.8
     slice: float = 170.0
     head: float = 2.8
     bucket: float = 8.5
     sorted_half: float = 1.05
+    middle: float = 2.7  # adding one to a bucket of right halves
     comparison: float = 0.52  # of one signature with 16
     hit: float = 8.5  # a comparison that finds a close pair

@@ -74,7 +74,8 @@ def shortlist(method: Method, error: float) -> list[tuple[float, RoundPlan]]:
     """Return a method's most promising plans, which have no key yet, after their rate bounds."""
     plans, bounds = _bound_rates(method, error)
     if plans.method == "collisions":
-        return [(float(bounds), method.outline)]
+        middle_sizes = (1, 0) if plans.size % 2 and plans.size > 1 else (0,)
+        return [(float(bounds), method.outline._replace(middle_size=n)) for n in middle_sizes]
     best, least = [], max(_HOPELESS_RATE, bounds.max() / _SHORTLIST_MARGIN)
     for place in np.argsort(-bounds, axis=None)[:_SHORTLIST].tolist():
         row, size = divmod(place, bounds.shape[1])
@@ -112,19 +113,21 @@ def _list_pivot_plans(method: Method) -> RoundPlan:
     )
 
 
-def _guess_key(costs: RoundCostModel, plan: RoundPlan, all_splits: bool) -> tuple[RoundPlan, Any]:
-    """Give a plan about the right key, and return the least cost of meeting a split with it.
+def _guess_key(
+    costs: RoundCostModel, plan: RoundPlan, all_partitions: bool
+) -> tuple[RoundPlan, Any]:
+    """Give a plan about the right key, and return the least cost of meeting a partition with it.
 
-    Unless `all_splits` count, only a split and its mirror image do.
+    Unless `all_partitions` count, only a partition and its mirror image do.
     """
     n, size = plan.count_unknowns(costs.n_columns), plan.size
     n_left, n_right = special.binom(n, size // 2), special.binom(n, size - size // 2)
-    n_splits = special.binom(size, size // 2) if all_splits else 2 - size % 2
+    n_partitions = special.binom(size, size // 2) if all_partitions else 2 - size % 2
     drawing, per_half = costs.draw(plan), 2 * costs.timings.sorted_half
     # A half that is far longer than the other need not be sorted.
-    cost = drawing + per_half * (n_left + n_right / (1 + size % 2)) / n_splits
+    cost = drawing + per_half * (n_left + n_right / (1 + size % 2)) / n_partitions
     # The key is as long as it takes for comparisons to cost no more than all the rest.
-    comparing = n_left * n_right / n_splits * costs.timings.comparison / LANES
+    comparing = n_left * n_right / n_partitions * costs.timings.comparison / LANES
     plan = plan._replace(key_bits=np.log2(1 + comparing / cost))
     return plan, np.where(drawing < _MAX_DRAW_COST, cost, np.inf)
 
@@ -157,11 +160,12 @@ def _list_join_plans(
 ) -> RoundPlan:
     """Return a grid of plans, with a row for each key and a column for each choice of slices."""
     log_halves = math.comb(n_unknowns, start.size // 2).bit_length()
-    log_tails = math.comb(n_unknowns, (start.size + 3) // 4).bit_length()
+    log_tails = math.comb(n_unknowns, (start.half_sizes[1] + 1) // 2).bit_length()
     longest_key = min(MAX_KEY_BITS, log_halves + _EXTRA_KEY_BITS)
     key_bits = np.arange(longest_key + 1)[-_N_KEY_LENGTHS:, None]
     # With many more slices than tails, most heads would find their group of tails empty.
-    slice_bits, n_slices = _slice_choices(min(log_tails + 2, MAX_KEY_BITS), start.size)
+    max_bits = min(log_tails + 2, MAX_KEY_BITS)
+    slice_bits, n_slices = _slice_choices(max_bits, start.size, start.middle_size)
     chances = costs.collision_chances[key_bits[:, 0]]
     max_chance = chances[:, -1:] * _CHECKING_PER_PAIR / costs.metered_costs(start).check
     affordable = (chances[:, 1:] <= max_chance).sum(axis=1, keepdims=True)
@@ -176,11 +180,17 @@ def _list_join_plans(
 
 
 @functools.cache
-def _slice_choices(max_bits: int, size: int) -> tuple[Words, Words]:
-    """List slice bits and slices to visit: all, about one for each split, or far fewer."""
-    per_split = round(math.log2(math.comb(size, size // 2)))
-    skips = 0, max(0, per_split - 1), *(per_split + more for more in (0, 1, 2, 3, 5)), max_bits
-    pairs = {(bits, 1 << max(0, bits - skip)) for bits in range(max_bits + 1) for skip in skips}
+def _slice_choices(max_bits: int, size: int, middle_size: int) -> tuple[Words, Words]:
+    """List slice bits and slices to visit: all, about one for each partition, or far fewer."""
+    n_partitions = math.comb(size, size // 2) * (size - size // 2) ** middle_size
+    for_one = round(math.log2(n_partitions))  # the bits to skip for about one partition a round
+    skips = 0, max(0, for_one - 1), *(for_one + more for more in (0, 1, 2, 3, 5)), 2 * max_bits
+    n_keys = 1 + middle_size  # that a visit draws
+    pairs = {
+        (bits, 1 << min(bits, max(0, n_keys * bits - skip)))
+        for bits in range(max_bits + 1)
+        for skip in skips
+    }
     slice_bits, n_slices = np.array(sorted(pairs)).T.copy()
     return slice_bits, n_slices
 
