@@ -148,16 +148,16 @@ def test_pausing_changes_nothing(kind, plan):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
-    "plan",
+    ("plan", "visited"),
     [
-        *(RoundPlan(size, 6, 5, 2, 8) for size in (3, 4, 6)),
-        RoundPlan(4, 6, 5, 2, 8, positive_rate=0.125),
-        RoundPlan(3, 5, 3, 3, 8, middle_size=1),
-        RoundPlan(5, 6, 4, 8, 8, middle_size=1),
-        RoundPlan(5, 6, 4, 8, 8, positive_rate=0.125, middle_size=1),
+        *((RoundPlan(size, 6, 5, 2, 8), 2 / 32) for size in (3, 4, 6)),
+        (RoundPlan(4, 6, 5, 2, 8, positive_rate=0.125), 2 / 32),
+        (RoundPlan(3, 5, 3, 3, 8, middle_size=1), 3 / 64),
+        (RoundPlan(5, 6, 4, 8, 8, middle_size=1), 8 / 256),
+        (RoundPlan(5, 6, 4, 8, 8, positive_rate=0.125, middle_size=1), 8 / 256),
     ],
 )
-def test_hazard_bounds_the_rate_of_meeting_a_parity(kind, plan):
+def test_hazard_bounds_the_rate_of_meeting_a_parity(kind, plan, visited):
     size, positive_rate, rng = plan.size, plan.positive_rate, np.random.default_rng(plan.size)
     X, y, support = plant(kind, 2000, 16, size, 0.04, rng)
     weights = rng.integers(1, 4, size=len(y)).astype(float)
@@ -171,7 +171,7 @@ def test_hazard_bounds_the_rate_of_meeting_a_parity(kind, plan):
     met, _ = count_meetings(sample, support, plan, 300)
     assert stats.binom.cdf(met, 300, chance) > 1e-3
     if kind == "uniform":  # The bound is close, and counts more than one partition.
-        assert chance > max(met / 300 / 2.2, plan.visited_fraction)
+        assert chance > max(met / 300 / 2.2, visited)
 
 
 @pytest.mark.parametrize("remaining", [0, 1, 2, 3, 4])
