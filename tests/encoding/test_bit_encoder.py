@@ -445,6 +445,13 @@ def test_sparse_output_that_would_be_full_is_refused():
         BitEncoder().fit_transform(diagonal(-np.ones(2**12), 2**16))
 
 
+def test_transform_refuses_a_full_output_before_it_packs_any_bit(monkeypatch):
+    encoder = BitEncoder().fit(-sparse.eye_array(200))
+    monkeypatch.setattr(encoder, "transform_packed", lambda X: pytest.fail("Bits were packed."))
+    with pytest.raises(ValueError, match="result is not sparse"):
+        encoder.transform(sparse.csr_array((2**20, 200)))
+
+
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_measurements_held_as_text_are_refused(frame):
     whole = [str(value) for value in range(100)]

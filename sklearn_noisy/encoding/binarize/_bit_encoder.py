@@ -189,7 +189,9 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         bits : {ndarray, CSR matrix} of shape (n_samples, n_bits)
             As from :meth:`transform`.
         """
-        return self._unpack_like(X, *self.fit_packed(X, sample_weight))
+        packed, n_rows = self.fit_packed(X, sample_weight)
+        self._check_stays_sparse(X)
+        return _unpack_like(X, packed, n_rows)
 
     def transform(self, X: Any) -> Any:
         """Encode a table.
@@ -204,7 +206,9 @@ class BitEncoder(TransformerMixin, BaseEstimator):
         bits : {ndarray, CSR matrix} of shape (n_samples, n_bits)
             Zeros and ones as uint8, sparse if `X` is.
         """
-        return self._unpack_like(X, *self.transform_packed(X))
+        check_is_fitted(self, "bit_columns_")
+        self._check_stays_sparse(X)
+        return _unpack_like(X, *self.transform_packed(X))
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit_packed(
@@ -375,18 +379,16 @@ class BitEncoder(TransformerMixin, BaseEstimator):
                 f"X must have the {self.n_features_in_} columns seen at fit, in the same order."
             )
 
-    def _unpack_like(self, X: Any, packed: NDArray[np.uint64], n_rows: int) -> Any:
+    def _check_stays_sparse(self, X: Any) -> None:
         if not sparse.issparse(X):
-            return unpack_columns(packed, n_rows)
+            return
         n_filled = np.count_nonzero(self._codebook.rules.hold(np.zeros((1, 1))))
-        if n_filled * n_rows > MAX_FILLED_CELLS:
+        if n_filled * X.shape[0] > MAX_FILLED_CELLS:
             raise ValueError(
                 f"A 0 in this sparse matrix sets {n_filled} bits of a row, so the result is not "
                 f"sparse and would fill over {MAX_FILLED_CELLS} cells. Pass fewer rows, or make "
                 "the columns non-negative."
             )
-        bits = unpack_sparse(packed, n_rows)
-        return bits if isinstance(X, sparse.sparray) else sparse.csr_matrix(bits)
 
     def _rules_of(self, bits: ArrayLike) -> Rules:
         bits = np.asarray(bits, np.intp)
@@ -404,3 +406,10 @@ class BitEncoder(TransformerMixin, BaseEstimator):
             name_bit(name, kind, value, self._codebook.categories(column))
             for name, column, kind, value in zip(column_names, *fields, strict=True)
         ]
+
+
+def _unpack_like(X: Any, packed: NDArray[np.uint64], n_rows: int) -> Any:
+    if not sparse.issparse(X):
+        return unpack_columns(packed, n_rows)
+    bits = unpack_sparse(packed, n_rows)
+    return bits if isinstance(X, sparse.sparray) else sparse.csr_matrix(bits)
