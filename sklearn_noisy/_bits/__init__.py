@@ -2,6 +2,7 @@
 
 from sklearn_noisy._bits._compare import FoldedPanels, compare_panel, fold, fold_panels
 from sklearn_noisy._bits._compile import entry_point, inlined, subroutine
+from sklearn_noisy._bits._distance import any_close
 from sklearn_noisy._bits._duplicates import digest_rows, first_equal_rows
 from sklearn_noisy._bits._gf2 import eliminate
 from sklearn_noisy._bits._lanes import (
@@ -11,7 +12,6 @@ from sklearn_noisy._bits._lanes import (
     load,
     lowest_bit,
     max_magnitude,
-    minimum,
     padded,
     popcount,
     store,

@@ -69,6 +69,11 @@ class _LanesModel(models.PrimitiveModel):
 _words = _Lanes(types.int64)
 
 
+def has_feature(context: Any, name: str) -> bool:
+    """Tell whether the processor that code is emitted for has a feature, as LLVM names it."""
+    return f"+{name}" in context.codegen().magic_tuple()[2].split(",")
+
+
 def broadcast(builder: Any, value: Any, count: int = LANES) -> Any:
     """Emit a vector that holds `value` in every lane."""
     first = builder.insert_element(
@@ -186,18 +191,6 @@ def popcount(_: Any, words: Any) -> Any:
     """Count the set bits of a word, or of each lane."""
     result = words if isinstance(words, _Lanes) else types.int64
     return result(result), lambda _, builder, __, values: call_llvm(builder, "ctpop", *values)
-
-
-@intrinsic
-def minimum(_: Any, left: Any, right: Any) -> Any:
-    """Return the smaller number in each 64-bit lane, of numbers from 0 to ``2**31 - 1``."""
-    halves = ir.VectorType(cgutils.int32_t, 2 * LANES)  # AVX2 has no minimum of whole words.
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        operands = (builder.bitcast(value, halves) for value in values)
-        return builder.bitcast(call_llvm(builder, "smin", *operands), values[0].type)
-
-    return _words(_words, _words), lower
 
 
 @intrinsic

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 
 from sklearn_noisy._bits._compile import intrinsic
-from sklearn_noisy._bits._lanes import LANES, address, broadcast, call_llvm
+from sklearn_noisy._bits._lanes import LANES, address, broadcast, call_llvm, has_feature
 
 PANEL = 2 * LANES
 TILE_ROWS = 8  # The counts then fill 16 of AVX-512's 32 registers.
@@ -60,7 +60,7 @@ class _Tile:
     def __init__(self, context: Any, builder: Any, kinds: Any, values: Any) -> None:
         self.context, self.builder, self.row = context, builder, values[1]
         self.left, _, self.panel, _, _, self.weights, self.out = zip(kinds, values, strict=True)
-        self.has_avx512 = "+avx512vpopcntdq" in context.codegen().magic_tuple()[2]
+        self.has_avx512 = has_feature(context, "avx512vpopcntdq")
 
     def common(self, offsets: list[Any], half_word: Any) -> Iterator[Any]:
         """Emit the places of a half-word at which both columns are 1."""

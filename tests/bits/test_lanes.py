@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from numba.core.codegen import get_host_cpu_features
 
 CHECKED = """
 import numpy as np, pytest
@@ -48,6 +49,28 @@ assert (distances[0] == (bits[:, :PANEL, None] != bits[:, None, :PANEL]).sum(axi
 """
 
 
+CLOSE_WORDS = """
+import numpy as np
+from sklearn_noisy._bits import *
+
+@entry_point
+def is_close(rights, lefts, start, limit):
+    return any_close(load(rights, 0), lefts, start, limit)
+
+def check(rights, lefts):
+    least = int(np.bitwise_count((rights[:, None] ^ lefts[1:5]).view(np.uint64)).min())
+    found = [is_close(rights, lefts, 1, limit) for limit in (0, least, least + 1, 127)]
+    assert found == [False, False, True, True]
+
+rng = np.random.default_rng(0)
+for lane, word, n_flips in np.ndindex(LANES, 6, 24):
+    rights, lefts = (rng.integers(-(2**63), 2**63, n) for n in (LANES, 6))
+    rights[lane] = lefts[word] ^ (1 << rng.choice(64, n_flips, replace=False)).sum()
+    check(rights, lefts)
+check(np.full(LANES, -1), np.zeros(6, np.int64))
+"""
+
+
 def run(program, folder, **settings):
     (folder / "program.py").write_text(program)
     environment = os.environ | settings | {"NUMBA_CACHE_DIR": str(folder)}
@@ -61,3 +84,11 @@ def test_the_bounds_check_refuses_lanes_outside_an_array_and_its_padding(tmp_pat
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="Others always count by the byte.")
 def test_counting_by_the_byte_does_not_overflow(tmp_path):
     run(WITHOUT_VECTOR_POPCOUNT, tmp_path, NUMBA_CPU_NAME="x86-64", NUMBA_CPU_FEATURES="+ssse3")
+
+
+@pytest.mark.parametrize("features", [None, "+ssse3", "+avx2"])
+def test_close_words_are_the_same_on_every_processor(tmp_path, features):
+    if features and features not in get_host_cpu_features().split(","):
+        pytest.skip(f"This processor lacks {features}.")
+    settings = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features} if features else {}
+    run(CLOSE_WORDS, tmp_path, **settings)

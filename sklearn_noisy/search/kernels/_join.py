@@ -16,10 +16,10 @@ import numpy as np
 from sklearn_noisy._bits import (
     LANES,
     Words,
+    any_close,
     entry_point,
     inlined,
     load,
-    minimum,
     padded,
     popcount,
     scramble,
@@ -211,13 +211,11 @@ def compare_buckets(
             n_comparisons += last - first + BLOCK_OVERHEAD
             signatures = load(rights.entries.words, block)
             for four in range(first, last, 4):
-                closest = popcount(signatures ^ words[np.uint64(four)])
-                for k in range(1, 4):
-                    closest = minimum(closest, popcount(signatures ^ words[np.uint64(four + k)]))
+                is_hit = any_close(signatures, words, four, limit)
                 # Writing every time spares a branch that could not be predicted.
                 hit = hits[np.uint64(n_hits)]
                 hit[0], hit[1] = four | last << 32, block | stop << 32
-                n_hits += (closest < limit) != 0
+                n_hits += is_hit
     return n_hits, n_comparisons, -1, -1
 
 
